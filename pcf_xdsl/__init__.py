@@ -1,0 +1,24 @@
+"""Parallel and structured control flow for xDSL.
+
+Every `xdsl-opt` start imports this package, so the public names load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pcf_xdsl.api import dispatch, jit, lower, parse, parse_file, run
+    from pcf_xdsl.registry import register
+
+__all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "register", "run"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "registry" if name == "register" else "api"
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The dialects that this package defines or extends."""

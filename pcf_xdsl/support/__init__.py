@@ -1,0 +1,1 @@
+"""What the dialects, passes and back ends share."""
