@@ -1,0 +1,110 @@
+"""Splitting blocks, inlining regions and wiring their exits, for any dialect of branches.
+
+Each function takes time in proportion to what it moves, never to the size of the region. A pass
+is therefore linear if it takes the ops of a block last to first, and each op before those in it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from xdsl.dialects.builtin import UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import BlockInsertPoint, InsertPoint
+
+from pcf_xdsl.support.diagnostics import OpError
+
+Jump = Callable[[Block, Sequence[SSAValue]], Operation]
+"""Builds an unconditional branch, as in `lambda to, values: cf.BranchOp(to, *values)`."""
+
+
+def block_of(op: Operation) -> Block:
+    if op.parent is None:
+        raise OpError(op, "is in no block; insert it into one first")
+    return op.parent
+
+
+def add_block_after(
+    block: Block,
+    rewriter: PatternRewriter,
+    arg_types: Iterable[Attribute] = (),
+    moving_from: Operation | None = None,
+) -> Block:
+    """A new block right after `block`, which takes `moving_from` and the ops that follow it."""
+    region = block.parent
+    if region is None:
+        raise ValueError("the block is in no region")
+    # Filled while detached, since xDSL visits all the ancestors of a block for each op it gains.
+    new_block = Block(arg_types=arg_types)
+    while moving_from is not None:
+        following = moving_from.next_op
+        new_block.add_op(block.detach_op(moving_from))
+        moving_from = following
+    region.insert_block_after(new_block, block)
+    rewriter.handle_block_creation(new_block)
+    rewriter.has_done_action = True
+    return new_block
+
+
+def split_after(
+    op: Operation, rewriter: PatternRewriter, arg_types: Iterable[Attribute] = ()
+) -> Block:
+    """Move what follows `op` to a new block, leaving `op` last in its own."""
+    continuation = add_block_after(block_of(op), rewriter, arg_types, op.next_op)
+    for argument in continuation.args:
+        argument.location = op.location
+    return continuation
+
+
+def inline_region(region: Region, before: Block, rewriter: PatternRewriter) -> Block:
+    """Move the blocks of `region` in front of `before`, and return the first of them.
+
+    For a region with no blocks that is `before` itself, where control would go next.
+    """
+    entry = region.first_block
+    rewriter.inline_region(region, BlockInsertPoint.before(before))
+    return before if entry is None else entry
+
+
+def replace_with_branch(
+    op: Operation, branch: Operation, rewriter: PatternRewriter, results: Sequence[SSAValue] = ()
+) -> None:
+    """Put `branch` in the place and at the location of `op`, whose results become `results`."""
+    if not isinstance(op.location, UnknownLoc):
+        branch.location = op.location
+    if results:
+        rewriter.replace(op, branch, results)
+    else:
+        rewriter.insert(branch, InsertPoint(block_of(op), op))
+        rewriter.erase(op)
+
+
+def wire_exits(
+    region: Region, exit_type: type[Operation], target: Block, jump: Jump, rewriter: PatternRewriter
+) -> None:
+    """Turn each `exit_type` that ends a block of `region` into a jump with the same operands."""
+    block = region.first_block
+    while block is not None:
+        if isinstance(last := block.last_op, exit_type):
+            replace_with_branch(last, jump(target, tuple(last.operands)), rewriter)
+        block = block.next_block
+
+
+def replace_with_region(
+    op: Operation,
+    region: Region,
+    exit_type: type[Operation],
+    jump: Jump,
+    rewriter: PatternRewriter,
+    entry_values: Sequence[SSAValue] = (),
+) -> Block:
+    """Run `region` in the place of `op`, and return the block that takes over its results.
+
+    before; jump ^entry(entry_values)
+    ^entry: ...; jump ^continuation(operands of an exit)
+    ^continuation(results): after
+    """
+    continuation = split_after(op, rewriter, op.result_types)
+    wire_exits(region, exit_type, continuation, jump, rewriter)
+    entry = inline_region(region, continuation, rewriter)
+    replace_with_branch(op, jump(entry, entry_values), rewriter, continuation.args)
+    return continuation
