@@ -1,34 +1,152 @@
 """The Python interface: parse, lower and run a module."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.parser import Parser
-from xdsl.passes import PassPipeline
+from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 
+from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.parsing import decode, file_error, parse_source
+from pcf_xdsl.support.pipeline import apply_pass, instantiate
+from pcf_xdsl.support.rewriting import collector_paused
+from pcf_xdsl.support.source import Source
+from pcf_xdsl.support.verifier import verify
 
-def _context() -> Context:
-    ctx = Context()
-    for name, factory in Universe.get_multiverse().all_dialects.items():
-        ctx.register_dialect(name, factory)
-    return ctx
+if TYPE_CHECKING:
+    from pcf_xdsl.interpreter import run
+
+__all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "run"]
+
+Pipeline: TypeAlias = str | ModulePass | PassPipeline | Iterable["Pipeline"]
+"""What follows `-p` on the command line, a pass, or a list of these."""
 
 
-def parse(text: str, name: str = "<string>") -> ModuleOp:
-    module = Parser(_context(), text, name).parse_module()
-    module.verify()
+def __getattr__(name: str) -> object:
+    # Parsing and lowering do not wait for the interpreter to load.
+    if name != "run":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("pcf_xdsl.interpreter").run
+
+
+@cache
+def _installed() -> Universe:
+    return Universe.get_multiverse()
+
+
+def _context(given: Context | None, allow_unregistered: bool = False) -> Context:
+    """The caller's context, or a new one with the dialects of every installed plugin."""
+    if given is None:
+        ctx = Context(allow_unregistered)
+        for name, factory in _installed().all_dialects.items():
+            ctx.register_dialect(name, factory)
+        return ctx
+    if allow_unregistered and not given.allow_unregistered:
+        given = given.clone()
+        given.allow_unregistered = True
+    return given
+
+
+def _read(source: Source, ctx: Context) -> ModuleOp:
+    module = parse_source(ctx, source)
+    verify(module)
     return module
 
 
-def parse_file(path: str | Path) -> ModuleOp:
-    return parse(Path(path).read_text(encoding="utf-8-sig"), str(path))
+def parse(
+    text: str,
+    name: str = "<string>",
+    *,
+    ctx: Context | None = None,
+    allow_unregistered: bool = False,
+) -> ModuleOp:
+    """The verified module in `text`. Each op's location is `name` with its line and column.
+
+    Without a `ctx`, the dialects of xDSL and of every installed plugin are known.
+    """
+    return _read(Source.of(name, text), _context(ctx, allow_unregistered))
 
 
-def lower(module: ModuleOp, pipeline: str) -> ModuleOp:
-    lowered = module.clone()
-    PassPipeline.parse_spec(Universe.get_multiverse().all_passes, pipeline).apply(
-        _context(), lowered
-    )
+def parse_file(
+    path: str | Path, *, ctx: Context | None = None, allow_unregistered: bool = False
+) -> ModuleOp:
+    """As `parse`, for a UTF-8 file."""
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise file_error(path, "read the file", error) from None
+    return _read(decode(str(path), data), _context(ctx, allow_unregistered))
+
+
+def _passes(pipeline: Pipeline) -> list[ModulePass]:
+    match pipeline:
+        case str():
+            return instantiate("pass", _installed().all_passes, pipeline)
+        case ModulePass():
+            return [pipeline]
+        case PassPipeline():
+            return list(pipeline.passes)
+        case _:
+            return [module_pass for part in pipeline for module_pass in _passes(part)]
+
+
+def stages(
+    module: ModuleOp, pipeline: Pipeline, ctx: Context | None = None
+) -> Iterator[tuple[ModulePass | None, ModuleOp]]:
+    """One copy of `module`, verified: first as it is, and then after each pass has changed it."""
+    passes = _passes(pipeline)
+    ctx = _context(ctx)
+    verify(module)
+    with deep_stack(), collector_paused():
+        module = module.clone()
+    yield None, module
+    for module_pass in passes:
+        apply_pass(ctx, module, module_pass)
+        verify(module, f" after pass '{module_pass.name}'")
+        yield module_pass, module
+
+
+def lower(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -> ModuleOp:
+    """A new module: `module` after the passes of `pipeline`, verified after each one."""
+    *_, (_, lowered) = stages(module, pipeline, ctx)
     return lowered
+
+
+def jit(module: ModuleOp, symbol: str = "main", *, ctx: Context | None = None) -> Any:
+    """The function `symbol` as native code, to call with numbers and NumPy arrays."""
+    from pcf_xdsl.native.jit import jit
+
+    verify(module)
+    with deep_stack():
+        return jit(_context(ctx), module, symbol)
+
+
+def dispatch(
+    module: ModuleOp,
+    *,
+    groups: Sequence[int],
+    buffers: Mapping[tuple[int, int], Any],
+    push_constants: Any = None,
+    entry_point: str | None = None,
+    ctx: Context | None = None,
+) -> None:
+    """Run a SPIR-V compute shader on the CPU. `buffers` maps (set, binding) to NumPy arrays."""
+    from pcf_xdsl.native.dispatch import dispatch
+
+    verify(module)
+    with deep_stack():
+        dispatch(
+            _context(ctx),
+            module,
+            groups=groups,
+            buffers=buffers,
+            push_constants=push_constants,
+            entry_point=entry_point,
+        )

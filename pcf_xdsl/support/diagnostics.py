@@ -1,8 +1,24 @@
 """Errors that point at an op."""
 
-from xdsl.dialects.builtin import FileLineColLoc, UnregisteredOp
-from xdsl.ir import Operation
+from collections.abc import Iterable
+from io import StringIO
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    CallSiteLoc,
+    FileLineColLoc,
+    FusedLoc,
+    NameLoc,
+    StringAttr,
+    UnregisteredOp,
+)
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.support.rewriting import ancestors
+from pcf_xdsl.support.source import excerpt, printable, recall_position
 
 __all__ = ["OpError"]
 
@@ -13,18 +29,75 @@ def op_name(op: Operation) -> str:
 
 
 def source_position(op: Operation) -> str | None:
-    """`file:line:col` of the op, if its location has one."""
-    location = op.location
-    if not isinstance(location, FileLineColLoc):
-        return None
-    return f"{location.filename.data}:{location.line.data}:{location.column.data}"
+    """`file:line:col` of the text that the op was read from, or else of its location."""
+    position = recall_position(op.location)
+    return _stated_position(op.location) if position is None else str(position)
+
+
+def _stated_position(location: Attribute) -> str | None:
+    match location:
+        case FileLineColLoc(filename=filename, line=line, column=column):
+            return printable(f"{filename.data}:{line.data}:{column.data}")
+        case NameLoc(location=inner) | CallSiteLoc(callee=inner):
+            return _stated_position(inner)
+        case FusedLoc(locations=parts) if isa(parts, ArrayAttr[Attribute]):
+            return next(filter(None, map(_stated_position, parts)), None)
+        case _:
+            return None
+
+
+def report(op: Operation, label: str, message: str) -> str:
+    """`file:line:col: label: message`, then the op's line and a caret.
+
+    An op that was not read by our parser has no line, so it is printed instead.
+    """
+    message = printable(message)
+    stated = _stated_position(op.location)
+    position = recall_position(op.location)
+    if position is None:
+        prefix = f"{stated}: " if stated else ""
+        return f"{prefix}{label}: {message}\n{excerpt(_outline(op), 1)}{_symbol_around(op)}"
+    text = position.report(label, message)
+    if stated not in (None, printable(str(position))):
+        text += f"\n{stated}: note: the op was generated from here"
+    return text
+
+
+class _OutlinePrinter(Printer):
+    def print_region(self, region: Region, *args: object, **kwargs: object) -> None:
+        self.print_string("{...}")
+
+
+def _outline(op: Operation) -> str:
+    # The generic form is the one that a malformed op can still be printed in.
+    stream = StringIO()
+    _OutlinePrinter(stream, print_generic_format=True).print_op(op)
+    return stream.getvalue()
+
+
+def _symbol_around(op: Operation) -> str:
+    names = (parent.get_attr_or_prop("sym_name") for parent in ancestors(op))
+    return next((printable(f" in @{n.data}") for n in names if isinstance(n, StringAttr)), "")
 
 
 class OpError(DiagnosticException):
-    """Reads `file:line:col: error: 'op.name' <problem>`; the problem says what to do."""
+    """Reads `file:line:col: error: 'op.name' <problem>`; the problem says what to do.
 
-    def __init__(self, op: Operation, problem: str) -> None:
+    The op's source line and a caret follow, and then the same for each `(op, note)` in `notes`.
+    """
+
+    def __init__(
+        self, op: Operation, problem: str, notes: Iterable[tuple[Operation, str]] = ()
+    ) -> None:
         self.op = op
-        position = source_position(op)
-        prefix = f"{position}: " if position else ""
-        super().__init__(f"{prefix}error: '{op_name(op)}' {problem}")
+        self.problem = problem
+        parts = [report(op, "error", f"'{op_name(op)}' {problem}")]
+        parts += (report(other, "note", note) for other, note in notes)
+        super().__init__("\n".join(parts))
+
+
+def describe(error: BaseException) -> str:
+    """The message of a diagnostic, or the type and message of an exception that is not one."""
+    if isinstance(error, DiagnosticException):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
