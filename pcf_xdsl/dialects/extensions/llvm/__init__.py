@@ -1,0 +1,71 @@
+"""The llvm ops and forms that xDSL lacks, in MLIR 22's syntax."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import llvm
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from pcf_xdsl.dialects.extensions import Extension
+from pcf_xdsl.dialects.extensions.llvm import branches, intrinsics, loop_hints, memory, values
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
+from pcf_xdsl.dialects.extensions.llvm.branches import SwitchOp, br, cond_br
+from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
+
+__all__ = [
+    "EXTENSION",
+    "ORDERINGS",
+    "RMW_KINDS",
+    "LoopAnnotationAttr",
+    "SwitchOp",
+    "br",
+    "cond_br",
+    "create",
+]
+
+EXTENSION = Extension(
+    added=(
+        SwitchOp,
+        memory.AtomicCmpXchgOp,
+        memory.AtomicRMWOp,
+        memory.FenceOp,
+        values.AddrSpaceCastOp,
+        values.ExtractElementOp,
+        values.FPToSIOp,
+        values.FPToUIOp,
+        values.FreezeOp,
+        values.PoisonOp,
+        values.UIToFPOp,
+        *intrinsics.INTRINSICS,
+        LoopAnnotationAttr,
+        *loop_hints.PARTS.values(),
+    ),
+    stand_ins=(
+        branches.BrOp,
+        branches.CondBrOp,
+        intrinsics.MaskedStoreOp,
+        memory.GEPOp,
+        memory.LoadOp,
+        memory.StoreOp,
+        values.FCmpOp,
+        values.ICmpOp,
+        values.SelectOp,
+        values.TruncOp,
+        values.ZeroOp,
+    ),
+)
+
+_OPS = {op.name.removeprefix("llvm."): op for op in EXTENSION.applied_to(llvm.LLVM).operations}
+
+
+def create(
+    name: str,
+    operands: Sequence[SSAValue] = (),
+    result_type: Attribute | None = None,
+    **properties: Attribute,
+) -> Operation:
+    """The op `llvm.<name>`, ours or xDSL's, from the parts of its generic form.
+
+    `create("intr.smax", [a, b], a.type)`. Branches and calls have constructors of their own.
+    """
+    result_types = () if result_type is None else (result_type,)
+    return _OPS[name].create(operands=operands, result_types=result_types, properties=properties)

@@ -1,0 +1,297 @@
+"""`llvm.switch`, and the branches with weights and loop annotations."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    I32,
+    DenseArrayBase,
+    DenseIntElementsAttr,
+    IntegerType,
+    VectorType,
+    i1,
+    i32,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    successor_def,
+    traits_def,
+    var_operand_def,
+    var_successor_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
+from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp
+
+Edge = tuple[Block, Sequence[SSAValue]]
+"""A successor and the values of its arguments."""
+
+
+def _parse_edge(parser: Parser) -> Edge:
+    block = parser.parse_successor()
+    if not parser.parse_optional_punctuation("("):
+        return block, ()
+    values = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
+    parser.parse_punctuation(":")
+    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+    parser.parse_punctuation(")")
+    return block, parser.resolve_operands(values, types, parser.pos)
+
+
+def _print_edge(printer: Printer, edge: Edge) -> None:
+    block, values = edge
+    printer.print_block_name(block)
+    if values:
+        with printer.in_parens():
+            printer.print_list(values, printer.print_ssa_value)
+            printer.print_string(" : ")
+            printer.print_list((value.type for value in values), printer.print_attribute)
+
+
+def _weights(weights: Sequence[int] | None) -> DenseArrayBase | None:
+    return None if weights is None else DenseArrayBase.from_list(i32, weights)
+
+
+def _verify_weights(op: Operation, weights: DenseArrayBase[I32] | None) -> None:
+    if weights is not None and len(weights) != len(op.successors):
+        raise VerifyException(
+            f"'{op.name}' has {len(weights)} branch weights for {len(op.successors)} successors"
+        )
+
+
+@irdl_op_definition
+class BrOp(WidenedOp):
+    name = "llvm.br"
+    STOCK: ClassVar = llvm.BrOp
+
+    arguments = var_operand_def()
+    successor = successor_def()
+    loop_annotation = opt_prop_def(LoopAnnotationAttr)
+
+    traits = traits_def(IsTerminator())
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = llvm.BrOp.assembly_format
+
+
+@irdl_op_definition
+class CondBrOp(WidenedOp):
+    name = "llvm.cond_br"
+    STOCK: ClassVar = llvm.CondBrOp
+
+    cond = operand_def(i1)
+    then_arguments = var_operand_def()
+    else_arguments = var_operand_def()
+    then_block = successor_def()
+    else_block = successor_def()
+    branch_weights = opt_prop_def(DenseArrayBase[I32])
+    loop_annotation = opt_prop_def(LoopAnnotationAttr)
+
+    traits = traits_def(IsTerminator())
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def verify_(self) -> None:
+        _verify_weights(self, self.branch_weights)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parser.resolve_operand(parser.parse_unresolved_operand(), i1)
+        weights = None
+        if parser.parse_optional_keyword("weights"):
+            with parser.in_parens():
+                weights = parser.parse_comma_separated_list(
+                    parser.Delimiter.SQUARE, parser.parse_integer
+                )
+            if not all(-(2**31) <= weight < 2**32 for weight in weights):
+                parser.raise_error("a branch weight must fit in 32 bits")
+        parser.parse_punctuation(",")
+        then_block, then_values = _parse_edge(parser)
+        parser.parse_punctuation(",")
+        else_block, else_values = _parse_edge(parser)
+        attributes = parser.parse_optional_attr_dict()
+        return cls.build(
+            operands=[condition, then_values, else_values],
+            successors=[then_block, else_block],
+            properties={
+                "branch_weights": attributes.pop("branch_weights", _weights(weights)),
+                "loop_annotation": attributes.pop("loop_annotation", None),
+            },
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.cond)
+        if self.branch_weights is not None:
+            printer.print_string(f" weights({list(self.branch_weights.get_values())})")
+        for edge in edges(self):
+            printer.print_string(", ")
+            _print_edge(printer, edge)
+        printer.print_op_attributes(
+            self.properties | self.attributes,
+            reserved_attr_names=("branch_weights", "operandSegmentSizes"),
+        )
+
+
+def br(
+    block: Block, values: Sequence[SSAValue] = (), loop_annotation: Attribute | None = None
+) -> Operation:
+    """An `llvm.br`."""
+    return BrOp.build(
+        operands=[values], successors=[block], properties={"loop_annotation": loop_annotation}
+    )
+
+
+def cond_br(
+    condition: SSAValue,
+    then_block: Block,
+    then_values: Sequence[SSAValue],
+    else_block: Block,
+    else_values: Sequence[SSAValue],
+    weights: Sequence[int] | None = None,
+    loop_annotation: Attribute | None = None,
+) -> Operation:
+    """An `llvm.cond_br`."""
+    return CondBrOp.build(
+        operands=[condition, then_values, else_values],
+        successors=[then_block, else_block],
+        properties={"branch_weights": _weights(weights), "loop_annotation": loop_annotation},
+    )
+
+
+@irdl_op_definition
+class SwitchOp(IRDLOperation):
+    """`llvm.switch %v : i32, ^default [ 1: ^one(%x : i32), -2: ^other ]`"""
+
+    name = "llvm.switch"
+
+    value = operand_def(IntegerType)
+    default_operands = var_operand_def()
+    case_operands = var_operand_def()
+    default_block = successor_def()
+    case_blocks = var_successor_def()
+    case_values = opt_prop_def(DenseIntElementsAttr)
+    case_operand_segments = prop_def(DenseArrayBase[I32])
+    branch_weights = opt_prop_def(DenseArrayBase[I32])
+
+    traits = traits_def(IsTerminator())
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def __init__(
+        self,
+        value: SSAValue,
+        default_block: Block,
+        default_operands: Sequence[SSAValue],
+        cases: Sequence[tuple[int, Block, Sequence[SSAValue]]],
+        weights: Sequence[int] | None = None,
+    ) -> None:
+        """A case's number may be signed or unsigned. The default's weight comes first."""
+        assert isinstance(value.type, IntegerType)
+        type = IntegerType(value.type.width.data)
+        half = 1 << type.bitwidth - 1
+        numbers = [(number + half) % (2 * half) - half for number, _, _ in cases]
+        super().__init__(
+            operands=[value, default_operands, [v for _, _, values in cases for v in values]],
+            successors=[default_block, [block for _, block, _ in cases]],
+            properties={
+                "branch_weights": _weights(weights),
+                "case_operand_segments": DenseArrayBase.from_list(
+                    i32, [len(values) for _, _, values in cases]
+                ),
+                "case_values": DenseIntElementsAttr.from_list(
+                    VectorType(type, [len(cases)]), numbers
+                )
+                if cases
+                else None,
+            },
+        )
+
+    @property
+    def numbers(self) -> Sequence[int]:
+        """The value that selects each case."""
+        return () if self.case_values is None else self.case_values.get_values()
+
+    def verify_(self) -> None:
+        sizes = self.case_operand_segments.get_values()
+        if not len(self.numbers) == len(sizes) == len(self.case_blocks):
+            raise VerifyException("'llvm.switch' needs one value and one operand count per case")
+        if sum(sizes) != len(self.case_operands) or min(sizes, default=0) < 0:
+            raise VerifyException("'llvm.switch' has operand counts that miss its case operands")
+        if self.case_values is not None and self.case_values.get_element_type() != self.value.type:
+            raise VerifyException(f"'llvm.switch' needs case values of type {self.value.type}")
+        if len(set(self.numbers)) != len(self.numbers):
+            raise VerifyException("'llvm.switch' has two cases with the same value")
+        _verify_weights(self, self.branch_weights)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_unresolved_operand()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        if not isinstance(type, IntegerType) or not 0 < type.bitwidth <= 64:
+            parser.raise_error("expected an integer type of at most 64 bits")
+        parser.parse_punctuation(",")
+        default = _parse_edge(parser)
+
+        def parse_case() -> tuple[int, Block, Sequence[SSAValue]]:
+            number = parser.parse_integer()
+            if not -(1 << type.bitwidth - 1) <= number < 1 << type.bitwidth:
+                parser.raise_error(f"the case value {number} does not fit in {type}")
+            parser.parse_punctuation(":")
+            return number, *_parse_edge(parser)
+
+        cases = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_case)
+        op = cls(parser.resolve_operand(value, type), *default, cases)
+        op.attributes = parser.parse_optional_attr_dict()
+        if "branch_weights" in op.attributes:
+            op.properties["branch_weights"] = op.attributes.pop("branch_weights")
+        return op
+
+    def print(self, printer: Printer) -> None:
+        default, *cases = edges(self)
+        printer.print_string(" ")
+        printer.print_ssa_value(self.value)
+        printer.print_string(f" : {self.value.type}, ")
+        _print_edge(printer, default)
+        printer.print_string(" [")
+        with printer.indented():
+            for index, (number, edge) in enumerate(zip(self.numbers, cases, strict=True)):
+                printer.print_string(f"{',' if index else ''}\n{number}: ")
+                _print_edge(printer, edge)
+        printer.print_string("\n]")
+        printer.print_op_attributes(
+            self.properties | self.attributes,
+            reserved_attr_names=("case_values", "case_operand_segments", "operandSegmentSizes"),
+        )
+
+
+def edges(op: Operation) -> list[Edge]:
+    """Where an llvm terminator may go, in the order of its successors."""
+    match op:
+        case BrOp() | llvm.BrOp():
+            return [(op.successor, op.arguments)]
+        case CondBrOp() | llvm.CondBrOp():
+            return [(op.then_block, op.then_arguments), (op.else_block, op.else_arguments)]
+        case SwitchOp():
+            found: list[Edge] = [(op.default_block, op.default_operands)]
+            values, start = op.case_operands, 0
+            sizes = op.case_operand_segments.get_values()
+            for block, size in zip(op.case_blocks, sizes, strict=True):
+                found.append((block, values[start : start + size]))
+                start += size
+            return found
+        case _:
+            return []

@@ -1,0 +1,201 @@
+"""The `llvm.intr.*` ops that xDSL lacks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    I1,
+    I32,
+    AnyFloat,
+    DenseArrayBase,
+    IntegerAttr,
+    IntegerType,
+    VectorType,
+    i1,
+    i8,
+    i32,
+)
+from xdsl.ir import Attribute
+from xdsl.irdl import (
+    IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp, booleans_like, element_type
+
+_KINDS: Mapping[str, Any] = {
+    "F": AnyFloat,
+    "I": IntegerType,
+    "J": IntegerType,
+    "P": llvm.LLVMPointerType,
+    "Q": llvm.LLVMPointerType,
+    "T": Attribute,
+}
+_DERIVED: Mapping[str, Callable[[Attribute], Attribute]] = {
+    "element": element_type,
+    "mask": booleans_like,
+    "checked": lambda type: llvm.LLVMStructType.from_type_list([type, booleans_like(type)]),
+}
+_FIXED = {"i1": i1, "i8": i8}
+
+
+class IntrinsicOp(IRDLOperation):
+    """A call of the LLVM intrinsic of the same name.
+
+    `SIGNATURE` has a word for each operand, then for the result. A letter is one type wherever
+    it appears, a scalar or a vector: F of floats, I and J of integers, P and Q of pointers, T of
+    anything. `mask:F`, `element:F` and `checked:I` derive from it.
+    """
+
+    SIGNATURE: ClassVar[Sequence[str]]
+    IMMEDIATE: ClassVar[str | None] = None
+    """The property that LLVM takes as a last, constant argument."""
+
+    def verify_(self) -> None:
+        types = (*self.operand_types, *self.result_types)
+        words = self.SIGNATURE
+        if len(types) < len(words):  # The last operand is optional.
+            words = (*words[:-2], words[-1])
+        bound: dict[str, Attribute] = dict(_FIXED)
+        for word, type in zip(words, types, strict=True):
+            if word in _KINDS and isinstance(element_type(type), _KINDS[word]):
+                bound.setdefault(word, type)
+        for word, type in zip(words, types, strict=True):
+            derive, _, letter = word.rpartition(":")
+            expected = bound.get(letter)
+            if derive and expected is not None:
+                expected = _DERIVED[derive](expected)
+            if type != expected:
+                wanted = "" if expected is None else f", where it needs {expected}"
+                raise VerifyException(f"'{self.name}' cannot have the type {type}{wanted}")
+
+
+def _fastmath() -> Any:
+    return prop_def(llvm.FastMathAttr, default_value=llvm.FastMathAttr(None))
+
+
+def _family(
+    names: str,
+    signature: str,
+    format: str | None = "`(` operands `)` attr-dict `:` functional-type(operands, results)",
+    *,
+    pure: bool = True,
+    **properties: Any,
+) -> list[type[IntrinsicOp]]:
+    """An op class per name. MLIR prints those with no `format` in the generic form."""
+    operands, _, result = (side.split() for side in signature.partition("->"))
+    fields: dict[str, Any] = {
+        **{
+            f"arg{i}": opt_operand_def() if w[-1] == "?" else operand_def()
+            for i, w in enumerate(operands)
+        },
+        **({"res": result_def()} if result else {}),
+        **properties,
+        "__annotations__": {"SIGNATURE": ClassVar, "IMMEDIATE": ClassVar},
+        "__module__": __name__,
+        "SIGNATURE": tuple(word.rstrip("?") for word in (*operands, *result)),
+        "IMMEDIATE": next(iter(properties), None) if format is None else None,
+        "traits": traits_def(*[Pure()] * pure),
+        "irdl_options": (ParsePropInAttrDict(),),
+        "assembly_format": format,
+    }
+    return [
+        irdl_op_definition(
+            type(
+                f"{name.title().replace('.', '')}Op",
+                (IntrinsicOp,),
+                fields | {"name": f"llvm.intr.{name}"},
+            )
+        )
+        for name in names.split()
+    ]
+
+
+_FLAG = prop_def(IntegerAttr[I1])
+_ALIGNMENT = prop_def(IntegerAttr[I32])
+_MASKED_READ = "operands attr-dict `:` functional-type(operands, results)"
+_MASKED_WRITE = "operands attr-dict `:` type($arg0) `,` type($arg2) `into` type($arg1)"
+_OVERFLOWING = " ".join(f"{s}{op}.with.overflow" for s in "su" for op in ("add", "sub", "mul"))
+_REDUCTIONS = "add mul and or xor smax smin umax umin"
+
+
+def _reductions(names: str) -> str:
+    return " ".join(f"vector.reduce.{name}" for name in names.split())
+
+
+class _AssumeOp(IntrinsicOp):
+    name = "llvm.intr.assume"
+    SIGNATURE: ClassVar = ("i1",)
+
+    cond = operand_def(i1)
+    op_bundle_sizes = prop_def(DenseArrayBase[I32], default_value=DenseArrayBase.from_list(i32, ()))
+
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = "$cond `:` type($cond) attr-dict"
+
+
+INTRINSICS: Sequence[type[IntrinsicOp]] = (
+    *_family(
+        "acos asin atan cosh exp10 log10 nearbyint rint round roundeven sinh tan tanh trunc",
+        "F -> F",
+        fastmathFlags=_fastmath(),
+    ),
+    *_family("atan2 maximum minimum", "F F -> F", fastmathFlags=_fastmath()),
+    *_family("fmuladd", "F F F -> F", fastmathFlags=_fastmath()),
+    *_family("ldexp powi", "F I -> F", fastmathFlags=_fastmath()),
+    *_family("llrint llround lrint lround", "F -> I"),
+    *_family("is.fpclass", "F -> mask:F", None, bit=prop_def(IntegerAttr[I32])),
+    *_family("bitreverse bswap ctpop", "I -> I"),
+    *_family("ctlz cttz", "I -> I", None, is_zero_poison=_FLAG),
+    *_family("abs", "I -> I", None, is_int_min_poison=_FLAG),
+    *_family("smax smin umax umin sadd.sat ssub.sat uadd.sat usub.sat", "I I -> I"),
+    *_family("fshl fshr", "I I I -> I"),
+    *_family(_OVERFLOWING, "I I -> checked:I", None),
+    *_family(_reductions(_REDUCTIONS), "I -> element:I", None),
+    *_family(
+        _reductions("fmax fmaximum fmin fminimum"), "F -> element:F", fastmathFlags=_fastmath()
+    ),
+    *_family("stepvector", "-> I", "attr-dict `:` type($res)"),
+    *_family("memcpy memmove", "P Q I", None, pure=False, isVolatile=_FLAG),
+    *_family("memset", "P i8 I", None, pure=False, isVolatile=_FLAG),
+    *_family(
+        "masked.gather masked.load",
+        "P mask:T T? -> T",
+        _MASKED_READ,
+        pure=False,
+        alignment=_ALIGNMENT,
+    ),
+    *_family("masked.scatter", "T P mask:T", _MASKED_WRITE, pure=False, alignment=_ALIGNMENT),
+    *_family("lifetime.end lifetime.start", "P", "$arg0 attr-dict `:` type($arg0)", pure=False),
+    *_family("debugtrap trap", "", "attr-dict", pure=False),
+    irdl_op_definition(_AssumeOp),
+)
+
+
+@irdl_op_definition
+class MaskedStoreOp(IntrinsicOp, WidenedOp):
+    """Stores integers too."""
+
+    name = "llvm.intr.masked.store"
+    STOCK: ClassVar = llvm.MaskedStoreOp
+    SIGNATURE: ClassVar = ("T", "P", "mask:T")
+
+    value = operand_def(VectorType)
+    data = operand_def()
+    mask = operand_def()
+    alignment = _ALIGNMENT
+
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = llvm.MaskedStoreOp.assembly_format
+
+    def fits_stock(self) -> bool:
+        return any(isinstance(element_type(type), AnyFloat) for type in self.operand_types)
