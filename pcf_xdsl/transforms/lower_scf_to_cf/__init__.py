@@ -1,0 +1,99 @@
+"""All of scf to cf.
+
+Each lowered op is a subgraph with one entry and one exit: control enters from the ops that came
+before it, and leaves to a continuation block that holds those that came after. So the patterns
+need know nothing of what is nested in an op or around it, and work in any order.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from pcf_xdsl.support.diagnostics import OpError, op_name
+from pcf_xdsl.support.rewriting import collector_paused
+
+from .base import SCFLowering
+from .loops import LowerFor, LowerWhile
+from .parallel import ForallToParallel, ParallelToFor
+from .selections import LowerExecuteRegion, LowerIf, LowerIndexSwitch
+
+__all__ = [
+    "ForallToParallel",
+    "LowerExecuteRegion",
+    "LowerFor",
+    "LowerIf",
+    "LowerIndexSwitch",
+    "LowerSCF",
+    "LowerSCFToCFPass",
+    "LowerWhile",
+    "ParallelToFor",
+]
+
+_PATTERNS: dict[str, SCFLowering[Any]] = {
+    pattern.op_name: pattern
+    for pattern in (
+        ForallToParallel(),
+        ParallelToFor(),
+        LowerFor(),
+        LowerWhile(),
+        LowerIf(),
+        LowerIndexSwitch(),
+        LowerExecuteRegion(),
+    )
+}
+
+
+class LowerSCF(RewritePattern):
+    """All seven patterns in one."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if (pattern := _PATTERNS.get(op.name)) is not None:
+            pattern.match_and_rewrite(op, rewriter)
+
+
+def _checked_ops(root: Operation) -> list[Operation]:
+    """The ops to lower: in each block the last first, and each before the ops in it.
+
+    In this order a split moves only the ops up to the previous split, and nothing is inserted
+    deep in a nest, where each insertion visits every ancestor.
+    """
+    found: list[Operation] = []
+    stack = [root]
+    while stack:
+        op = stack.pop()
+        if (pattern := _PATTERNS.get(op.name)) is not None:
+            pattern.check(op)
+            found.append(op)
+        elif isinstance(op, UnregisteredOp) and op_name(op).startswith("scf."):
+            raise OpError(op, "is not registered, so it cannot be lowered; see pcf_xdsl.register")
+        for region in op.regions:
+            for block in region.blocks:
+                stack += [inner for inner in block.ops if inner.regions]
+    return found
+
+
+@dataclass(frozen=True)
+class LowerSCFToCFPass(ModulePass):
+    """Lower every scf op to cf branches, in time linear in the size of the module."""
+
+    name = "lower-scf-to-cf"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        with collector_paused():
+            pending = _checked_ops(op)[::-1]
+            if not pending:
+                return
+            inserted: list[Operation] = []
+            rewriter = PatternRewriter(InsertPoint.at_end(op.body.block))
+            rewriter.operation_insertion_handler.append(inserted.append)
+            while pending:
+                next_op = pending.pop()
+                _PATTERNS[next_op.name].lower(next_op, rewriter)
+                pending += [new for new in reversed(inserted) if new.name in _PATTERNS]
+                inserted.clear()

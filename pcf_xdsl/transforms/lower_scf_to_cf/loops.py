@@ -1,0 +1,138 @@
+"""`scf.for` and `scf.while` to branches."""
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.comparisons import to_signed, to_unsigned
+
+from pcf_xdsl.support.cfg import add_block_after, inline_region, replace_with_branch, split_after
+
+from .base import SCFLowering, fork, is_unsigned, jump, loop_annotations, make_room, terminator
+
+# Properties by whether the loop is unsigned.
+_LESS_THAN: dict[bool, dict[str, Attribute]] = {
+    unsigned: {"predicate": IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(name), i64)}
+    for unsigned, name in ((False, "slt"), (True, "ult"))
+}
+_NO_WRAP: dict[bool, dict[str, Attribute]] = {
+    False: {"overflowFlags": arith.IntegerOverflowAttr([arith.IntegerOverflowFlag.NSW])},
+    True: {"overflowFlags": arith.IntegerOverflowAttr([arith.IntegerOverflowFlag.NUW])},
+}
+
+
+def _constant(value: SSAValue, width: int, unsigned: bool) -> int | None:
+    owner = value.owner
+    if isinstance(owner, arith.ConstantOp) and isinstance(number := owner.value, IntegerAttr):
+        return (to_unsigned if unsigned else to_signed)(number.value.data, width)
+    return None
+
+
+def _may_wrap(lower: SSAValue, upper: SSAValue, step: SSAValue, unsigned: bool) -> bool:
+    """Whether the step after the last iteration may pass the largest value of the type."""
+    sized = isinstance(step.type, IntegerType)
+    width = step.type.bitwidth if isinstance(step.type, IntegerType) else 64
+    stride = _constant(step, width, unsigned)
+    if stride is not None and stride <= 1:
+        return False
+    largest = (1 << width) - 1 if unsigned else (1 << width) // 2 - 1
+    # An index counts things in memory, so one that is not a constant is far from the limit.
+    unknown = largest if sized else largest // 2
+    start, end = _constant(lower, width, unsigned), _constant(upper, width, unsigned)
+    last = (unknown if end is None else end) - 1
+    if stride is None:
+        return last + unknown > largest
+    if start is not None:
+        last -= (last - start) % stride
+    return last + stride > largest
+
+
+class LowerFor(SCFLowering[scf.ForOp]):
+    """
+        br ^condition(%lower, inits)
+    ^condition(%i, iter_args): cond_br (%i < %upper), ^body, ^continuation
+    ^body: ...; br ^condition(%i + %step, yielded)
+    ^continuation:                              the results are the iter_args
+
+    Where `%i + %step` could wrap around and stay below `%upper`, the step is cut to `%upper - %i`.
+    """
+
+    op_name = scf.ForOp.name
+
+    def lower(self, op: scf.ForOp, rewriter: PatternRewriter) -> None:
+        make_room(op, rewriter)
+        lower, upper, step, *inits = op.operands
+        unsigned = is_unsigned(op)
+        location = op.location
+        old_exit = terminator(op.regions[0])
+
+        continuation = split_after(op, rewriter)
+        condition = inline_region(op.regions[0], continuation, rewriter)
+        body = add_block_after(condition, rewriter, moving_from=condition.first_op)
+        counter, *iter_args = condition.args
+
+        in_range = arith.CmpiOp.create(
+            operands=(counter, upper),
+            result_types=(i1,),
+            properties=_LESS_THAN[unsigned],
+            location=location,
+        )
+        test = fork(in_range.results[0], body, continuation)
+        test.location = location
+        rewriter.insert((in_range, test), InsertPoint(condition))
+
+        stepping: list[Operation] = []
+        if _may_wrap(lower, upper, step, unsigned):
+            distance = arith.SubiOp(upper, counter)
+            short_step = arith.MinUIOp(step, distance)
+            distance.location = short_step.location = location
+            stepping, step = [distance, short_step], short_step.result
+        stepped = arith.AddiOp.create(
+            operands=(counter, step),
+            result_types=(counter.type,),
+            properties=_NO_WRAP[unsigned],
+            location=location,
+        )
+        back_edge = jump(condition, (stepped.results[0], *old_exit.operands))
+        back_edge.attributes = loop_annotations(op)
+        back_edge.location = location
+        rewriter.insert((*stepping, stepped, back_edge), InsertPoint(body))
+        rewriter.erase(old_exit)
+
+        replace_with_branch(op, jump(condition, (lower, *inits)), rewriter, iter_args)
+
+
+class LowerWhile(SCFLowering[scf.WhileOp]):
+    """
+        br ^before(inits)
+    ^before(...): ...; cond_br %condition, ^after(forwarded), ^continuation
+    ^after(...): ...; br ^before(yielded)
+    ^continuation:                              the results are the forwarded values
+
+    An after region that only yields its arguments, in order, is left out: `^before` is a do-while.
+    """
+
+    op_name = scf.WhileOp.name
+
+    def lower(self, op: scf.WhileOp, rewriter: PatternRewriter) -> None:
+        make_room(op, rewriter)
+        old_test, old_exit = terminator(op.before_region), terminator(op.after_region)
+        condition, *forwarded = old_test.operands
+        after = op.after_region.block
+        only_forwards = after.first_op is old_exit and tuple(old_exit.operands) == after.args
+
+        continuation = split_after(op, rewriter)
+        before = inline_region(op.before_region, continuation, rewriter)
+        if only_forwards:
+            back_edge = test = fork(condition, before, continuation, forwarded)
+        else:
+            inline_region(op.after_region, continuation, rewriter)
+            test = fork(condition, after, continuation, forwarded)
+            back_edge = jump(before, tuple(old_exit.operands))
+            back_edge.location = op.location
+            replace_with_branch(old_exit, back_edge, rewriter)
+        back_edge.attributes = loop_annotations(op)
+        test.location = op.location
+        replace_with_branch(old_test, test, rewriter)
+        replace_with_branch(op, jump(before, tuple(op.operands)), rewriter, forwarded)

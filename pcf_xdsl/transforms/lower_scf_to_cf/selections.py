@@ -1,0 +1,88 @@
+"""`scf.if`, `scf.index_switch` and `scf.execute_region` to branches."""
+
+from xdsl.dialects import arith, cf, scf
+from xdsl.dialects.builtin import DenseIntElementsAttr, VectorType, i64
+from xdsl.ir import Block, Region
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+
+from pcf_xdsl.support.cfg import (
+    add_block_after,
+    block_of,
+    inline_region,
+    replace_with_branch,
+    replace_with_region,
+    split_after,
+    wire_exits,
+)
+
+from .base import SCFLowering, can_split_at, fork, insert_at, jump, make_room
+
+
+def _inline_arm(region: Region, join: Block, rewriter: PatternRewriter) -> Block:
+    wire_exits(region, scf.YieldOp, join, jump, rewriter)
+    return inline_region(region, join, rewriter)
+
+
+class LowerIf(SCFLowering[scf.IfOp]):
+    """
+        cond_br %condition, ^then, ^else
+    ^then: ...; br ^join(yielded)
+    ^else: ...; br ^join(yielded)
+    ^join(results): br ^continuation
+
+    With no results, the continuation is the join. With no else region, the join is `^else`.
+    """
+
+    op_name = scf.IfOp.name
+
+    def lower(self, op: scf.IfOp, rewriter: PatternRewriter) -> None:
+        make_room(op, rewriter)
+        join = continuation = split_after(op, rewriter)
+        if op.results:
+            join = add_block_after(block_of(op), rewriter, op.result_types)
+            for argument in join.args:
+                argument.location = op.location
+            insert_at(InsertPoint(join), jump(continuation, ()), op, rewriter)
+        then_block, else_block = (_inline_arm(region, join, rewriter) for region in op.regions)
+        replace_with_branch(op, fork(op.operands[0], then_block, else_block), rewriter, join.args)
+
+
+class LowerIndexSwitch(SCFLowering[scf.IndexSwitchOp]):
+    """
+        switch (index_cast %selector to i64) [default: ^default, 2: ^case]
+    ^case: ...; br ^continuation(yielded)
+    ^default: ...; br ^continuation(yielded)
+    ^continuation(results):
+    """
+
+    op_name = scf.IndexSwitchOp.name
+
+    def lower(self, op: scf.IndexSwitchOp, rewriter: PatternRewriter) -> None:
+        make_room(op, rewriter)
+        continuation = split_after(op, rewriter, op.result_types)
+        cases = [_inline_arm(region, continuation, rewriter) for region in op.case_regions]
+        default = _inline_arm(op.default_region, continuation, rewriter)
+        selector = insert_at(InsertPoint.before(op), arith.IndexCastOp(op.arg, i64), op, rewriter)
+        values = None
+        if cases:
+            shape = VectorType(i64, (len(cases),))
+            values = DenseIntElementsAttr.from_list(shape, op.cases.get_values())
+        switch = cf.SwitchOp(selector, default, (), values, cases, [()] * len(cases))
+        replace_with_branch(op, switch, rewriter, continuation.args)
+
+
+class LowerExecuteRegion(SCFLowering[scf.ExecuteRegionOp]):
+    """
+        br ^entry
+    ^entry: ...; br ^continuation(yielded)      for each scf.yield
+    ^continuation(results):
+
+    The op stays where its own block must stay whole.
+    """
+
+    op_name = scf.ExecuteRegionOp.name
+
+    def lower(self, op: scf.ExecuteRegionOp, rewriter: PatternRewriter) -> None:
+        if can_split_at(op):
+            replace_with_region(op, op.region, scf.YieldOp, jump, rewriter)
