@@ -1,0 +1,99 @@
+"""Subclasses of xDSL's ops that read more, and give way to xDSL's class where it is enough."""
+
+from dataclasses import replace
+from typing import Any, Self, TypeVar, cast
+
+from xdsl.ir import Operation
+from xdsl.irdl import IRDLOperation, OpDef, get_accessors_from_op_def
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
+
+
+class StandIn(IRDLOperation):
+    """The first base of a subclass of one of xDSL's ops. List it as `reader(TheSubclass)`.
+
+    Constructing or cloning the subclass always gives the subclass. Parsing gives xDSL's class
+    if the op `fits_stock`, since xDSL looks some things up by exact type.
+    """
+
+    @classmethod
+    def stock(cls) -> type[IRDLOperation]:
+        """xDSL's class for this op."""
+        return next(base for base in cls.mro() if base.__module__.startswith("xdsl.dialects."))
+
+    def fits_stock(self) -> bool:
+        """Whether xDSL's class can hold and print this op, which is not yet verified."""
+        return self.properties.keys() <= self.stock().get_irdl_definition().properties.keys()
+
+    def as_parsed(self) -> Operation:
+        """This new op, in the class that the parser should return."""
+        op: Operation = self
+        if self.fits_stock():
+            op.__class__ = self.stock()
+        return op
+
+    def verify_(self) -> None:
+        """Run xDSL's verifier, hiding the added properties, which it would refuse."""
+        stock, properties = self.stock(), self.properties
+        known = stock.get_irdl_definition().properties
+        self.properties = {name: value for name, value in properties.items() if name in known}
+        try:
+            stock.verify_(self)
+        finally:
+            self.properties = properties
+
+
+_StandInT = TypeVar("_StandInT", bound=StandIn)
+
+
+def stand_in_definition(cls: type[_StandInT]) -> type[_StandInT]:
+    """`irdl_op_definition` for a stand-in; that one refuses a subclass of a finished op.
+
+    The class declares only what differs from xDSL's. Its fields are added, or replace those of
+    the same name. Its traits and assembly format, if it has any, replace xDSL's.
+    """
+    declared = {
+        name: value
+        for base in reversed(cls.mro())
+        if issubclass(base, StandIn)
+        for name, value in vars(base).items()
+        if not name.startswith("_")
+    }
+    own = OpDef.from_pyrdl(type(cls.__name__, (IRDLOperation,), declared | {"name": cls.name}))
+    stock = cls.stock().get_irdl_definition()
+    definition = replace(
+        stock,
+        operands=list((dict(stock.operands) | dict(own.operands)).items()),
+        results=list((dict(stock.results) | dict(own.results)).items()),
+        properties=stock.properties | own.properties,
+        accessor_names=stock.accessor_names | own.accessor_names,
+        options=[*stock.options, *own.options],
+        traits=own.traits if "traits" in declared else stock.traits,
+        assembly_format=own.assembly_format,
+        custom_directives=stock.custom_directives | own.custom_directives,
+    )
+    for name, member in get_accessors_from_op_def(definition, cls.verify_).items():
+        setattr(cls, name, member)
+    return cls
+
+
+def reader(stand_in: type[StandIn]) -> type[Operation]:
+    """The class to register for `stand_in`: it reads both forms and picks the op's class."""
+
+    class Reader(stand_in):
+        @classmethod
+        def parse(cls, parser: Parser) -> Self:
+            start = parser.pos
+            try:
+                op = stand_in.parse(parser)
+            except (VerifyException, ValueError) as error:
+                # xDSL's parsing helpers and constructors check as they build.
+                parser.raise_error(str(error), start)
+            return cast(Self, op.as_parsed() if isinstance(op, StandIn) else op)
+
+        @classmethod
+        def create(cls, **parts: Any) -> Self:
+            return cast(Self, stand_in.create(**parts).as_parsed())
+
+    Reader.__name__ = Reader.__qualname__ = stand_in.__name__
+    return Reader

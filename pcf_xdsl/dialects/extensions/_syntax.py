@@ -1,0 +1,93 @@
+"""Pieces of custom syntax that several ops share."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import IndexType, UnitAttr
+from xdsl.dialects.utils import parse_assignment
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.traits import IsTerminator
+
+Assignments = Sequence[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]
+
+
+def parse_flag(parser: Parser, keyword: str) -> UnitAttr | None:
+    """The unit property that an optional keyword stands for."""
+    return UnitAttr() if parser.parse_optional_keyword(keyword) else None
+
+
+def parse_indices(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
+    return parser.parse_comma_separated_list(delimiter, lambda: parser.parse_operand(IndexType()))
+
+
+def parse_optional_indices(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
+    indices: list[SSAValue] | None = parser.parse_optional_comma_separated_list(
+        delimiter, lambda: parser.parse_operand(IndexType())
+    )
+    return indices or []
+
+
+def parse_induction_variables(parser: Parser) -> list[Parser.Argument]:
+    """`(%i, %j)`"""
+    return parser.parse_comma_separated_list(
+        parser.Delimiter.PAREN,
+        lambda: parser.parse_argument(expect_type=False).resolve(IndexType()),
+    )
+
+
+def parse_arrow_types(parser: Parser) -> Sequence[Attribute]:
+    """Nothing, `-> i32` or `-> (i32, i32)`."""
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else types
+
+
+def parse_optional_assignments(parser: Parser) -> Assignments:
+    """Nothing, or `(%argument = %initial, ...)`."""
+    pairs = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.PAREN, lambda: parse_assignment(parser)
+    )
+    return pairs or []
+
+
+def resolve_assignments(
+    parser: Parser, pairs: Assignments, types: Sequence[Attribute]
+) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
+    """The block arguments and their initial values."""
+    values = parser.resolve_operands([value for _, value in pairs], types, parser.pos)
+    return [name.resolve(type) for (name, _), type in zip(pairs, types, strict=True)], values
+
+
+def parse_carried(parser: Parser, keyword: str) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
+    """Nothing, or `keyword(%argument = %initial, ...) -> types`."""
+    if not parser.parse_optional_keyword(keyword):
+        return [], []
+    pairs = parse_optional_assignments(parser)
+    return resolve_assignments(parser, pairs, parse_arrow_types(parser))
+
+
+def parse_body(
+    parser: Parser,
+    terminator: Callable[[], Operation],
+    arguments: Sequence[Parser.Argument] | None = None,
+) -> Region:
+    """A region of one block, which gets an empty `terminator` if the text leaves it out."""
+    start = parser.pos
+    region = parser.parse_region(arguments)
+    if not region.blocks:
+        region.add_block(Block())
+    if len(region.blocks) > 1:
+        parser.raise_error("expected a region of one block", start)
+    last = region.block.last_op
+    if last is None or not last.has_trait(IsTerminator, value_if_unregistered=False):
+        region.block.add_op(terminator())
+    return region
+
+
+def add_attributes(op: IRDLOperation, attributes: dict[str, Attribute]) -> None:
+    """Give `op` the entries of its attribute dictionary; those that name a property set it."""
+    properties = op.get_irdl_definition().properties
+    for name, value in attributes.items():
+        (op.properties if name in properties else op.attributes)[name] = value

@@ -1,0 +1,62 @@
+"""The gpu attributes and text that xDSL lacks."""
+
+from pcf_xdsl.dialects.extensions import Extension
+from pcf_xdsl.dialects.extensions._stand_in import reader
+from pcf_xdsl.dialects.extensions.gpu import ids
+from pcf_xdsl.dialects.extensions.gpu.attributes import (
+    AddressSpace,
+    AddressSpaceAttr,
+    BarrierScopeAttr,
+    BlockMappingAttr,
+    DimensionReader,
+    LaneMappingAttr,
+    MappingAttr,
+    MappingId,
+    MappingMaskAttr,
+    MemorySpaceMappingAttr,
+    ThreadMappingAttr,
+    WarpgroupMappingAttr,
+    WarpMappingAttr,
+)
+from pcf_xdsl.dialects.extensions.gpu.ids import (
+    BarrierOp,
+    BlockDimOp,
+    BlockIdOp,
+    GlobalIdOp,
+    GridDimOp,
+    ThreadIdOp,
+)
+
+__all__ = [
+    "AddressSpace",
+    "AddressSpaceAttr",
+    "BarrierOp",
+    "BlockDimOp",
+    "BlockIdOp",
+    "BlockMappingAttr",
+    "GlobalIdOp",
+    "GridDimOp",
+    "LaneMappingAttr",
+    "MappingAttr",
+    "MappingId",
+    "MappingMaskAttr",
+    "ThreadIdOp",
+    "ThreadMappingAttr",
+    "WarpMappingAttr",
+    "WarpgroupMappingAttr",
+]
+
+EXTENSION = Extension(
+    added=[
+        AddressSpaceAttr,
+        BarrierScopeAttr,
+        BlockMappingAttr,
+        LaneMappingAttr,
+        MappingMaskAttr,
+        MemorySpaceMappingAttr,
+        ThreadMappingAttr,
+        WarpgroupMappingAttr,
+        WarpMappingAttr,
+    ],
+    stand_ins=[DimensionReader, *map(reader, ids.STAND_INS)],
+)

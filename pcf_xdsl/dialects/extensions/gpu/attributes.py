@@ -1,0 +1,159 @@
+"""Address spaces, and the attributes that map the loops of scf.forall to processors."""
+
+from collections.abc import Sequence
+from enum import auto
+from typing import ClassVar, Generic, Self, TypeVar, cast
+
+from xdsl.dialects import gpu
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SpacedOpaqueSyntaxAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.str_enum import StrEnum
+
+_EnumT = TypeVar("_EnumT", bound=StrEnum)
+
+
+class AddressSpace(StrEnum):
+    GLOBAL = auto()
+    WORKGROUP = auto()
+    PRIVATE = auto()
+    CONSTANT = auto()
+
+
+class BarrierScope(StrEnum):
+    SUBGROUP = auto()
+    WORKGROUP = auto()
+    CLUSTER = auto()
+
+
+class MappingId(StrEnum):
+    X = auto()
+    Y = auto()
+    Z = auto()
+    LINEAR_DIM_0 = auto()
+    LINEAR_DIM_1 = auto()
+    LINEAR_DIM_2 = auto()
+    LINEAR_DIM_3 = auto()
+    LINEAR_DIM_4 = auto()
+    LINEAR_DIM_5 = auto()
+    LINEAR_DIM_6 = auto()
+    LINEAR_DIM_7 = auto()
+    LINEAR_DIM_8 = auto()
+    LINEAR_DIM_9 = auto()
+
+
+class _KeywordAttr(Data[_EnumT], Generic[_EnumT]):
+    """`#gpu.name<keyword>`"""
+
+    KEYWORDS: ClassVar[type[StrEnum]]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> _EnumT:
+        with parser.in_angle_brackets():
+            return cast(_EnumT, parser.parse_str_enum(cls.KEYWORDS))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data.value}>")
+
+
+@irdl_attr_definition
+class AddressSpaceAttr(_KeywordAttr[AddressSpace]):
+    name = "gpu.address_space"
+    KEYWORDS = AddressSpace
+
+
+@irdl_attr_definition
+class MemorySpaceMappingAttr(_KeywordAttr[AddressSpace]):
+    name = "gpu.memory_space"
+    KEYWORDS = AddressSpace
+
+
+@irdl_attr_definition
+class BarrierScopeAttr(_KeywordAttr[BarrierScope]):
+    name = "gpu.barrier_scope"
+    KEYWORDS = BarrierScope
+
+
+class MappingAttr(_KeywordAttr[MappingId]):
+    """Maps one loop to a dimension of some kind of processor."""
+
+    KEYWORDS = MappingId
+
+    @property
+    def is_linear(self) -> bool:
+        return self.data.startswith("linear")
+
+    @property
+    def dimension(self) -> int:
+        """0 for `x` and `linear_dim_0`, which vary fastest; 1 for `y` and `linear_dim_1`; ..."""
+        return int(self.data[-1]) if self.is_linear else "xyz".index(self.data)
+
+
+@irdl_attr_definition
+class BlockMappingAttr(MappingAttr):
+    name = "gpu.block"
+
+
+@irdl_attr_definition
+class WarpgroupMappingAttr(MappingAttr):
+    name = "gpu.warpgroup"
+
+
+@irdl_attr_definition
+class WarpMappingAttr(MappingAttr):
+    name = "gpu.warp"
+
+
+@irdl_attr_definition
+class ThreadMappingAttr(MappingAttr):
+    name = "gpu.thread"
+
+
+@irdl_attr_definition
+class LaneMappingAttr(MappingAttr):
+    name = "gpu.lane"
+
+
+@irdl_attr_definition
+class MappingMaskAttr(Data[int]):
+    """One bit for each processor that takes part in a mapped loop."""
+
+    name = "gpu.mask"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            mask = parser.parse_integer(allow_boolean=False, allow_negative=False)
+            if mask >= 2**64:
+                parser.raise_error("a mask has at most 64 bits")
+            return mask
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class RespelledDimensionAttr(EnumAttribute[gpu.DimensionEnum], SpacedOpaqueSyntaxAttribute):
+    """A dimension that was not written `#gpu<dim x>`, until its op has noted that."""
+
+    name = "gpu.dim"
+
+
+class DimensionReader(ParametrizedAttribute):
+    """Reads both spellings of a dimension. It is never instantiated."""
+
+    name = "gpu.dim"
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        if not parser.parse_optional_punctuation("<"):
+            return [gpu.DimensionAttr(gpu.DimensionAttr.parse_parameter(parser))]
+        dimension = gpu.DimensionAttr.parse_parameter(parser)
+        parser.parse_punctuation(">")
+        return [RespelledDimensionAttr(dimension)]
+
+    @classmethod
+    def new(cls, params: Sequence[Attribute]) -> Self:
+        return cast(Self, params[0])
