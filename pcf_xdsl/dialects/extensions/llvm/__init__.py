@@ -7,8 +7,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions.llvm import branches, intrinsics, loop_hints, memory, values
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 from pcf_xdsl.dialects.extensions.llvm.branches import SwitchOp, br, cond_br
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
 
 __all__ = [

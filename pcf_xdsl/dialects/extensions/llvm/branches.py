@@ -1,6 +1,7 @@
 """`llvm.switch`, and the branches with weights and loop annotations."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import ClassVar, Self
 
 from xdsl.dialects import llvm
@@ -32,8 +33,9 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
+from pcf_xdsl.support.branches import Branch
 
 Edge = tuple[Block, Sequence[SSAValue]]
 """A successor and the values of its arguments."""
@@ -74,7 +76,7 @@ def _verify_weights(op: Operation, weights: DenseArrayBase[I32] | None) -> None:
 
 
 @irdl_op_definition
-class BrOp(WidenedOp):
+class BrOp(WidenedOp, Branch):
     name = "llvm.br"
     STOCK: ClassVar = llvm.BrOp
 
@@ -86,9 +88,12 @@ class BrOp(WidenedOp):
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = llvm.BrOp.assembly_format
 
+    def successor_operands(self) -> Sequence[Sequence[SSAValue]]:
+        return (self.arguments,)
+
 
 @irdl_op_definition
-class CondBrOp(WidenedOp):
+class CondBrOp(WidenedOp, Branch):
     name = "llvm.cond_br"
     STOCK: ClassVar = llvm.CondBrOp
 
@@ -102,6 +107,9 @@ class CondBrOp(WidenedOp):
 
     traits = traits_def(IsTerminator())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def successor_operands(self) -> Sequence[Sequence[SSAValue]]:
+        return self.then_arguments, self.else_arguments
 
     def verify_(self) -> None:
         _verify_weights(self, self.branch_weights)
@@ -137,7 +145,7 @@ class CondBrOp(WidenedOp):
         printer.print_ssa_value(self.cond)
         if self.branch_weights is not None:
             printer.print_string(f" weights({list(self.branch_weights.get_values())})")
-        for edge in edges(self):
+        for edge in zip(self.successors, self.successor_operands(), strict=True):
             printer.print_string(", ")
             _print_edge(printer, edge)
         printer.print_op_attributes(
@@ -173,7 +181,7 @@ def cond_br(
 
 
 @irdl_op_definition
-class SwitchOp(IRDLOperation):
+class SwitchOp(IRDLOperation, Branch):
     """`llvm.switch %v : i32, ^default [ 1: ^one(%x : i32), -2: ^other ]`"""
 
     name = "llvm.switch"
@@ -224,6 +232,11 @@ class SwitchOp(IRDLOperation):
         """The value that selects each case."""
         return () if self.case_values is None else self.case_values.get_values()
 
+    def successor_operands(self) -> Sequence[Sequence[SSAValue]]:
+        values = iter(self.case_operands)
+        sizes = self.case_operand_segments.get_values()
+        return self.default_operands, *(tuple(islice(values, size)) for size in sizes)
+
     def verify_(self) -> None:
         sizes = self.case_operand_segments.get_values()
         if not len(self.numbers) == len(sizes) == len(self.case_blocks):
@@ -261,7 +274,7 @@ class SwitchOp(IRDLOperation):
         return op
 
     def print(self, printer: Printer) -> None:
-        default, *cases = edges(self)
+        default, *cases = zip(self.successors, self.successor_operands(), strict=True)
         printer.print_string(" ")
         printer.print_ssa_value(self.value)
         printer.print_string(f" : {self.value.type}, ")
@@ -276,22 +289,3 @@ class SwitchOp(IRDLOperation):
             self.properties | self.attributes,
             reserved_attr_names=("case_values", "case_operand_segments", "operandSegmentSizes"),
         )
-
-
-def edges(op: Operation) -> list[Edge]:
-    """Where an llvm terminator may go, in the order of its successors."""
-    match op:
-        case BrOp() | llvm.BrOp():
-            return [(op.successor, op.arguments)]
-        case CondBrOp() | llvm.CondBrOp():
-            return [(op.then_block, op.then_arguments), (op.else_block, op.else_arguments)]
-        case SwitchOp():
-            found: list[Edge] = [(op.default_block, op.default_operands)]
-            values, start = op.case_operands, 0
-            sizes = op.case_operand_segments.get_values()
-            for block, size in zip(op.case_blocks, sizes, strict=True):
-                found.append((block, values[start : start + size]))
-                start += size
-            return found
-        case _:
-            return []

@@ -1,0 +1,121 @@
+"""Types, constants and strings as LLVM IR."""
+
+import struct
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BFloat16Type,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    Float16Type,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    VectorType,
+    i8,
+)
+from xdsl.ir import Attribute
+from xdsl.utils.exceptions import LLVMTranslationException
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.native.backend import ir
+
+_stock_type = import_module("xdsl.backend.llvm.convert_type").convert_type
+
+
+class _BFloatType(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloatType)
+
+    def __hash__(self) -> int:
+        return hash(_BFloatType)
+
+
+def ir_type(type: Attribute) -> Any:
+    """As xDSL's `convert_type`, with bf16 at any depth."""
+    if isinstance(type, BFloat16Type):
+        return _BFloatType()
+    if isinstance(type, llvm.LLVMArrayType):
+        return ir.ArrayType(ir_type(type.type), type.size.data)
+    if isinstance(type, llvm.LLVMStructType):
+        return ir.LiteralStructType(map(ir_type, type.types))
+    if isa(type, VectorType) and llvm.is_compatible_type(type):
+        return ir.VectorType(ir_type(type.element_type), type.element_count())
+    return _stock_type(type)
+
+
+def members(type: Attribute) -> list[Attribute] | None:
+    """The types inside an array, a struct or a vector; None for a scalar."""
+    if isinstance(type, llvm.LLVMArrayType):
+        return [type.type] * type.size.data
+    if isinstance(type, llvm.LLVMStructType):
+        return list(type.types)
+    return [type.element_type] * type.element_count() if isa(type, VectorType) else None
+
+
+def aggregate(type: Attribute, elements: list[str]) -> str:
+    """The constant of an array, struct or vector type with these elements."""
+    names = {member: str(ir_type(member)) for member in set(members(type) or ())}
+    typed = (f"{names[t]} {text}" for t, text in zip(members(type) or (), elements, strict=True))
+    brackets = {llvm.LLVMArrayType: "[]", llvm.LLVMStructType: "{}"}.get(type.__class__, "<>")
+    return f"{brackets[0]}{', '.join(typed)}{brackets[1]}"
+
+
+def quoted(text: str | bytes) -> str:
+    """A string literal or a name in quotes, in which no byte can end the token."""
+    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data)
+    return f'"{"".join(plain)}"'
+
+
+def _scalar(type: Attribute, value: object) -> str:
+    if isinstance(type, IntegerType) and isinstance(value, int):
+        half = 1 << type.bitwidth >> 1
+        return str((value + half) % (2 * half) - half) if half > 1 else str(value & 1)
+    if not isinstance(type, AnyFloat) or not isinstance(value, float):
+        raise LLVMTranslationException(f"{value} is not a constant of type {type}")
+    rounded = FloatAttr(value, type).value.data
+    if isinstance(type, Float16Type | BFloat16Type):
+        bits = int.from_bytes(type.pack([rounded]), "little")
+        return f"0x{'H' if isinstance(type, Float16Type) else 'R'}{bits:04X}"
+    return f"0x{struct.pack('>d', rounded).hex().upper()}"
+
+
+def _from_elements(type: Attribute, values: Iterator[object]) -> str:
+    inner = members(type)
+    if inner is None:
+        return _scalar(type, next(values))
+    return aggregate(type, [_from_elements(member, values) for member in inner])
+
+
+def _element_count(type: Attribute) -> int:
+    if isinstance(type, llvm.LLVMArrayType):
+        return type.size.data * _element_count(type.type)
+    inner = members(type)
+    return 1 if inner is None else sum(map(_element_count, inner))
+
+
+def constant(type: Attribute, value: Attribute) -> str:
+    """The text of the attribute `value` as a constant of `type`."""
+    if isinstance(value, StringAttr | BytesAttr):
+        data = value.data.encode() if isinstance(value, StringAttr) else value.data
+        if type != llvm.LLVMArrayType(len(data), i8):
+            raise LLVMTranslationException(f"a string of {len(data)} bytes is not a {type}")
+        return f"c{quoted(data)}"
+    if isa(value, IntegerAttr | FloatAttr):
+        return _scalar(type, value.value.data)
+    if not isa(value, DenseIntOrFPElementsAttr):
+        raise LLVMTranslationException(f"{value} is not a number, a string or dense elements")
+    if len(value) != _element_count(type):
+        raise LLVMTranslationException(f"{len(value)} elements do not fill a {type}")
+    if not any(value.data.data):
+        return "zeroinitializer"
+    return _from_elements(type, iter(value.get_values()))
