@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pcf_xdsl.api import dispatch, jit, lower, parse, parse_file, run
+    from pcf_xdsl.api import dispatch, jit, lower, parse, parse_file
+    from pcf_xdsl.interpreter import run
     from pcf_xdsl.registry import register
 
 __all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "register", "run"]
@@ -16,7 +17,7 @@ __all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "register", "run"]
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "registry" if name == "register" else "api"
+    home = {"register": "registry", "run": "interpreter"}.get(name, "api")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -1,0 +1,257 @@
+"""IREE's functions, and its barrier against optimization."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FlatSymbolRefAttrConstr,
+    FunctionType,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    SymbolNameConstraint,
+    SymbolRefAttr,
+)
+from xdsl.dialects.utils import parse_func_op_like, print_func_op_like
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    CallableOpInterface,
+    HasParent,
+    IsolatedFromAbove,
+    IsTerminator,
+    ReturnLike,
+    SymbolOpInterface,
+    SymbolTable,
+)
+from xdsl.utils.exceptions import VerifyException
+
+__all__ = ["CallOp", "FuncOp", "OptimizationBarrierOp", "ReturnOp", "Util"]
+
+_TiedOperands = ArrayAttr[IntegerAttr[IndexType]]
+
+
+def untied(num_results: int) -> _TiedOperands | None:
+    """The `tied_operands` that IREE gives results that alias no argument."""
+    return ArrayAttr([IntegerAttr(-1, IndexType())] * num_results) if num_results else None
+
+
+def _verify_untied(op: FuncOp | CallOp) -> None:
+    if op.tied_operands is not None and any(i.value.data != -1 for i in op.tied_operands):
+        raise VerifyException(f"'{op.name}' results that are tied to arguments are not supported")
+
+
+class _Callable(CallableOpInterface):
+    @classmethod
+    def get_callable_region(cls, op: Operation) -> Region:
+        return op.regions[0]
+
+    @classmethod
+    def get_argument_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        assert isinstance(op, FuncOp)
+        return op.function_type.inputs.data
+
+    @classmethod
+    def get_result_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        assert isinstance(op, FuncOp)
+        return op.function_type.outputs.data
+
+
+@irdl_op_definition
+class FuncOp(IRDLOperation):
+    name = "util.func"
+
+    body = region_def()
+    sym_name = prop_def(SymbolNameConstraint())
+    function_type = prop_def(FunctionType)
+    sym_visibility = opt_prop_def(StringAttr)
+    tied_operands = opt_prop_def(_TiedOperands)
+    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+
+    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), _Callable())
+
+    def __init__(
+        self,
+        name: str,
+        function_type: tuple[Sequence[Attribute], Sequence[Attribute]],
+        body: Region | None = None,
+        visibility: str | None = None,
+    ) -> None:
+        inputs, outputs = function_type
+        super().__init__(
+            properties={
+                "sym_name": StringAttr(name),
+                "function_type": FunctionType.from_lists(inputs, outputs),
+                "sym_visibility": None if visibility is None else StringAttr(visibility),
+                "tied_operands": untied(len(outputs)),
+            },
+            regions=[Region(Block(arg_types=inputs)) if body is None else body],
+        )
+
+    def verify_(self) -> None:
+        _verify_untied(self)
+        entry = self.body.first_block
+        if entry is not None and tuple(entry.arg_types) != self.function_type.inputs.data:
+            raise VerifyException(f"'{self.name}' body arguments must match {self.function_type}")
+        for attrs, types in (
+            (self.arg_attrs, self.function_type.inputs),
+            (self.res_attrs, self.function_type.outputs),
+        ):
+            if attrs is not None and len(attrs) != len(types):
+                raise VerifyException(f"'{self.name}' needs one dictionary for each of {types}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        visibility = parser.parse_optional_visibility_keyword()
+        name, inputs, outputs, body, attributes, arg_attrs, res_attrs = parse_func_op_like(
+            parser, reserved_attr_names=("sym_name", "function_type", "sym_visibility")
+        )
+        op = cls(name, (inputs, outputs), body, None if visibility is None else visibility.data)
+        op.arg_attrs, op.res_attrs = arg_attrs, res_attrs
+        op.attributes |= {} if attributes is None else attributes.data
+        return op
+
+    def print(self, printer: Printer) -> None:
+        if self.sym_visibility is not None:
+            printer.print_string(f" {self.sym_visibility.data}")
+        print_func_op_like(
+            printer,
+            self.sym_name,
+            self.function_type,
+            self.body,
+            self.attributes,
+            arg_attrs=self.arg_attrs,
+            res_attrs=self.res_attrs,
+            reserved_attr_names=(),
+            print_empty_outputs=False,
+        )
+
+
+@irdl_op_definition
+class ReturnOp(IRDLOperation):
+    name = "util.return"
+
+    arguments = var_operand_def()
+
+    traits = traits_def(HasParent(FuncOp), IsTerminator(), ReturnLike())
+    assembly_format = "attr-dict ($arguments^ `:` type($arguments))?"
+
+    def __init__(self, *values: SSAValue | Operation) -> None:
+        super().__init__(operands=[values])
+
+    def verify_(self) -> None:
+        function = self.parent_op()
+        given = ArrayAttr(self.arguments.types)
+        if isinstance(function, FuncOp) and given != (wanted := function.function_type.outputs):
+            raise VerifyException(f"'{self.name}' gives {given}, but the function returns {wanted}")
+
+
+@irdl_op_definition
+class CallOp(IRDLOperation):
+    name = "util.call"
+
+    arguments = var_operand_def()
+    callee = prop_def(FlatSymbolRefAttrConstr)
+    tied_operands = opt_prop_def(_TiedOperands)
+    res = var_result_def()
+
+    def __init__(
+        self,
+        callee: str,
+        arguments: Sequence[SSAValue | Operation],
+        result_types: Sequence[Attribute],
+    ) -> None:
+        super().__init__(
+            operands=[arguments],
+            result_types=[result_types],
+            properties={
+                "callee": SymbolRefAttr(callee),
+                "tied_operands": untied(len(result_types)),
+            },
+        )
+
+    def verify_(self) -> None:
+        _verify_untied(self)
+        callee = SymbolTable.lookup_symbol(self, self.callee)
+        called_as = FunctionType.from_lists(self.operand_types, self.result_types)
+        if not isinstance(callee, FuncOp) or callee.function_type != called_as:
+            raise VerifyException(f"'{self.name}' finds no util.func {self.callee} : {called_as}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee, operands = parser.parse_symbol_name(), parser.parse_op_args_list()
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        start, signature = parser.pos, parser.parse_function_type()
+        arguments = parser.resolve_operands(operands, signature.inputs.data, start)
+        op = cls(callee.data, arguments, signature.outputs.data)
+        op.attributes = attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.callee}")
+        printer.print_operands(self.arguments)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_operation_type(self)
+
+
+@irdl_op_definition
+class OptimizationBarrierOp(IRDLOperation):
+    """Gives its operands back. Its effects are unknown, so no pass removes or looks through it."""
+
+    name = "util.optimization_barrier"
+
+    arguments = var_operand_def()
+    res = var_result_def()
+
+    def __init__(self, *values: SSAValue | Operation) -> None:
+        types = [SSAValue.get(value).type for value in values]
+        super().__init__(operands=[values], result_types=[types])
+
+    def verify_(self) -> None:
+        if self.operand_types != self.result_types:
+            raise VerifyException(f"'{self.name}' results must have the types of its operands")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes = parser.parse_optional_attr_dict()
+        operands = parser.parse_optional_undelimited_comma_separated_list(
+            parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
+        )
+        values: Sequence[SSAValue] = ()
+        if operands:
+            parser.parse_punctuation(":")
+            start = parser.pos
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+            values = parser.resolve_operands(operands, types, start)
+        op = cls(*values)
+        op.attributes = attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes)
+        if self.arguments:
+            printer.print_string(" ")
+            printer.print_list(self.arguments, printer.print_ssa_value)
+            printer.print_string(" : ")
+            printer.print_list(self.arguments.types, printer.print_attribute)
+
+
+Util = Dialect("util", [CallOp, FuncOp, OptimizationBarrierOp, ReturnOp])

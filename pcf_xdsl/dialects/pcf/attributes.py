@@ -1,0 +1,47 @@
+"""The dialect's own scopes and sync scope."""
+
+from xdsl.builder import Builder
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_attr_definition
+from xdsl.utils.exceptions import DiagnosticException
+
+from pcf_xdsl.dialects.pcf.interfaces import ScopeAttr, SyncScopeAttr
+from pcf_xdsl.support.mixed import materialize
+
+
+@irdl_attr_definition
+class SequentialAttr(ScopeAttr):
+    """One worker: the code that reaches the op."""
+
+    name = "pcf.sequential"
+
+    def build_id(self, builder: Builder, dimension: int) -> SSAValue:
+        return materialize(builder, 0)
+
+    def build_count(self, builder: Builder, dimension: int) -> SSAValue:
+        return materialize(builder, 1)
+
+    @property
+    def fixed_num_workers(self) -> int:
+        return 1
+
+
+@irdl_attr_definition
+class TestScopeAttr(ScopeAttr):
+    """A placeholder for tests of syntax and types, which cannot say who its workers are."""
+
+    name = "pcf.test_scope"
+
+    def build_id(self, builder: Builder, dimension: int) -> SSAValue:
+        raise DiagnosticException(
+            f"{self} has no worker ids; use a real scope, such as {SequentialAttr()}"
+        )
+
+    build_count = build_id
+
+
+@irdl_attr_definition
+class SyncOnReturnAttr(SyncScopeAttr):
+    """Writes are visible once all workers have returned from the op that owns the reference."""
+
+    name = "pcf.sync_on_return"

@@ -1,0 +1,132 @@
+"""The scope that runs on CPU threads, through OpenMP."""
+
+from collections.abc import Sequence
+
+from xdsl.builder import Builder
+from xdsl.dialects import arith, func, llvm, omp
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    FunctionType,
+    IndexType,
+    IntAttr,
+    IntegerAttr,
+    NoneAttr,
+    i32,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import SymbolTable
+from xdsl.utils.exceptions import DiagnosticException, VerifyException
+
+from pcf_xdsl.dialects.pcf import ScopeAttr
+from pcf_xdsl.support.mixed import materialize
+
+_MAX_THREADS = 2**31 - 1
+
+
+@irdl_attr_definition
+class ThreadsAttr(ScopeAttr):
+    """A team of threads: `#pcf_ext.threads`, `<4>`, `<cyclic>` or `<4, cyclic>`.
+
+    Without a number, the OpenMP runtime chooses one.
+    """
+
+    name = "pcf_ext.threads"
+
+    num_threads: IntAttr | NoneAttr
+    cyclic: BoolAttr
+
+    def __init__(self, num_threads: int | None = None, *, cyclic: bool = False) -> None:
+        count = NoneAttr() if num_threads is None else IntAttr(num_threads)
+        super().__init__(count, BoolAttr.from_bool(cyclic))
+
+    def verify(self) -> None:
+        count = self.fixed_num_workers
+        if count is not None and not 1 <= count <= _MAX_THREADS:
+            raise VerifyException(f"#{self.name} needs 1 to {_MAX_THREADS} threads, not {count}")
+
+    @property
+    def fixed_num_workers(self) -> int | None:
+        return self.num_threads.data if isinstance(self.num_threads, IntAttr) else None
+
+    @property
+    def blocked(self) -> bool:
+        return not self.cyclic.value.data
+
+    @property
+    def dependent_dialects(self) -> Sequence[str]:
+        return ("func", "omp")
+
+    def build_id(self, builder: Builder, dimension: int) -> SSAValue:
+        return _ask_runtime(builder, "omp_get_thread_num")
+
+    def build_count(self, builder: Builder, dimension: int) -> SSAValue:
+        # Asked even when fixed, since the runtime may grant fewer threads.
+        return _ask_runtime(builder, "omp_get_num_threads")
+
+    def build_worker_limit(self, builder: Builder) -> SSAValue:
+        if (count := self.fixed_num_workers) is not None:
+            return materialize(builder, count)
+        return _ask_runtime(builder, "omp_get_max_threads")
+
+    def build_barrier(self, builder: Builder) -> None:
+        builder.insert(omp.BarrierOp())
+
+    def build_launch(self, builder: Builder) -> None:
+        num_threads: list[Operation] = []
+        if (count := self.fixed_num_workers) is not None:
+            num_threads.append(builder.insert(arith.ConstantOp(IntegerAttr(count, i32))))
+        body = Block()
+        builder.insert(
+            omp.ParallelOp.build(operands=[[], [], [], num_threads, [], []], regions=[Region(body)])
+        )
+        terminator = builder.insert(omp.TerminatorOp(), InsertPoint.at_end(body))
+        builder.insertion_point = InsertPoint.before(terminator)
+
+    def is_launch(self, op: Operation) -> bool:
+        return isinstance(op, omp.ParallelOp)
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        start, count, cyclic = parser.pos, None, False
+        if parser.parse_optional_punctuation("<"):
+            count = parser.parse_optional_integer(allow_boolean=False)
+            if count is None or parser.parse_optional_punctuation(","):
+                cyclic = bool(parser.parse_keyword("cyclic", f" in #{cls.name}<count, cyclic>"))
+            parser.parse_punctuation(">")
+        try:
+            return cls(count, cyclic=cyclic).parameters
+        except VerifyException as error:
+            parser.raise_error(str(error), start)
+
+    def print_parameters(self, printer: Printer) -> None:
+        words = [] if self.fixed_num_workers is None else [str(self.fixed_num_workers)]
+        words += [] if self.blocked else ["cyclic"]
+        if words:
+            printer.print_string(f"<{', '.join(words)}>")
+
+
+def _ask_runtime(builder: Builder, name: str) -> SSAValue:
+    """Call an OpenMP function of type `() -> i32`, declaring it if the module does not."""
+    table = builder.insertion_point.block.parent_op()
+    while table is not None and not table.has_trait(SymbolTable, value_if_unregistered=False):
+        table = table.parent_op()
+    if table is None:
+        raise DiagnosticException(f"there is no module in which to declare @{name}")
+    symbols = table.regions[0].block
+    declared = SymbolTable.lookup_symbol(table, name)
+    if declared is None:
+        declared = builder.insert(
+            func.FuncOp.external(name, [], [i32]), InsertPoint.at_start(symbols)
+        )
+    signature = declared.properties.get("function_type")
+    if isinstance(declared, func.FuncOp) and signature == FunctionType.from_lists([], [i32]):
+        call = func.CallOp(name, [], [i32])
+    elif signature == llvm.LLVMFunctionType([], i32):
+        call = llvm.CallOp(name, return_type=i32)
+    else:
+        raise DiagnosticException(f"@{name} must be OpenMP's function of type () -> i32; rename it")
+    return builder.insert(arith.IndexCastOp(builder.insert(call), IndexType())).result
