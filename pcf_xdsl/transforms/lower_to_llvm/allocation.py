@@ -1,0 +1,155 @@
+"""Heap and stack buffers."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import llvm, memref
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType, i8
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from pcf_xdsl.support.branches import successor_operands
+
+from .builder import Builder, Index
+from .symbols import TAKE_ADDRESS
+from .translator import Results, Rules, Translator
+from .types import PTR, Unsupported, llvm_type, static_layout
+from .values import Buffer, row_major
+
+RULES = Rules()
+
+_MALLOC_ALIGNMENT = 16
+_FRAMES = ("func.func", "util.func", "llvm.func", "omp.parallel")
+
+
+def _new_layout(
+    t: Translator, op: memref.AllocOp | memref.AllocaOp
+) -> tuple[list[Index], Index, int]:
+    """The offset, sizes and strides of a new buffer; its length in elements; its alignment."""
+    b, type = t.b, op.memref.type
+    rank, stated = type.get_num_dims(), static_layout(type)
+    if op.symbol_operands or stated[1 : rank + 1].count(None) != len(op.dynamic_sizes):
+        raise Unsupported("needs one size per dynamic dimension, and no symbols")
+    dynamic = iter(t.indices(op.dynamic_sizes))
+    sizes = [next(dynamic) if size is None else size for size in stated[1 : rank + 1]]
+    alignment = op.alignment.value.data if isinstance(op.alignment, IntegerAttr) else 0
+    if alignment < 0 or alignment & (alignment - 1):
+        raise Unsupported(f"has the alignment {alignment}; use a power of two")
+    if stated == static_layout(MemRefType(type.element_type, type.shape)):
+        return [0, *sizes, *row_major(b, sizes)], b.product(sizes), alignment
+    steps = [step for step in (stated[0], *stated[rank + 1 :]) if step is not None and step >= 0]
+    if len(steps) <= rank:
+        raise Unsupported("needs the default layout, or static strides and offset of at least 0")
+    last = b.dot(steps[0], [b.sub(size, 1) for size in sizes], steps[1:])
+    length = b.choose(b.at_least(last, 0), b.add(last, 1), 0)
+    return [steps[0], *sizes, *steps[1:]], length, alignment
+
+
+def _element_alignment(element: Attribute, b: Builder) -> int:
+    """Code that MLIR compiles expects a vector element to be aligned to its size."""
+    while isinstance(element, llvm.LLVMArrayType):
+        element = element.type
+    if not isinstance(element, VectorType):
+        return 0
+    lane = b.size_of(element.element_type)
+    return 1 << (element.element_count() * lane - 1).bit_length() if isinstance(lane, int) else 0
+
+
+def heap(t: Translator, element: Attribute, count: Index, alignment: int = 0) -> list[SSAValue]:
+    """The pointer that `malloc` gives for `count` elements, and the aligned one."""
+    b = t.b
+    alignment = max(alignment, _element_alignment(element, b))
+    slack = alignment - 1 if alignment > _MALLOC_ALIGNMENT else 0
+    size = b.add(b.mul(count, b.size_of(element), exact=False), slack, exact=False)
+    allocated = t.symbols.call_c(b, "malloc", [b.value(size)], PTR)[0]
+    if not slack:
+        return [allocated, allocated]
+    # An offset from the pointer, unlike `inttoptr`, lets LLVM see that the memory is fresh.
+    padding = b.apply("and", b.value(b.sub(0, b.address_bits(allocated))), b.value(slack))
+    return [allocated, b.advance(allocated, padding, i8)]
+
+
+def scratch(t: Translator, element: Attribute, count: Index, alignment: int = 0) -> SSAValue:
+    """Heap memory that lasts until this point is reached again, or the function returns."""
+    b = t.b
+    slot = b.stack(PTR)
+    b.hoist(llvm.StoreOp.create(operands=(b.null(), slot)))
+    b.heap_slots.append(slot)
+    t.symbols.call_c(b, "free", [b.load(slot, PTR)], None)
+    allocated, aligned = heap(t, element, count, alignment)
+    b.store(allocated, slot)
+    return aligned
+
+
+@RULES("memref.alloc")
+def _alloc(t: Translator, op: memref.AllocOp) -> Results:
+    element = llvm_type(op.memref.type.element_type)
+    layout, count, alignment = _new_layout(t, op)
+    allocated, aligned = heap(t, element, count, alignment)
+    return [Buffer(element, allocated, aligned, 0, (), ()).with_layout(layout)]
+
+
+@RULES("memref.dealloc")
+def _dealloc(t: Translator, op: memref.DeallocOp) -> None:
+    t.symbols.call_c(t.b, "free", [t.buffer(op.memref).allocated], None)
+
+
+def _receivers(t: Translator, home: Block, op: Operation, index: int) -> Sequence[SSAValue] | None:
+    """The values that may alias operand `index` of `op`; None if it can get further away."""
+    value = op.operands[index]
+    if op.successors:
+        receivers: list[SSAValue] = []
+        for block, operands in zip(op.successors, successor_operands(op) or (), strict=True):
+            taken = [arg for arg, given in zip(block.args, operands, strict=True) if given is value]
+            if taken and block.parent is home.parent and not t.strictly_dominates(home, block):
+                return None
+            receivers += taken
+        return receivers
+    if op.name in ("func.call", "util.call"):
+        escapes = t.symbols.calls_may_keep_buffers
+    elif op.name in ("memref.store", "affine.store"):
+        escapes = index == 0
+    else:
+        is_exit = op.parent is not None and op is op.parent.last_op
+        escapes = is_exit or bool(op.regions) or op.name in TAKE_ADDRESS
+    return None if escapes else [r for r in op.results if isinstance(r.type, MemRefType)]
+
+
+def _dies_before_next_run(t: Translator, op: memref.AllocaOp, home: Block) -> bool:
+    """Whether each buffer of `op` is out of reach by the time that `op` runs again.
+
+    A value that `op` dominates is always of its latest run. An older buffer can only be reached
+    through memory, or through an argument of a block that `op` does not dominate.
+    """
+    pending: list[SSAValue] = [op.memref]
+    seen = set(pending)
+    while pending:
+        for use in pending.pop().uses:
+            receivers = _receivers(t, home, use.operation, use.index)
+            if receivers is None:
+                return False
+            pending += [value for value in receivers if value not in seen]
+            seen.update(receivers)
+    return True
+
+
+@RULES("memref.alloca")
+def _alloca(t: Translator, op: memref.AllocaOp) -> Results:
+    b, element = t.b, llvm_type(op.memref.type.element_type)
+    layout, count, alignment = _new_layout(t, op)
+    alignment = max(alignment, _element_alignment(element, b))
+    home, owner = op.parent, op.parent_op()
+    runs_once = owner is not None and owner.name in _FRAMES and home is owner.regions[0].first_block
+    if not runs_once and (home is None or not _dies_before_next_run(t, op, home)):
+        pointer = b.stack(element, count, alignment, hoisted=False)
+    elif runs_once or isinstance(count, int):
+        pointer = b.stack(element, count, alignment, hoisted=isinstance(count, int))
+    else:
+        pointer = scratch(t, element, count, alignment)
+    return [Buffer(element, pointer, pointer, 0, (), ()).with_layout(layout)]
+
+
+@RULES("memref.alloca_scope")
+def _alloca_scope(t: Translator, op: memref.AllocaScopeOp) -> Results:
+    top = t.b.emit("intr.stacksave", (), PTR)
+    results = t.region(op.scope, (), "memref.alloca_scope.return", op.result_types)
+    t.b.append(llvm.StackRestoreOp.create(operands=(top,)))
+    return results

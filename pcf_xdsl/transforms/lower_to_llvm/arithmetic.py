@@ -1,0 +1,221 @@
+"""The arith dialect. A formula lowers one row, so it serves scalars and vectors of any rank."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, llvm
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from .builder import Builder
+from .symbols import Symbols
+from .translator import Results, Rule, Rules, Translator
+from .types import Unsupported, integer_width, row_of, row_type, row_width, shape_of
+from .values import from_parts
+
+RULES = Rules()
+
+
+@dataclass(frozen=True)
+class Site:
+    """The op that a formula lowers."""
+
+    b: Builder
+    symbols: Symbols
+    op: Operation
+    type: Attribute
+    """The type of a row of its first result."""
+
+    @property
+    def fast_math(self) -> llvm.FastMathAttr:
+        flags = self.op.get_attr_or_prop("fastmath")
+        names = flags.data if isinstance(flags, arith.FastMathFlagsAttr) else ()
+        return llvm.FastMathAttr(tuple(names))
+
+    @property
+    def overflow(self) -> llvm.OverflowAttr:
+        flags = self.op.get_attr_or_prop("overflowFlags")
+        names = flags.data if isinstance(flags, arith.IntegerOverflowAttr) else ()
+        return llvm.OverflowAttr(tuple(llvm.OverflowFlag(name.value) for name in names))
+
+
+Formula = Callable[..., SSAValue | tuple[SSAValue, ...]]
+"""From a `Site` and a row of each operand to a row of each result."""
+
+
+def rowwise(formula: Formula) -> Rule:
+    def rule(t: Translator, op: Operation) -> Results:
+        operands = [t.rows(operand) for operand in op.operands]
+        if len({shape_of(type) for type in (*op.operand_types, *op.result_types)}) > 1:
+            raise Unsupported("needs operands and results of one shape")
+        site = Site(t.b, t.symbols, op, row_type(op.results[0].type))
+        rows = [formula(site, *row) for row in zip(*operands, strict=True)]
+        return list(zip(*(row if isinstance(row, tuple) else (row,) for row in rows), strict=True))
+
+    return rule
+
+
+def plain(name: str) -> Formula:
+    def formula(site: Site, *rows: SSAValue) -> SSAValue:
+        return site.b.emit(name, rows, site.type)
+
+    return formula
+
+
+def floating(name: str) -> Formula:
+    def formula(site: Site, *rows: SSAValue) -> SSAValue:
+        return site.b.emit(name, rows, site.type, fastmathFlags=site.fast_math)
+
+    return formula
+
+
+def _wrapping(name: str) -> Formula:
+    def formula(site: Site, *rows: SSAValue) -> SSAValue:
+        flags = IntegerAttr(site.overflow.to_int(), i32)
+        return site.b.emit(name, rows, site.type, overflowFlags=flags)
+
+    return formula
+
+
+def _resized(*, signed: bool) -> Formula:
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        return site.b.resize(row, site.type, signed=signed)
+
+    return formula
+
+
+def _truncate(site: Site, row: SSAValue) -> SSAValue:
+    return site.b.emit("trunc", (row,), site.type, overflowFlags=site.overflow)
+
+
+def divide_rounding(b: Builder, lhs: SSAValue, rhs: SSAValue, *, up: bool) -> SSAValue:
+    """The signed quotient, rounded up or down, with no intermediate that can overflow."""
+    quotient, remainder = b.apply("sdiv", lhs, rhs), b.apply("srem", lhs, rhs)
+    zero = b.constant(0, lhs.type)
+    inexact = b.compare("ne", remainder, zero)
+    # Truncation went the wrong way if the exact quotient has this sign.
+    wrong_way = b.compare("sge" if up else "slt", b.apply("xor", lhs, rhs), zero)
+    step = b.resize(b.apply("and", inexact, wrong_way), lhs.type, signed=not up)
+    return b.apply("add", quotient, step)
+
+
+def _rounded(*, up: bool) -> Formula:
+    def formula(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+        return divide_rounding(site.b, lhs, rhs, up=up)
+
+    return formula
+
+
+def _ceil_divide_unsigned(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+    b = site.b
+    inexact = b.compare("ne", b.apply("urem", lhs, rhs), b.constant(0, lhs.type))
+    step = b.resize(inexact, lhs.type, signed=False)
+    return b.apply("add", b.apply("udiv", lhs, rhs), step)
+
+
+def _add_extended(site: Site, lhs: SSAValue, rhs: SSAValue) -> tuple[SSAValue, ...]:
+    total = site.b.apply("add", lhs, rhs)
+    return total, site.b.compare("ult", total, lhs)
+
+
+def _multiply_extended(*, signed: bool) -> Formula:
+    def formula(site: Site, *rows: SSAValue) -> tuple[SSAValue, ...]:
+        b, width = site.b, integer_width(site.type)
+        wide = row_of(IntegerType(2 * width), row_width(site.type))
+        product = b.emit("mul", [b.resize(row, wide, signed=signed) for row in rows], wide)
+        high = b.apply("lshr", product, b.constant(width, wide))
+        return tuple(b.resize(half, site.type, signed=False) for half in (product, high))
+
+    return formula
+
+
+def _predicate(site: Site, count: int) -> IntegerAttr:
+    predicate = site.op.properties.get("predicate")
+    if not isinstance(predicate, IntegerAttr) or not 0 <= predicate.value.data < count:
+        raise Unsupported("has an unknown predicate")
+    return IntegerAttr(predicate.value.data, 64)
+
+
+def _compare_integers(site: Site, *rows: SSAValue) -> SSAValue:
+    return site.b.emit("icmp", rows, site.type, predicate=_predicate(site, 10))
+
+
+def compare_floats(site: Site, predicate: IntegerAttr, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+    type = row_of(IntegerType(1), row_width(lhs.type))
+    return site.b.emit("fcmp", (lhs, rhs), type, predicate=predicate, fastmathFlags=site.fast_math)
+
+
+def _compare_floats(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+    return compare_floats(site, _predicate(site, 16), lhs, rhs)
+
+
+def _truncate_float(site: Site, row: SSAValue) -> SSAValue:
+    mode = site.op.get_attr_or_prop("roundingmode")
+    if mode is not None and not (isinstance(mode, IntegerAttr) and mode.value.data == 0):
+        raise Unsupported("has a rounding mode; only to_nearest_even is lowered")
+    return site.b.emit("fptrunc", (row,), site.type)
+
+
+FORMULAS: dict[str, Formula] = {
+    "addi": _wrapping("add"),
+    "subi": _wrapping("sub"),
+    "muli": _wrapping("mul"),
+    "shli": _wrapping("shl"),
+    "divsi": plain("sdiv"),
+    "divui": plain("udiv"),
+    "remsi": plain("srem"),
+    "remui": plain("urem"),
+    "andi": plain("and"),
+    "ori": plain("or"),
+    "xori": plain("xor"),
+    "shrsi": plain("ashr"),
+    "shrui": plain("lshr"),
+    "floordivsi": _rounded(up=False),
+    "ceildivsi": _rounded(up=True),
+    "ceildivui": _ceil_divide_unsigned,
+    "addui_extended": _add_extended,
+    "mulsi_extended": _multiply_extended(signed=True),
+    "mului_extended": _multiply_extended(signed=False),
+    "minsi": plain("intr.smin"),
+    "maxsi": plain("intr.smax"),
+    "minui": plain("intr.umin"),
+    "maxui": plain("intr.umax"),
+    "addf": floating("fadd"),
+    "subf": floating("fsub"),
+    "mulf": floating("fmul"),
+    "divf": floating("fdiv"),
+    "remf": floating("frem"),
+    "negf": floating("fneg"),
+    "minimumf": floating("intr.minimum"),
+    "maximumf": floating("intr.maximum"),
+    "minnumf": floating("intr.minnum"),
+    "maxnumf": floating("intr.maxnum"),
+    "cmpi": _compare_integers,
+    "cmpf": _compare_floats,
+    "extsi": _resized(signed=True),
+    "extui": _resized(signed=False),
+    "trunci": _truncate,
+    "index_cast": _resized(signed=True),
+    "index_castui": _resized(signed=False),
+    "extf": plain("fpext"),
+    "truncf": _truncate_float,
+    "sitofp": plain("sitofp"),
+    "uitofp": plain("uitofp"),
+    "fptosi": plain("fptosi"),
+    "fptoui": plain("fptoui"),
+    "bitcast": plain("bitcast"),
+}
+RULES.update({f"arith.{name}": rowwise(formula) for name, formula in FORMULAS.items()})
+
+
+def _select_lanes(site: Site, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> SSAValue:
+    return site.b.select(condition, then, otherwise)
+
+
+@RULES("arith.select")
+def _select(t: Translator, op: arith.SelectOp) -> Results | None:
+    if isinstance(op.cond.type, VectorType):
+        return rowwise(_select_lanes)(t, op)
+    condition = t.scalar(op.cond)
+    pairs = zip(t.parts([op.lhs]), t.parts([op.rhs]), strict=True)
+    return from_parts([t.b.select(condition, *pair) for pair in pairs], op.result_types)

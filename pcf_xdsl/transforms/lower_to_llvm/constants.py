@@ -1,0 +1,127 @@
+"""Constants and globals."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects import arith, llvm, memref
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    MemRefType,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.dialects.extensions.llvm import create
+
+from .builder import Builder
+from .symbols import EXTERNAL
+from .translator import Results, Rules, Translator
+from .types import PTR, Unsupported, llvm_type, row_count, row_type, row_width, static_layout
+from .values import Buffer, from_parts, part_types, row_major
+
+RULES = Rules()
+
+_NOT_ALLOCATED = 0xDEADBEEF
+"""MLIR's `allocated` pointer for a buffer that must not be freed."""
+
+
+def _bytes(value: DenseIntOrFPElementsAttr) -> bytes:
+    return value.data.data * (prod(value.get_shape()) if len(value) == 1 else 1)
+
+
+def _dense(type: Attribute, data: bytes) -> DenseIntOrFPElementsAttr:
+    return DenseIntOrFPElementsAttr.new((type, BytesAttr(data)))
+
+
+def _array(value: DenseIntOrFPElementsAttr) -> tuple[Attribute, Attribute]:
+    """The type and the value of a global that holds these elements."""
+    element, count = llvm_type(value.get_element_type()), prod(value.get_shape())
+    return llvm.LLVMArrayType(count, element), _dense(TensorType(element, [count]), _bytes(value))
+
+
+def _scalar(b: Builder, value: IntegerAttr | FloatAttr) -> SSAValue:
+    type = llvm_type(value.type)
+    if isinstance(value, IntegerAttr):
+        return b.constant(value.value.data, type)
+    return b.hoist(llvm.ConstantOp(value, type)).result
+
+
+@RULES("arith.constant")
+def _constant(t: Translator, op: arith.ConstantOp) -> Results:
+    b, value, type = t.b, op.value, op.result.type
+    if isa(value, IntegerAttr | FloatAttr):
+        return [(_scalar(b, value),)]
+    if not isa(value, DenseIntOrFPElementsAttr):
+        raise Unsupported("has a value that is not a number or dense<...>; write it as one")
+    if not isa(type, VectorType):
+        pointer = t.symbols.constant(b, "constant", *_array(value))
+        return [_global_buffer(b, llvm_type(value.get_element_type()), pointer, value.get_shape())]
+    row, data = row_type(type), _bytes(value)
+    size = len(data) // row_count(type)
+    chunks = [data[start : start + size] for start in range(0, len(data), size)]
+    rows: dict[bytes, SSAValue] = {}
+    for chunk in dict.fromkeys(chunks):
+        if row_width(type) == 1:
+            rows[chunk] = _scalar(b, _dense(VectorType(row, [1]), chunk).get_attrs()[0])
+        else:
+            rows[chunk] = b.hoist(llvm.ConstantOp(_dense(row, chunk), row)).result
+    return [tuple(rows[chunk] for chunk in chunks)]
+
+
+@RULES("ub.poison")
+def _poison(t: Translator, op: Operation) -> Results:
+    return from_parts([t.b.poison(type) for type in part_types(op.result_types)], op.result_types)
+
+
+def zero_initializer(type: Attribute) -> Region:
+    zero = create("mlir.zero", (), type)
+    return Region(Block([zero, llvm.ReturnOp(zero.results[0])]))
+
+
+def lower_global(op: memref.GlobalOp) -> llvm.GlobalOp:
+    """A flat array, which starts as zeros if it has no initial value."""
+    element, shape = llvm_type(op.type.element_type), op.type.get_shape()
+    plain = static_layout(MemRefType(op.type.element_type, shape))
+    if None in plain or static_layout(op.type) != plain:
+        raise Unsupported("needs a static shape and the default layout")
+    array = llvm.LLVMArrayType(prod(shape), element)
+    initial = op.properties.get("initial_value")
+    value, body = None, None
+    if isa(initial, DenseIntOrFPElementsAttr):
+        given, value = _array(initial)
+        if given != array:
+            raise Unsupported(f"has an initial value of {initial.type}, which does not fill it")
+        if not initial.data.data.strip(b"\0"):
+            value = None
+    if initial is not None and value is None:
+        body = zero_initializer(array)
+    is_local = initial is not None and op.sym_visibility.data == "private"
+    return llvm.GlobalOp(
+        array,
+        op.sym_name,
+        "private" if is_local else EXTERNAL,
+        constant=op.constant is not None,
+        value=value,
+        alignment=None if op.alignment is None else op.alignment.value.data,
+        body=body,
+    )
+
+
+def _global_buffer(b: Builder, element: Attribute, data: SSAValue, shape: Sequence[int]) -> Buffer:
+    marker = b.emit("inttoptr", [b.value(_NOT_ALLOCATED)], PTR)
+    return Buffer(element, marker, data, 0, shape, row_major(b, shape))
+
+
+@RULES("memref.get_global")
+def _get_global(t: Translator, op: memref.GetGlobalOp) -> Results:
+    name = op.name_.root_reference.data
+    source = t.symbols.source.get(name)
+    if not isinstance(source, memref.GlobalOp) or source.type != op.memref.type:
+        raise Unsupported(f"needs a memref.global @{name} of its type in the same module")
+    element = llvm_type(source.type.element_type)
+    return [_global_buffer(t.b, element, t.symbols.address(t.b, name), source.type.get_shape())]

@@ -1,0 +1,132 @@
+"""The math dialect: LLVM's intrinsics where it has one, and otherwise the C library."""
+
+from math import inf
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import IntegerAttr, f32, f64, i1, i64
+from xdsl.ir import Attribute, SSAValue
+
+from .arithmetic import Formula, Site, compare_floats, floating, plain, rowwise
+from .builder import FALSE, Builder, Values
+from .translator import Rules
+from .types import FLOAT_NAMES, Unsupported, element_of, integer_width, row_of, row_width
+
+RULES = Rules()
+
+
+def _convert(b: Builder, row: SSAValue, type: Attribute, *, widen: bool) -> SSAValue:
+    if row.type == type:
+        return row
+    return b.emit("fpext" if widen else "fptrunc", (row,), type)
+
+
+def _c_function(name: str, type: Attribute) -> tuple[str, Attribute]:
+    """The C library's version of `name` for the lanes of `type`, and the type that it takes."""
+    element = element_of(type)
+    if element not in FLOAT_NAMES:
+        raise Unsupported(f"works on {element}; only f16, bf16, f32 and f64 are lowered")
+    return (name, f64) if element == f64 else (f"{name}f", f32)
+
+
+def _library(name: str) -> Formula:
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        b, width = site.b, row_width(site.type)
+        function, type = _c_function(name, site.type)
+        row = _convert(b, row, row_of(type, width), widen=True)
+        lanes = [site.symbols.call_c(b, function, [b.lane(row, i)], type)[0] for i in range(width)]
+        return _convert(b, b.row(lanes), site.type, widen=False)
+
+    return formula
+
+
+def _library_intrinsic(name: str) -> Formula:
+    """An intrinsic that LLVM turns into a call, which a function of that name would capture."""
+
+    def formula(site: Site, *rows: SSAValue) -> SSAValue:
+        function, type = _c_function(name, rows[0].type)
+        site.symbols.reserve(function, llvm.LLVMFunctionType([type] * len(rows), type))
+        return site.b.apply(f"intr.{name}", *rows, fastmathFlags=site.fast_math)
+
+    return formula
+
+
+def _defined_everywhere(name: str, flag: str) -> Formula:
+    """An intrinsic whose flag would make zero, or the least integer, give poison."""
+
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        return site.b.apply(f"intr.{name}", row, **{flag: FALSE})
+
+    return formula
+
+
+def _reciprocal_root(site: Site, row: SSAValue) -> SSAValue | tuple[SSAValue, ...]:
+    root = site.b.apply("intr.sqrt", row, fastmathFlags=site.fast_math)
+    return floating("fdiv")(site, site.b.constant(1.0, site.type), root)
+
+
+def _is_odd(b: Builder, row: SSAValue) -> SSAValue:
+    return b.resize(row, row_of(i1, row_width(row.type)), signed=False)
+
+
+def _float_to_integer_power(site: Site, base: SSAValue, power: SSAValue) -> SSAValue:
+    """Through `pow`, as `llvm.powi` needs a run-time library and takes no i64 or vector."""
+    b, wide = site.b, row_of(f64, row_width(site.type))
+    _c_function("pow", site.type)
+    site.symbols.reserve("pow", llvm.LLVMFunctionType([f64, f64], f64))
+    base = _convert(b, base, wide, widen=True)
+    size = b.apply("intr.pow", b.apply("intr.fabs", base), b.emit("sitofp", (power,), wide))
+    # The sign comes from the integer, because a large odd one is even as a float.
+    result = b.select(_is_odd(b, power), b.apply("intr.copysign", size, base), size)
+    return _convert(b, result, site.type, widen=False)
+
+
+def _integer_power(site: Site, base: SSAValue, power: SSAValue) -> SSAValue:
+    b = site.b
+    zero, one = b.constant(0, site.type), b.constant(1, site.type)
+
+    def square_and_multiply(
+        _: SSAValue, result: SSAValue, factor: SSAValue, bits: SSAValue
+    ) -> Values:
+        result = b.select(_is_odd(b, bits), b.apply("mul", result, factor), result)
+        return result, b.apply("mul", factor, factor), b.apply("lshr", bits, one)
+
+    result = b.loop(integer_width(site.type), square_and_multiply, (one, base, power))[0]
+    # A negative power truncates to zero, unless the base is 1 or -1.
+    is_fraction = b.compare("ne", b.apply("intr.abs", base, is_int_min_poison=FALSE), one)
+    vanishes = b.apply("and", b.compare("slt", power, zero), is_fraction)
+    return b.select(vanishes, zero, result)
+
+
+def _classify(predicate: str) -> Formula:
+    """Compares the magnitude with infinity."""
+
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        b, code = site.b, IntegerAttr(llvm.FCmpPredicateFlag(predicate).to_int(), i64)
+        return compare_floats(site, code, b.apply("intr.fabs", row), b.constant(inf, row.type))
+
+    return formula
+
+
+_EXACT = ("ceil", "copysign", "floor", "fma", "round", "roundeven", "sqrt", "trunc")
+_CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")
+_EXPONENTIAL = ("exp", "exp2", "log", "log2", "log10")
+_C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
+
+_FORMULAS: dict[str, Formula] = {
+    **{name: floating(f"intr.{name}") for name in _EXACT},
+    **{name: _library_intrinsic(name) for name in (*_CIRCULAR, *_EXPONENTIAL)},
+    **{name: _library(name) for name in _C_ONLY},
+    "absf": floating("intr.fabs"),
+    "ctpop": plain("intr.ctpop"),
+    "absi": _defined_everywhere("abs", "is_int_min_poison"),
+    "ctlz": _defined_everywhere("ctlz", "is_zero_poison"),
+    "cttz": _defined_everywhere("cttz", "is_zero_poison"),
+    "powf": _library_intrinsic("pow"),
+    "fpowi": _float_to_integer_power,
+    "ipowi": _integer_power,
+    "rsqrt": _reciprocal_root,
+    "isnan": _classify("uno"),
+    "isinf": _classify("oeq"),
+    "isfinite": _classify("olt"),
+}
+RULES.update({f"math.{name}": rowwise(formula) for name, formula in _FORMULAS.items()})

@@ -1,0 +1,26 @@
+"""What to tell the user about an op that has no rule."""
+
+_ON_GPU = "asks about GPU workers, which a CPU lacks; use the scope #pcf_ext.threads instead"
+
+# The first prefix that matches wins.
+_ADVICE = {
+    "pcf": "is not lowered by lower-to-llvm; run lower-pcf and lower-scf-to-cf first",
+    "scf.": "is not lowered by lower-to-llvm; run lower-scf-to-cf first",
+    "spirv.": "is not lowered by lower-to-llvm; run convert-spirv-to-llvm first",
+    "spv.": "is not lowered by lower-to-llvm; run convert-spirv-to-llvm first",
+    "gpu.": _ON_GPU,
+    "hal.": _ON_GPU,
+    "omp.scan": "is not lowered by lower-to-llvm; run lower-omp-scan and lower-pcf first",
+    "omp.": (
+        "is not lowered by lower-to-llvm; run lower-omp-scan and lower-pcf first if it is a scan "
+        "loop, or else use pcf.loop with #pcf_ext.threads, or finish with mlir-opt"
+    ),
+    "tensor.": "works on tensors; bufferize it to memrefs first",
+    "bufferization.": "works on tensors; bufferize it to memrefs first",
+    "linalg.": "is not lowered by lower-to-llvm; convert it to loops on memrefs first",
+    "": "is not lowered by lower-to-llvm; rewrite it to ops that are, or finish with mlir-opt",
+}
+
+
+def advice(name: str) -> str:
+    return next(text for prefix, text in _ADVICE.items() if name.startswith(prefix))

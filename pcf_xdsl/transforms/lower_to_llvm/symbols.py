@@ -1,0 +1,130 @@
+"""The functions and globals that lowering adds to a module."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+
+from pcf_xdsl.support.rewriting import walk
+
+from .builder import Builder, Values
+from .types import PTR, Unsupported, llvm_type
+
+EXTERNAL = llvm.LinkageAttr("external")
+INTERNAL = llvm.LinkageAttr("internal")
+
+# Besides the C functions and helpers that lowering itself adds. The JIT's assertions are pcf.check.
+_SELF_CONTAINED = {
+    *("malloc", "free", "pcf.check"),
+    *("omp_get_thread_num", "omp_get_num_threads", "omp_get_max_threads"),
+}
+TAKE_ADDRESS = {"memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast"}
+
+
+def symbol_name(op: Operation) -> str | None:
+    name = op.get_attr_or_prop("sym_name")
+    return name.data if isinstance(name, StringAttr) else None
+
+
+def _declared_type(op: Operation) -> Attribute | None:
+    """The LLVM type of a function with no body."""
+    type = op.get_attr_or_prop("function_type")
+    if any(region.first_block for region in op.regions):
+        return None
+    if isinstance(type, FunctionType) and len(type.outputs) <= 1:
+        inputs = [llvm_type(input) for input in type.inputs]
+        return llvm.LLVMFunctionType(inputs, next(map(llvm_type, type.outputs), None))
+    return type
+
+
+class Symbols:
+    """The names in one module."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module = module
+        self.source = {name: op for op in module.ops if (name := symbol_name(op)) is not None}
+        self._added: list[Operation] = []
+        self._declared: set[str] = set()
+        self.helpers: dict[tuple[object, ...], str] = {}
+        """The name of what was added for a purpose, so that it is added once."""
+        self._counts = Counter[str]()
+
+    def add(self, definition: Operation) -> None:
+        self._added.append(definition)
+
+    def take_added(self) -> list[Operation]:
+        added, self._added = self._added, []
+        return added
+
+    def fresh(self, stem: str) -> str:
+        while True:
+            name = f"{stem}.{self._counts[stem]}"
+            self._counts[stem] += 1
+            if name not in self.source:
+                return name
+
+    def is_defined(self, name: str) -> bool:
+        op = self.source.get(name)
+        return op is not None and any(region.first_block for region in op.regions)
+
+    def is_self_contained(self, name: str | None) -> bool:
+        """Whether a call touches no buffer but those it is given, and waits for no thread."""
+        if name is None or name.startswith("GOMP_") or self.is_defined(name):
+            return False
+        return name in _SELF_CONTAINED or name not in self.source
+
+    def reserve(self, name: str, type: llvm.LLVMFunctionType) -> None:
+        """Refuse a module in which `name` is not the C function of that name."""
+        if name in self.source and _declared_type(self.source[name]) != type:
+            raise Unsupported(
+                f"needs the C function '{name}', but the module has another @{name}; rename that"
+            )
+
+    def call_c(self, b: Builder, name: str, operands: Values, result: Attribute | None) -> Values:
+        """Call a function of the C library or the OpenMP runtime, declaring it on first use."""
+        type = llvm.LLVMFunctionType([operand.type for operand in operands], result)
+        self.reserve(name, type)
+        if name not in self.source and name not in self._declared:
+            self._declared.add(name)
+            self.add(llvm.FuncOp(name, type, EXTERNAL))
+        return b.append(llvm.CallOp(name, *operands, return_type=result)).results
+
+    def define(self, name: str, body: Region) -> llvm.FuncOp:
+        """Add an internal function with no result, which is to stay out of line."""
+        type = llvm.LLVMFunctionType(body.blocks[0].arg_types)
+        function = llvm.FuncOp(name, type, INTERNAL, body=body)
+        function.no_inline = UnitAttr()
+        self.add(function)
+        return function
+
+    def address(self, b: Builder, name: str) -> SSAValue:
+        return b.hoist(llvm.AddressOfOp(name, PTR)).result
+
+    def constant(self, b: Builder, stem: str, type: Attribute, value: Attribute) -> SSAValue:
+        """The address of a read-only global that holds `value`."""
+        key = stem, value
+        if key not in self.helpers:
+            name = self.helpers[key] = self.fresh(stem)
+            self.add(llvm.GlobalOp(type, name, INTERNAL, constant=True, value=value))
+        return self.address(b, self.helpers[key])
+
+    @cached_property
+    def calls_may_keep_buffers(self) -> bool:
+        """Whether some function could hold on to a memref argument after it returns."""
+        for name, op in self.source.items():
+            type = op.get_attr_or_prop("function_type")
+            external = isinstance(type, FunctionType) and not self.is_defined(name)
+            if external and _has_memref(type.inputs.data):
+                return True
+        return any(
+            op.name in TAKE_ADDRESS
+            or (op.name in ("memref.store", "affine.store") and _has_memref(op.operand_types[:1]))
+            for op in walk(self.module)
+        )
+
+
+def _has_memref(types: Sequence[Attribute]) -> bool:
+    return any(isinstance(type, MemRefType) for type in types)

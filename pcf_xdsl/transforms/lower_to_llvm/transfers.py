@@ -1,0 +1,228 @@
+"""Moving vectors to and from buffers, a row at a time.
+
+A row is one load or store if its elements are adjacent, and a masked one if some may be left
+out. Other rows go element by element. Where it is only known at run time that a whole transfer
+is adjacent and in bounds, it tests for that once, since masked accesses are slow.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from xdsl.dialects import vector
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1, i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
+
+from pcf_xdsl.dialects.extensions.llvm import create
+
+from .access import load_element, store_element
+from .builder import Builder, Condition, Index, Values
+from .translator import Results, Rules, Translator
+from .types import (
+    Unsupported,
+    element_of,
+    llvm_type,
+    packed_bytes,
+    row_count,
+    row_of,
+    row_type,
+    shape_of,
+)
+from .values import Buffer, Rows, row_positions
+from .vectors import lanes_below, rearrange
+
+RULES = Rules()
+
+_UNROLLED_LANES = 16
+
+
+@dataclass(frozen=True)
+class _Transfer:
+    """Where each element of a vector is in memory, and whether it is accessed."""
+
+    b: Builder
+    buffer: Buffer
+    start: Index
+    shape: Sequence[int]
+    strides: Sequence[Index]
+    limits: Sequence[Index | None]
+    """How many positions along each dimension are in bounds; None if all are."""
+    mask: Rows | None
+    is_read: bool
+
+    def run(self, rows: Sequence[SSAValue | None]) -> Values:
+        """Write `rows`; or read the vector, with `rows` for the lanes that are left out."""
+        b, width, stride = self.b, self.shape[-1], self.strides[-1]
+        hopes = [
+            b.at_least(limit, size)
+            for limit, size in zip(self.limits, self.shape, strict=True)
+            if limit is not None
+        ]
+        if width > 1 and not isinstance(stride, int):
+            hopes.append(b.equal(stride, 1))
+            stride = 1
+        if not hopes or self.mask is not None or prod(self.shape) == 1:
+            return self._each_row(rows)
+        whole = replace(self, strides=[*self.strides[:-1], stride], limits=[None] * len(self.shape))
+        return b.if_else(b.all(hopes), lambda: whole._each_row(rows), lambda: self._each_row(rows))
+
+    def _each_row(self, rows: Sequence[SSAValue | None]) -> Values:
+        b, results = self.b, list[SSAValue]()
+        width, limit = self.shape[-1], self.limits[-1]
+        in_bounds = None if limit is None else lanes_below(b, limit, width)
+        for number, position in enumerate(row_positions(self.shape)):
+            inside = b.all(
+                b.at_least(bound, index + 1)
+                for bound, index in zip(self.limits, position, strict=False)
+                if bound is not None
+            )
+            mask = in_bounds if self.mask is None else self.mask[number]
+            if self.mask is not None and in_bounds is not None:
+                mask = b.apply("and", self.mask[number], in_bounds)
+            if inside is not True:
+                type = row_of(i1, width)
+                mask = b.select(inside, mask or b.constant(1, type), b.constant(0, type))
+            results += self._row(b.dot(self.start, position, self.strides[:-1]), mask, rows[number])
+        return results
+
+    def _row(self, start: Index, mask: SSAValue | None, row: SSAValue | None) -> Values:
+        b, element, width, stride = self.b, self.buffer.element, self.shape[-1], self.strides[-1]
+        type, size = row_of(element, width), packed_bytes(element)
+        if width > 1 and stride == 1 and size is not None:
+            pointer = b.advance(self.buffer.aligned, start, element, in_bounds=mask is None)
+            if mask is None:
+                return self._access(pointer, row, type)
+            alignment, row = IntegerAttr(size, i32), row or b.poison(type)
+            if self.is_read:
+                return [b.emit("intr.masked.load", (pointer, mask, row), type, alignment=alignment)]
+            b.append(create("intr.masked.store", (row, pointer, mask), alignment=alignment))
+            return []
+
+        def lane(index: Index, *result: SSAValue) -> Values:
+            def access() -> Values:
+                position = b.add(start, b.mul(index, stride))
+                value = None if self.is_read or row is None else b.lane(row, index)
+                read = self._access(
+                    b.advance(self.buffer.aligned, position, element), value, element
+                )
+                return [b.with_lane(result[0], index, value) for value in read]
+
+            wanted: Condition = True if mask is None else b.lane(mask, index)
+            return b.if_else(wanted, access, lambda: result)
+
+        result: Values = [row or b.poison(type)] if self.is_read else []
+        if width > (_UNROLLED_LANES if mask is None else 1):
+            return b.loop(width, lane, result)
+        for index in range(width):
+            result = lane(index, *result)
+        return result
+
+    def _access(self, pointer: SSAValue, value: SSAValue | None, type: Attribute) -> Values:
+        if self.is_read or value is None:
+            return [self.b.load(pointer, type)]
+        self.b.store(value, pointer)
+        return []
+
+
+def _locate(
+    t: Translator,
+    source: SSAValue,
+    indices: Sequence[Index],
+    type: Attribute,
+    dimensions: Sequence[int | None] | None = None,
+    *,
+    is_read: bool,
+) -> _Transfer:
+    """A transfer with nothing left out, whose dimensions run along those of the buffer."""
+    buffer, shape = t.buffer(source), shape_of(type)
+    rank = len(buffer.sizes)
+    if element_of(row_type(type)) != buffer.element:
+        raise Unsupported("needs a vector of the buffer's element type")
+    if not is_read and not isinstance(source.type, MemRefType):
+        raise Unsupported("writes to a tensor; bufferize it to a memref first")
+    if dimensions is None:
+        if prod(shape[: max(len(shape) - rank, 0)]) != 1:
+            raise Unsupported("has a vector of a higher rank than its buffer")
+        dimensions = [d if d >= 0 else None for d in range(rank - len(shape), rank)]
+    strides = [0 if d is None else buffer.strides[d] for d in dimensions] or [0]
+    start, limits = buffer.position(t.b, indices), [None] * len(strides)
+    return _Transfer(t.b, buffer, start, shape or (1,), strides, limits, None, is_read)
+
+
+def read_whole(
+    t: Translator, source: SSAValue, indices: Sequence[Index], type: Attribute
+) -> Results:
+    if llvm_type(type) == t.buffer(source).element:
+        return load_element(t.b, t.buffer(source), indices, type)
+    return [tuple(_locate(t, source, indices, type, is_read=True).run([None] * row_count(type)))]
+
+
+def write_whole(t: Translator, value: SSAValue, target: SSAValue, indices: Sequence[Index]) -> None:
+    if llvm_type(value.type) == t.buffer(target).element:
+        store_element(t, value, t.buffer(target), indices)
+    else:
+        _locate(t, target, indices, value.type, is_read=False).run(t.rows(value))
+
+
+@RULES("vector.load")
+def _load(t: Translator, op: vector.LoadOp) -> Results:
+    return read_whole(t, op.base, t.indices(op.indices), op.result.type)
+
+
+@RULES("vector.store")
+def _store(t: Translator, op: vector.StoreOp) -> None:
+    write_whole(t, op.vector, op.base, t.indices(op.indices))
+
+
+@RULES("vector.maskedload", "vector.maskedstore")
+def _masked(t: Translator, op: vector.MaskedLoadOp | vector.MaskedStoreOp) -> Results:
+    value, is_read = op.operands[-1], bool(op.results)
+    if shape_of(op.mask.type) != shape_of(value.type):
+        raise Unsupported("needs a mask of the shape of its vector")
+    transfer = _locate(t, op.base, t.indices(op.indices), value.type, is_read=is_read)
+    rows = replace(transfer, mask=t.rows(op.mask)).run(t.rows(value))
+    return [tuple(rows)] if is_read else []
+
+
+def _transfer(
+    t: Translator, op: vector.TransferReadOp | vector.TransferWriteOp, type: Attribute
+) -> _Transfer:
+    b, shape, indices = t.b, shape_of(type), t.indices(op.indices)
+    is_read, results = isinstance(op, vector.TransferReadOp), op.permutation_map.data.results
+    dimensions = [r.position if isinstance(r, AffineDimExpr) else None for r in results]
+    in_memory = sorted((d, own) for own, d in enumerate(dimensions) if d is not None)
+    broadcasts = results.count(AffineConstantExpr(0)) if is_read else 0
+    if not (
+        len(shape) == len(results) == len(op.in_bounds) == len(dict(in_memory)) + broadcasts
+        and op.permutation_map.data.num_dims == len(indices) == len(t.buffer(op.source).sizes)
+    ):
+        raise Unsupported("has a permutation_map or in_bounds that does not fit its types")
+    transfer = _locate(t, op.source, indices, type, dimensions, is_read=is_read)
+
+    limits = list(transfer.limits)
+    for d, own in in_memory:
+        if not op.in_bounds.data[own].value.data:
+            limit = b.sub(transfer.buffer.sizes[d], indices[d])
+            limits[own] = None if isinstance(limit, int) and limit >= shape[own] else limit
+    if op.mask is None:
+        return replace(transfer, limits=limits)
+    # A mask's dimensions are in the buffer's order, and it has none for a broadcast.
+    mask_shape = [shape[own] for _, own in in_memory]
+    if list(shape_of(op.mask.type) or [1]) != (mask_shape or [1]):
+        raise Unsupported(f"needs a mask of the shape {mask_shape or [1]}")
+    mask = rearrange(b, t.rows(op.mask), mask_shape, shape, lambda p: [p[o] for _, o in in_memory])
+    return replace(transfer, limits=limits, mask=mask)
+
+
+@RULES("vector.transfer_read")
+def _transfer_read(t: Translator, op: vector.TransferReadOp) -> Results:
+    transfer, padding = _transfer(t, op, op.result.type), None
+    if transfer.mask is not None or any(limit is not None for limit in transfer.limits):
+        padding = t.b.splat(t.scalar(op.padding), transfer.shape[-1])
+    return [tuple(transfer.run([padding] * row_count(op.result.type)))]
+
+
+@RULES("vector.transfer_write")
+def _transfer_write(t: Translator, op: vector.TransferWriteOp) -> None:
+    _transfer(t, op, op.vector.type).run(t.rows(op.vector))
