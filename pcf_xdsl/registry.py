@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -51,35 +51,67 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
 }
 
 
-def _extensions() -> dict[str, Callable[[], Extension]]:
-    """The extension of each of xDSL's dialects, less those that the environment turns off."""
-    from pkgutil import iter_modules
+def _extension_names() -> list[str]:
+    """The dialects of xDSL that we extend, less those that the environment turns off."""
+    turned_off = os.environ.get("PCF_XDSL_NO_EXTENSIONS", "").replace(",", " ").split()
+    # Listed rather than imported, to keep `xdsl-opt` starting quickly.
+    entries = os.listdir(os.path.join(os.path.dirname(__file__), "dialects", "extensions"))
+    names = [entry.removesuffix(".py") for entry in entries if entry[0].isalpha()]
+    return [] if "1" in turned_off else [name for name in names if name not in turned_off]
 
-    folder = os.path.join(os.path.dirname(__file__), "dialects", "extensions")
-    names = [m.name for m in iter_modules([folder]) if not m.name.startswith("_")]
-    return {name: lazy(f"dialects.extensions.{name}", "EXTENSION") for name in names}
+
+@dataclass(frozen=True)
+class _Extended:
+    """A factory for the dialect `name` with our additions."""
+
+    name: str
+    stock: Callable[[], Dialect]
+
+    def __call__(self) -> Dialect:
+        extension: Extension = lazy(f"dialects.extensions.{self.name}", "EXTENSION")()
+        return extension.applied_to(self.stock())
 
 
-def _extended(stock: Callable[[], Dialect], extension: Callable[[], Extension]) -> Dialect:
-    return extension().applied_to(stock())
+def _extend(factories: dict[str, Callable[[], Dialect]]) -> list[str]:
+    """Wrap the factories that we extend and have not wrapped yet, and return their names."""
+    names = [
+        name
+        for name in _extension_names()
+        if name in factories and not isinstance(factories[name], _Extended)
+    ]
+    factories.update({name: _Extended(name, factories[name]) for name in names})
+    return names
 
 
 def extend_xdsl_universe() -> None:
-    """Make `xdsl-opt` load xDSL's dialects with our additions."""
+    """Make `xdsl-opt` load xDSL's dialects with our additions, and skip a byte order mark."""
     from xdsl.universe import XDSL_UNIVERSE
 
-    factories = XDSL_UNIVERSE.all_dialects
-    for name, extension in _extensions().items():
-        factories[name] = partial(_extended, factories[name], extension)
+    if _extend(XDSL_UNIVERSE.all_dialects):
+        XDSL_UNIVERSE.all_frontends["mlir"] = lazy("support.frontend", "TolerantMLIRFrontend")
 
 
 def register(ctx: Context) -> None:
-    """Give `ctx` our dialects, and xDSL's with our additions."""
-    from xdsl.dialects import get_all_dialects
+    """Give `ctx` our dialects and xDSL's, with our additions.
 
-    factories = get_all_dialects() | DIALECTS
-    for name, extension in _extensions().items():
-        factories[name] = partial(_extended, factories[name], extension)
-    for name, factory in factories.items():
-        if name not in ctx.registered_dialect_names:
-            ctx.register_dialect(name, factory)
+    A dialect that `ctx` already has, registered or loaded, is extended where it stands. Calling
+    this twice changes nothing.
+    """
+    from xdsl.dialects import get_all_dialects
+    from xdsl.ir import TypeAttribute
+
+    # A Context has no public way to replace a dialect.
+    tables = vars(ctx)
+    factories: dict[str, Callable[[], Dialect]] = tables["_registered_dialects"]
+    for name, factory in (get_all_dialects() | DIALECTS).items():
+        factories.setdefault(name, factory)
+    for name in _extend(factories):
+        if tables["_loaded_dialects"].pop(name, None) is None:
+            continue
+        dialect = factories[name]()
+        for op in dialect.operations:
+            tables["_loaded_ops"].pop(op.name, None)
+        for attr in dialect.attributes:
+            kind = "_loaded_types" if issubclass(attr, TypeAttribute) else "_loaded_attrs"
+            tables[kind].pop(attr.name, None)
+        ctx.load_registered_dialect(name)

@@ -43,12 +43,14 @@ def rewriter_at(op: Operation) -> PatternRewriter:
 
 
 def rewrite_each(ops: Iterable[Operation], *patterns: RewritePattern) -> None:
-    """Offer each op once to the patterns, until one acts.
+    """Offer each op that is still in a block once to the patterns, until one acts.
 
     xDSL's greedy driver would also delete dead ops, which a lowering must not do.
     """
     with collector_paused():
         for op in list(ops):
+            if op.parent is None:
+                continue
             rewriter = rewriter_at(op)
             for pattern in patterns:
                 pattern.match_and_rewrite(op, rewriter)

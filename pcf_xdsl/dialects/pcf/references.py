@@ -130,6 +130,13 @@ class SliceOp(IRDLOperation, ABC):
     def mixed_strides(self) -> Sequence[Mixed]:
         return merge_mixed(*self._lists("strides"))
 
+    def constant_offsets_and_strides(self) -> tuple[Sequence[Mixed], Sequence[Mixed]]:
+        """The offsets and strides, with literals for those that come from constants."""
+        return (
+            [_constant_or_self(offset, minimum=0) for offset in self.mixed_offsets],
+            [_constant_or_self(stride, DYNAMIC_INDEX + 1) for stride in self.mixed_strides],
+        )
+
     def verify_(self) -> None:
         whole, piece = cast(SRefType, self.reference.type), cast(Piece, self.piece.type)
         rank = whole.get_num_dims()
@@ -160,8 +167,7 @@ class FoldConstantSliceOperands(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, SliceOp):
             return
-        offsets = [_constant_or_self(offset, minimum=0) for offset in op.mixed_offsets]
-        strides = [_constant_or_self(stride, DYNAMIC_INDEX + 1) for stride in op.mixed_strides]
+        offsets, strides = op.constant_offsets_and_strides()
         if (offsets, strides) == (op.mixed_offsets, op.mixed_strides):
             return
         lists = offsets, op.mixed_sizes, strides

@@ -1,0 +1,145 @@
+"""Slices of references that have become memrefs: a subview, and a copy or transfer."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, memref, vector
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    AnyFloat,
+    ArrayAttr,
+    BoolAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    ShapedType,
+    VectorType,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.memref import CopyOp
+from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp, StoreToBufferOp
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.mixed import Mixed, materialize
+from pcf_xdsl.transforms.convert_sref_to_memref.casts import Buffer, cast_to
+
+
+def check_slice(op: pcf.SliceOp) -> None:
+    """Refuse what is wrong by the static numbers alone, as MLIR would refuse its lowering."""
+    piece = op.piece.type
+    assert isinstance(piece, ShapedType)
+    for dimension, (size, held) in enumerate(zip(op.mixed_sizes, piece.get_shape(), strict=True)):
+        is_fixed = held != DYNAMIC_INDEX and not isinstance(piece, VectorType)
+        if is_fixed and isinstance(size, int) and size != held:
+            raise OpError(op, f"has size {size} in dimension {dimension}, but {piece} has {held}")
+    if problem := _out_of_bounds(op, op.mixed_offsets, op.mixed_strides):
+        raise OpError(op, problem)
+    if isa(piece, VectorType[Attribute]) and not _is_number(piece.element_type):
+        raise OpError(op, f"cannot transfer a {piece}; use a vector of integers or floats")
+
+
+def _out_of_bounds(
+    op: pcf.SliceOp, offsets: Sequence[Mixed], strides: Sequence[Mixed]
+) -> str | None:
+    whole = op.reference.type
+    assert isinstance(whole, ShapedType)
+    dimensions = zip(offsets, op.mixed_sizes, strides, whole.get_shape(), strict=True)
+    for dimension, (offset, size, stride, extent) in enumerate(dimensions):
+        if extent == DYNAMIC_INDEX or not isinstance(offset, int):
+            continue
+        reached = [offset]
+        if isinstance(size, int) and isinstance(stride, int) and size:
+            reached.append(offset + (size - 1) * stride)
+        for element in reached:
+            if not 0 <= element < extent:
+                return f"is out of bounds: it reaches {element} in dimension {dimension} of {whole}"
+    return None
+
+
+def _is_number(type: Attribute) -> bool:
+    return isinstance(type, IntegerType | IndexType | AnyFloat)
+
+
+def _subview(op: pcf.SliceOp, buffer: SSAValue, rewriter: PatternRewriter) -> SSAValue:
+    offsets, strides = op.constant_offsets_and_strides()
+    if _out_of_bounds(op, offsets, strides):
+        # The op may never run, but MLIR would refuse these as literals.
+        offsets, strides = op.mixed_offsets, op.mixed_strides
+    lists = offsets, op.mixed_sizes, strides
+    view_type = memref.SubviewOp.infer_result_type(SSAValue.get(buffer, type=Buffer).type, *lists)
+    view = rewriter.insert(memref.SubviewOp.get(buffer, *lists, view_type))
+    view.attributes |= op.attributes
+    return view.result
+
+
+def _transfer_parts(
+    op: pcf.SliceOp, lanes: VectorType[Attribute], rewriter: PatternRewriter
+) -> tuple[list[SSAValue], ArrayAttr[BoolAttr], AffineMapAttr]:
+    """The indices, `in_bounds` and map that move a vector at the start of the subview."""
+    rank = lanes.get_num_dims()
+    dimensions = zip(op.mixed_sizes, lanes.get_shape(), lanes.scalable_dims, strict=True)
+    in_bounds = [
+        isinstance(size, int) and size >= width and not scalable.value.data
+        for size, width, scalable in dimensions
+    ]
+    return (
+        [materialize(rewriter, 0)] * rank if rank else [],
+        ArrayAttr(map(BoolAttr.from_bool, in_bounds)),
+        AffineMapAttr(AffineMap.identity(rank)),
+    )
+
+
+class ConvertWriteSlice(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pcf.WriteSliceOp, rewriter: PatternRewriter) -> None:
+        if not isinstance(op.dest.type, MemRefType):
+            return
+        view = _subview(op, op.dest, rewriter)
+        if isa(op.source.type, VectorType[Attribute]):
+            indices, in_bounds, identity = _transfer_parts(op, op.source.type, rewriter)
+            write = vector.TransferWriteOp(op.source, view, indices, in_bounds, None, identity)
+        elif isinstance(op.source.type, MemRefType):
+            write = CopyOp(op.source, view)
+        else:
+            write = StoreToBufferOp(op.source, view)
+        rewriter.replace(op, write)
+
+
+class ConvertReadSlice(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pcf.ReadSliceOp, rewriter: PatternRewriter) -> None:
+        if not isinstance(op.source.type, MemRefType):
+            return
+        view, piece = _subview(op, op.source, rewriter), op.result.type
+        if isa(piece, VectorType[Attribute]):
+            element = piece.element_type
+            if isinstance(element, AnyFloat):
+                zero = FloatAttr(0.0, element)
+            else:
+                assert isa(element, IntegerType | IndexType)
+                zero = IntegerAttr(0, element)
+            padding = rewriter.insert(arith.ConstantOp(zero))
+            indices, in_bounds, identity = _transfer_parts(op, piece, rewriter)
+            read = vector.TransferReadOp(view, indices, padding, piece, in_bounds, identity)
+        else:
+            read = LoadFromBufferOp(view, piece)
+        rewriter.replace(op, read)
+
+
+class ConvertGetMemRef(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pcf.GetMemRefOp, rewriter: PatternRewriter) -> None:
+        if not isa(whole := op.source.type, Buffer):
+            return
+        wanted = op.result.type
+        erased = cast_to(
+            rewriter, op.source, MemRefType(whole.element_type, whole.shape, wanted.layout)
+        )
+        view = cast_to(rewriter, _subview(op, erased, rewriter), wanted)
+        rewriter.replace(op, [], [view])

@@ -1,0 +1,205 @@
+"""`lower-structural-pcf`: PCF's control flow to scf and cf, through the scope interface alone."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import cf, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+
+from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
+from pcf_xdsl.dialects.pcf.distribution import Workers, build_whole
+from pcf_xdsl.support.cfg import replace_with_branch
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.rewriting import ancestors, rewrite_each, walk
+from pcf_xdsl.transforms.pcf_common.flow import Call, Flow, Function
+from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
+from pcf_xdsl.transforms.pcf_common.scopes import blaming, is_ambient, load_dialects
+
+__all__ = [
+    "LowerBarrier",
+    "LowerGeneric",
+    "LowerInitializer",
+    "LowerLoop",
+    "LowerStructuralPCFPass",
+]
+
+_Structural = pcf.ParallelOp | pcf_ext.BarrierOp
+
+
+def _check(op: _Structural) -> None:
+    if op.results:
+        raise OpError(
+            op,
+            "still has results; run lower-pcf, or pcf-resolve-tokens and convert-sref-to-memref "
+            "before this pass",
+        )
+    if (isinstance(op, pcf_ext.BarrierOp) or op.sync) and not op.scope.has_barrier:
+        request = "this op" if isinstance(op, pcf_ext.BarrierOp) else "`sync true`"
+        raise OpError(
+            op,
+            f"failed to construct requested barrier: {op.scope} has none; "
+            f"remove {request}, or use a scope that has one",
+        )
+
+
+def _is_ready(op: pcf.ParallelOp) -> bool:
+    """Whether the ops inside are lowered, as they need `op` to tell how they are nested."""
+    return not any(isinstance(inner, _Structural) for inner in walk(op) if inner is not op)
+
+
+@dataclass(frozen=True)
+class _LowerParallelOp(RewritePattern):
+    inner_first: bool = False
+    """Set by a driver that promises to offer inner ops first, which saves checking for them."""
+
+    def begin(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> pcf.Nesting:
+        """Build the op's launch or barrier, and leave `rewriter` where the work goes."""
+        _check(op)
+        nesting = pcf.nesting(op, op.scope)
+        if op.scope.launches and nesting is pcf.Nesting.OUTERMOST:
+            # The launch joins its workers, which is all that `sync` asks for.
+            rewriter.insertion_point = InsertPoint.before(op)
+            op.scope.build_launch(rewriter)
+            return nesting
+        if op.sync and nesting is not pcf.Nesting.ALONE:
+            rewriter.insertion_point = InsertPoint.after(op)
+            op.scope.build_barrier(rewriter)
+        rewriter.insertion_point = InsertPoint.before(op)
+        return nesting
+
+
+class LowerGeneric(_LowerParallelOp):
+    """The body goes into an `scf.execute_region`, since the parent may have to stay one block.
+
+    ids; counts
+    scf.execute_region {
+      ...; cf.cond_br %c, ^return, ^next     // was pcf.br.cond_return
+    ^next: ...; scf.yield                    // was pcf.return
+    ^return: scf.yield
+    }
+    """
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pcf.GenericOp, rewriter: PatternRewriter) -> None:
+        if not (self.inner_first or _is_ready(op)):
+            return
+        LowerInitializer().match_and_rewrite(op, rewriter)
+        with blaming(op):
+            if self.begin(op, rewriter) is pcf.Nesting.ALONE:
+                workers = Workers((), ()).folded(rewriter, 1, op.num_ids)
+            else:
+                workers = op.scope.build_workers(rewriter, op.num_ids)
+        for argument, value in zip(op.entry.args, [*workers.ids, *workers.counts], strict=True):
+            rewriter.replace_all_uses_with(argument, value)
+            rewriter.erase_block_argument(argument)
+        body = rewriter.move_region_contents_to_new_regions(op.body)
+        _lower_returns(body, rewriter)
+        rewriter.insert(ExecuteRegionOp([], body)).attributes |= op.attributes
+        rewriter.erase(op)
+
+
+def _lower_returns(body: Region, rewriter: PatternRewriter) -> None:
+    return_block: Block | None = None
+    for block in list(body.blocks):
+        match last := block.last_op:
+            case pcf.ReturnOp():
+                lowered = scf.YieldOp()
+            case pcf.BranchCondReturnOp():
+                if return_block is None:
+                    body.add_block(return_block := Block())
+                    rewriter.insert(scf.YieldOp(), InsertPoint.at_end(return_block))
+                lowered = cf.ConditionalBranchOp(
+                    last.condition, return_block, (), last.dest, last.arguments
+                )
+            case _:
+                continue
+        lowered.attributes |= last.attributes
+        replace_with_branch(last, lowered, rewriter)
+
+
+class LowerLoop(_LowerParallelOp):
+    """The body goes into the loops that the scope builds over this worker's share."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pcf.LoopOp, rewriter: PatternRewriter) -> None:
+        if not (self.inner_first or _is_ready(op)):
+            return
+        with blaming(op):
+            if self.begin(op, rewriter) is pcf.Nesting.ALONE or op.scope.fixed_num_workers == 1:
+                indices = build_whole(rewriter, op.counts)
+            else:
+                indices = op.scope.distribute(rewriter, op.counts)
+        terminator, innermost = op.entry.last_op, rewriter.insertion_point.block.parent_op()
+        assert terminator is not None and innermost is not None
+        innermost.attributes |= op.attributes
+        rewriter.erase(terminator)
+        rewriter.inline_block(op.entry, rewriter.insertion_point, indices)
+        rewriter.erase(op)
+
+
+class LowerBarrier(RewritePattern):
+    """The scope's barrier, or nothing inside an op that one worker runs alone."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pcf_ext.BarrierOp, rewriter: PatternRewriter) -> None:
+        _check(op)
+        scoped = (a for a in ancestors(op) if isinstance(a, pcf.ParallelOp))
+        nearest = next((a for a in scoped if op.scope.same_workers(a.scope)), None)
+        if nearest is None or pcf.nesting(nearest, op.scope) is not pcf.Nesting.ALONE:
+            with blaming(op):
+                op.scope.build_barrier(rewriter)
+        rewriter.erase(op)
+
+
+def _check_calls(ops: Sequence[Operation], structural: Sequence[_Structural]) -> None:
+    """Refuse an ambient op that one worker reaches through a call: it would do just its share."""
+    flow = Flow(ops)
+    calls: defaultdict[Function, list[Call]] = defaultdict(list)
+    for op in ops:
+        if isinstance(op, Call):
+            calls[flow.callee(op)].append(op)
+    checked = set[tuple[Function, pcf.ScopeAttr]]()
+    for op in structural:
+        pending: list[Operation] = [op] if calls and is_ambient(op.scope) else []
+        while pending:
+            function = next((a for a in ancestors(pending.pop()) if isinstance(a, Function)), None)
+            if function is None or (function, op.scope) in checked:
+                continue
+            checked.add((function, op.scope))
+            for call in calls.get(function, ()):
+                if pcf.nesting(call, op.scope) is pcf.Nesting.ALONE:
+                    raise OpError(
+                        op,
+                        f"needs all workers of {op.scope}, but is called from one iteration of "
+                        "their loop; inline the call, or use #pcf.sequential here",
+                        notes=[(call, "called from here")],
+                    )
+                pending.append(call)
+
+
+@dataclass(frozen=True)
+class LowerStructuralPCFPass(ModulePass):
+    """Lowers `pcf.generic`, `pcf.loop`, their terminators and `pcf_ext.barrier`."""
+
+    name = "lower-structural-pcf"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ops = list(walk(op))
+        for inner in ops:
+            if isinstance(inner, pcf_ext.ScanOp):
+                raise OpError(inner, "must be lowered before the ops around it; run lower-pcf")
+        structural = [inner for inner in ops if isinstance(inner, _Structural)]
+        for inner in structural:
+            _check(inner)
+        _check_calls(ops, structural)
+        load_dialects(ctx, (inner.scope for inner in structural))
+        rewrite_each(structural, LowerInitializer())
+        patterns = LowerGeneric(inner_first=True), LowerLoop(inner_first=True), LowerBarrier()
+        rewrite_each(reversed(structural), *patterns)

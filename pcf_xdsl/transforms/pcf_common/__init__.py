@@ -1,0 +1,1 @@
+"""What the PCF passes share. Nothing here is public."""

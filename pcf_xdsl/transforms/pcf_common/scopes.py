@@ -1,0 +1,32 @@
+"""Asking a scope to build something, on behalf of an op."""
+
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+
+from xdsl.context import Context
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import DiagnosticException
+
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.support.diagnostics import OpError
+
+
+@contextmanager
+def blaming(op: Operation) -> Generator[None]:
+    """Name `op` in the diagnostic of a scope, which does not know the op."""
+    try:
+        yield
+    except OpError:
+        raise
+    except DiagnosticException as error:
+        raise OpError(op, f"cannot be lowered: {error}") from error
+
+
+def load_dialects(ctx: Context, scopes: Iterable[pcf.ScopeAttr | pcf.SyncScopeAttr]) -> None:
+    for name in {name for scope in scopes for name in scope.dependent_dialects}:
+        ctx.get_optional_dialect(name)
+
+
+def is_ambient(scope: pcf.ScopeAttr) -> bool:
+    """Whether several workers of the scope run the enclosing function."""
+    return not scope.launches and scope.fixed_num_workers != 1
