@@ -25,8 +25,17 @@ class StandIn(IRDLOperation):
         """Whether xDSL's class can hold and print this op, which is not yet verified."""
         return self.properties.keys() <= self.stock().get_irdl_definition().properties.keys()
 
+    def keeps_custom_form(self) -> bool:
+        """Whether this op, read in custom form, stays here since xDSL would print it worse."""
+        return False
+
     def as_parsed(self) -> Operation:
         """This new op, in the class that the parser should return."""
+        # The peers spell out defaults in generic form; those need no stand-in.
+        known = self.stock().get_irdl_definition().properties
+        for name, field in self.get_irdl_definition().properties.items():
+            if name not in known and self.properties.get(name) == field.default_value:
+                self.properties.pop(name, None)
         op: Operation = self
         if self.fits_stock():
             op.__class__ = self.stock()
@@ -89,7 +98,8 @@ def reader(stand_in: type[StandIn]) -> type[Operation]:
             except (VerifyException, ValueError) as error:
                 # xDSL's parsing helpers and constructors check as they build.
                 parser.raise_error(str(error), start)
-            return cast(Self, op.as_parsed() if isinstance(op, StandIn) else op)
+            is_final = not isinstance(op, stand_in) or op.keeps_custom_form()
+            return cast(Self, op if is_final else op.as_parsed())
 
         @classmethod
         def create(cls, **parts: Any) -> Self:

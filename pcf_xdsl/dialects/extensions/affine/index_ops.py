@@ -7,7 +7,7 @@ since it does not enter the arithmetic.
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, UnitAttr, i64
+from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, IndexType, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -71,6 +71,12 @@ class LinearizeIndexOp(IRDLOperation):
             properties={"disjoint": UnitAttr() if disjoint else None, "static_basis": static},
             result_types=[IndexType()],
         )
+
+    def __post_init__(self) -> None:
+        # In generic form the peers print an absent flag as `false`.
+        if self.properties.get("disjoint") == BoolAttr.from_bool(False):
+            self.disjoint = None
+        super().__post_init__()
 
     @property
     def mixed_basis(self) -> list[Mixed]:

@@ -2,7 +2,7 @@
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import reader
-from pcf_xdsl.dialects.extensions.gpu import ids
+from pcf_xdsl.dialects.extensions.gpu import ids, launch
 from pcf_xdsl.dialects.extensions.gpu.attributes import (
     AddressSpace,
     AddressSpaceAttr,
@@ -58,5 +58,5 @@ EXTENSION = Extension(
         WarpgroupMappingAttr,
         WarpMappingAttr,
     ],
-    stand_ins=[DimensionReader, *map(reader, ids.STAND_INS)],
+    stand_ins=[DimensionReader, *map(reader, ids.STAND_INS + launch.STAND_INS)],
 )

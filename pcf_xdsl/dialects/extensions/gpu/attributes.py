@@ -136,7 +136,7 @@ class MappingMaskAttr(Data[int]):
 
 @irdl_attr_definition
 class RespelledDimensionAttr(EnumAttribute[gpu.DimensionEnum], SpacedOpaqueSyntaxAttribute):
-    """A dimension that was not written `#gpu<dim x>`, until its op has noted that."""
+    """A dimension that was written `#gpu.dim<x>`, as IREE does, until its op has noted that."""
 
     name = "gpu.dim"
 

@@ -33,6 +33,9 @@ class _DimensionOp(_BoundedOp):
     def fits_stock(self) -> bool:
         return type(self.properties.get("dimension")) is gpu.DimensionAttr and super().fits_stock()
 
+    def keeps_custom_form(self) -> bool:
+        return True
+
     def as_parsed(self) -> Operation:
         op = super().as_parsed()
         if isinstance(dimension := op.properties.get("dimension"), RespelledDimensionAttr):
@@ -41,7 +44,7 @@ class _DimensionOp(_BoundedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        dimension = RespelledDimensionAttr(gpu.DimensionAttr.parse_parameter(parser))
+        dimension = gpu.DimensionAttr(gpu.DimensionAttr.parse_parameter(parser))
         op = cls.create(result_types=[IndexType()], properties={"dimension": dimension})
         if parser.parse_optional_keyword("upper_bound"):
             op.upper_bound = IntegerAttr(parser.parse_integer(allow_boolean=False), IndexType())
@@ -110,15 +113,9 @@ class BarrierOp(StandIn, gpu.BarrierOp):
     """A barrier that may name the memory it orders and the workers it holds, as in IREE."""
 
     address_spaces = opt_prop_def(ArrayAttr[AddressSpaceAttr])
-    scope = opt_prop_def(BarrierScopeAttr)
+    scope = opt_prop_def(BarrierScopeAttr, default_value=BarrierScopeAttr(BarrierScope.WORKGROUP))
 
     assembly_format = "(`memfence` $address_spaces^)? (`scope` $scope^)? attr-dict"
-
-    def as_parsed(self) -> Operation:
-        # IREE spells out the default scope, and MLIR 22 knows no other.
-        if self.scope == BarrierScopeAttr(BarrierScope.WORKGROUP):
-            self.scope = None
-        return super().as_parsed()
 
 
 STAND_INS = (

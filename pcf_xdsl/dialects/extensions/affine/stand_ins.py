@@ -1,0 +1,213 @@
+"""affine.max, and the forms of xDSL's affine ops that xDSL cannot read or prints wrongly."""
+
+import re
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import affine
+from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType, MemRefType
+from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.dialects.extensions._stand_in import StandIn
+from pcf_xdsl.dialects.extensions._syntax import (
+    parse_arrow_types,
+    parse_body,
+    parse_optional_indices,
+)
+from pcf_xdsl.support.builtin_syntax import parse_affine_subscripts
+
+
+def _parse_dims_and_symbols(parser: Parser) -> list[SSAValue]:
+    dims = parse_optional_indices(parser, parser.Delimiter.PAREN)
+    return dims + parse_optional_indices(parser, parser.Delimiter.SQUARE)
+
+
+class _MapApplication(IRDLOperation):
+    """`affine.apply #map (%dim)[%symbol] {attributes}`"""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        if not isinstance(map := parser.parse_attribute(), AffineMapAttr):
+            parser.raise_error("Expected affine map attr", start)
+        return cls.create(
+            operands=_parse_dims_and_symbols(parser),
+            properties={"map": map},
+            attributes=parser.parse_optional_attr_dict(),
+            result_types=[IndexType()],
+        )
+
+    def print(self, printer: Printer) -> None:
+        map = self.properties["map"]
+        assert isinstance(map, AffineMapAttr)
+        printer.print_string(f" {map} ")
+        printer.print_operands(self.operands[: map.data.num_dims])
+        if map.data.num_symbols:
+            with printer.in_square_brackets():
+                printer.print_list(self.operands[map.data.num_dims :], printer.print_operand)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class MaxOp(_MapApplication):
+    """The largest of the map's results."""
+
+    name = "affine.max"
+
+    arguments = var_operand_def(IndexType)
+    map = prop_def(AffineMapAttr)
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+
+    def __init__(self, map_operands: Sequence[SSAValue], affine_map: AffineMapAttr):
+        super().__init__(
+            operands=[map_operands], properties={"map": affine_map}, result_types=[IndexType()]
+        )
+
+    def verify_(self) -> None:
+        map = self.map.data
+        if len(self.arguments) != map.num_dims + map.num_symbols:
+            raise VerifyException("expected an operand for each dimension and symbol of the map")
+        if not map.results:
+            raise VerifyException("expected a map with at least one result")
+
+
+class _AttributedApplication(StandIn, _MapApplication):
+    def keeps_custom_form(self) -> bool:
+        return bool(self.attributes)
+
+
+class ApplyOp(_AttributedApplication, affine.ApplyOp):
+    pass
+
+
+class MinOp(_AttributedApplication, affine.MinOp):
+    pass
+
+
+class IfOp(StandIn, affine.IfOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        if not isinstance(condition := parser.parse_attribute(), AffineSetAttr):
+            parser.raise_error("expected an affine set", start)
+        operands = _parse_dims_and_symbols(parser)
+        if len(operands) != condition.data.num_dims + condition.data.num_symbols:
+            parser.raise_error("expected an operand for each dimension and symbol", start)
+        types = parse_arrow_types(parser)
+        then = parse_body(parser, affine.YieldOp.get)
+        has_else = parser.parse_optional_keyword("else")
+        otherwise = parse_body(parser, affine.YieldOp.get) if has_else else Region()
+        return cls.create(
+            operands=operands,
+            result_types=types,
+            properties={"condition": condition},
+            regions=[then, otherwise],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+
+class _Access(StandIn):
+    """`%buffer[%i + symbol(%n)]`. xDSL reads no `symbol`, and prints a dimension in its place."""
+
+    @classmethod
+    def is_store(cls) -> bool:
+        return not cls.get_irdl_definition().results
+
+    @classmethod
+    def is_vector(cls) -> bool:
+        return "vector" in cls.name
+
+    def fits_stock(self) -> bool:
+        map = self.properties.get("map")
+        return not (isinstance(map, AffineMapAttr) and map.data.num_dims and map.data.num_symbols)
+
+    def keeps_custom_form(self) -> bool:
+        map = self.properties["map"]
+        return bool(self.attributes or (isinstance(map, AffineMapAttr) and map.data.num_symbols))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names: list[UnresolvedOperand] = []
+        if cls.is_store():
+            names.append(parser.parse_unresolved_operand())
+            parser.parse_punctuation(",")
+        names.append(parser.parse_unresolved_operand())
+        map, indices = parse_affine_subscripts(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        if not isa(buffer := parser.parse_type(), MemRefType):
+            parser.raise_error("Expected memref type")
+        value: Attribute = buffer.element_type
+        if cls.is_vector():
+            parser.parse_punctuation(",")
+            value = parser.parse_type()
+        types = [value, buffer] if cls.is_store() else [buffer]
+        return cls.create(
+            operands=[*parser.resolve_operands(names, types, parser.pos), *indices],
+            result_types=[] if cls.is_store() else [value],
+            properties={"map": AffineMapAttr(map)},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        map = self.properties["map"]
+        assert isinstance(map, AffineMapAttr)
+        leading = self.operands[: 1 + self.is_store()]
+        indices = self.operands[len(leading) :]
+        printer.print_string(" ")
+        printer.print_list(leading, printer.print_operand)
+        for piece in re.split(r"(\b[ds]\d+)", f"[{', '.join(str(e) for e in map.data.results)}]"):
+            if piece[0] == "d":
+                printer.print_operand(indices[int(piece[1:])])
+            elif piece[0] == "s":
+                with printer.delimited("symbol(", ")"):
+                    printer.print_operand(indices[map.data.num_dims + int(piece[1:])])
+            else:
+                printer.print_string(piece)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(leading[-1].type)
+        if self.is_vector():
+            printer.print_string(", ")
+            printer.print_attribute((leading if self.is_store() else self.results)[0].type)
+
+    def verify_(self) -> None:
+        super().verify_()
+        map = self.properties["map"]
+        assert isinstance(map, AffineMapAttr)
+        if len(self.operands) - 1 - self.is_store() != map.data.num_dims + map.data.num_symbols:
+            raise VerifyException("expected an index for each dimension and symbol of the map")
+
+
+class LoadOp(_Access, affine.LoadOp):
+    pass
+
+
+class StoreOp(_Access, affine.StoreOp):
+    pass
+
+
+class VectorLoadOp(_Access, affine.VectorLoadOp):
+    pass
+
+
+class VectorStoreOp(_Access, affine.VectorStoreOp):
+    pass
+
+
+STAND_INS = (ApplyOp, IfOp, LoadOp, MinOp, StoreOp, VectorLoadOp, VectorStoreOp)
