@@ -1,0 +1,97 @@
+"""The SPIR-V dialect of MLIR 22, as far as compute shaders use it.
+
+The ops of a family have no names of their own here: `OPS["GL.Sin"]` is the class of `spirv.GL.Sin`.
+"""
+
+from xdsl.ir import Dialect, Operation
+
+from pcf_xdsl.dialects.spirv import (
+    arithmetic,
+    atomics,
+    composites,
+    constants,
+    control_flow,
+    memory,
+    structure,
+    unsupported,
+)
+from pcf_xdsl.dialects.spirv.attributes import ATTRIBUTES, StorageClassAttr
+from pcf_xdsl.dialects.spirv.constants import ConstantOp, UndefOp
+from pcf_xdsl.dialects.spirv.control_flow import (
+    BranchConditionalOp,
+    BranchOp,
+    LoopOp,
+    MergeOp,
+    ReturnOp,
+    ReturnValueOp,
+    SelectionOp,
+    SwitchOp,
+    UnreachableOp,
+)
+from pcf_xdsl.dialects.spirv.legacy import legacy_dialect
+from pcf_xdsl.dialects.spirv.memory import (
+    AccessChainOp,
+    AddressOfOp,
+    GlobalVariableOp,
+    LoadOp,
+    StoreOp,
+    VariableOp,
+)
+from pcf_xdsl.dialects.spirv.structure import (
+    EntryPointOp,
+    ExecutionModeOp,
+    FuncOp,
+    FunctionCallOp,
+    ModuleOp,
+)
+from pcf_xdsl.dialects.spirv.types import (
+    TYPES,
+    ArrayType,
+    MatrixType,
+    PointerType,
+    RuntimeArrayType,
+    StructType,
+)
+
+__all__ = [
+    "OPS",
+    "SPIRV",
+    "SPV",
+    "AccessChainOp",
+    "AddressOfOp",
+    "ArrayType",
+    "BranchConditionalOp",
+    "BranchOp",
+    "ConstantOp",
+    "EntryPointOp",
+    "ExecutionModeOp",
+    "FuncOp",
+    "FunctionCallOp",
+    "GlobalVariableOp",
+    "LoadOp",
+    "LoopOp",
+    "MatrixType",
+    "MergeOp",
+    "ModuleOp",
+    "PointerType",
+    "ReturnOp",
+    "ReturnValueOp",
+    "RuntimeArrayType",
+    "SelectionOp",
+    "StorageClassAttr",
+    "StoreOp",
+    "StructType",
+    "SwitchOp",
+    "UndefOp",
+    "UnreachableOp",
+    "VariableOp",
+]
+
+_PARTS = structure, control_flow, constants, memory, arithmetic, composites, atomics, unsupported
+
+OPS: dict[str, type[Operation]] = {
+    op.name.removeprefix("spirv."): op for part in _PARTS for op in part.OPS
+}
+
+SPIRV = Dialect("spirv", list(OPS.values()), [*TYPES, *ATTRIBUTES])
+SPV = legacy_dialect(SPIRV)

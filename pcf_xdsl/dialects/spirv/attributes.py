@@ -1,0 +1,193 @@
+"""SPIR-V's enumerations, and the attributes that are only carried along."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, ParametrizedAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+
+class KeywordAttr(ParametrizedAttribute):
+    """One case of an enumeration, or several flags joined by `|`: `#spirv.scope<Device>`."""
+
+    CASES: ClassVar[str] = ""
+    """The valid cases. Empty where vendors keep adding to the list and any name is read."""
+    FLAGS: ClassVar[bool] = False
+
+    value: StringAttr
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        return cls.new([StringAttr(text)])
+
+    @property
+    def text(self) -> str:
+        return self.value.data
+
+    def __contains__(self, flag: str) -> bool:
+        return flag in self.text.split("|")
+
+    def verify(self) -> None:
+        for case in self.text.split("|") if self.FLAGS else [self.text]:
+            if not case.isidentifier() or (self.CASES and case not in self.CASES.split()):
+                raise VerifyException(f"'{case}' is not a case of #{self.name}")
+
+    @classmethod
+    def parse_bare(cls, parser: AttrParser) -> Self:
+        start = parser.pos
+        cases = [parser.parse_identifier()]
+        while parser.parse_optional_punctuation("|"):
+            cases.append(parser.parse_identifier())
+        return cls._read(parser, "|".join(cases), start)
+
+    @classmethod
+    def parse_quoted(cls, parser: AttrParser) -> Self:
+        start = parser.pos
+        return cls._read(parser, parser.parse_str_literal().replace(" ", ""), start)
+
+    @classmethod
+    def _read(cls, parser: AttrParser, text: str, start: int) -> Self:
+        try:
+            return cls.of(text)
+        except VerifyException as error:
+            parser.raise_error(str(error), start)
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            return cls.parse_bare(parser).parameters
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.text}>")
+
+
+@irdl_attr_definition
+class AddressingModelAttr(KeywordAttr):
+    name = "spirv.addressing_model"
+    CASES: ClassVar[str] = "Logical Physical32 Physical64 PhysicalStorageBuffer64"
+
+
+@irdl_attr_definition
+class MemoryModelAttr(KeywordAttr):
+    name = "spirv.memory_model"
+    CASES: ClassVar[str] = "Simple GLSL450 OpenCL Vulkan"
+
+
+@irdl_attr_definition
+class StorageClassAttr(KeywordAttr):
+    name = "spirv.storage_class"
+    CASES: ClassVar[str] = """
+        UniformConstant Input Uniform Output Workgroup CrossWorkgroup Private Function Generic
+        PushConstant AtomicCounter Image StorageBuffer PhysicalStorageBuffer CallableDataKHR
+        IncomingCallableDataKHR RayPayloadKHR HitAttributeKHR IncomingRayPayloadKHR
+        ShaderRecordBufferKHR TaskPayloadWorkgroupEXT CodeSectionINTEL DeviceOnlyINTEL HostOnlyINTEL
+    """
+
+
+@irdl_attr_definition
+class FunctionControlAttr(KeywordAttr):
+    name = "spirv.function_control"
+    CASES: ClassVar[str] = "None Inline DontInline Pure Const OptNoneINTEL"
+    FLAGS: ClassVar[bool] = True
+
+
+@irdl_attr_definition
+class SelectionControlAttr(KeywordAttr):
+    name = "spirv.selection_control"
+    CASES: ClassVar[str] = "None Flatten DontFlatten"
+    FLAGS: ClassVar[bool] = True
+
+
+@irdl_attr_definition
+class LoopControlAttr(KeywordAttr):
+    name = "spirv.loop_control"
+    FLAGS: ClassVar[bool] = True
+
+
+@irdl_attr_definition
+class MemoryAccessAttr(KeywordAttr):
+    name = "spirv.memory_access"
+    CASES: ClassVar[str] = """
+        None Volatile Aligned Nontemporal MakePointerAvailable MakePointerVisible
+        NonPrivatePointer AliasScopeINTELMask NoAliasINTELMask
+    """
+    FLAGS: ClassVar[bool] = True
+
+
+@irdl_attr_definition
+class MemorySemanticsAttr(KeywordAttr):
+    name = "spirv.memory_semantics"
+    FLAGS: ClassVar[bool] = True
+
+
+@irdl_attr_definition
+class ScopeAttr(KeywordAttr):
+    name = "spirv.scope"
+    CASES: ClassVar[str] = (
+        "CrossDevice Device Workgroup Subgroup Invocation QueueFamily ShaderCallKHR"
+    )
+
+
+@irdl_attr_definition
+class ExecutionModelAttr(KeywordAttr):
+    name = "spirv.execution_model"
+
+
+@irdl_attr_definition
+class ExecutionModeAttr(KeywordAttr):
+    name = "spirv.execution_mode"
+
+
+@irdl_attr_definition
+class GroupOperationAttr(KeywordAttr):
+    name = "spirv.group_operation"
+
+
+@irdl_attr_definition
+class PackedVectorFormatAttr(KeywordAttr):
+    name = "spirv.packed_vector_format"
+    CASES: ClassVar[str] = "PackedVectorFormat4x8Bit"
+
+
+class VerbatimAttr(ParametrizedAttribute):
+    """An attribute or type whose `<...>` is kept as text, since nothing here computes with it."""
+
+    body: StringAttr
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        # xDSL's reader of unregistered attributes has no public name.
+        return [StringAttr(parser._parse_dialect_symbol_body())]  # pyright: ignore[reportPrivateUsage]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.body.data}>", indent=0)
+
+
+@irdl_attr_definition
+class VerCapExtAttr(VerbatimAttr):
+    name = "spirv.vce"
+
+
+@irdl_attr_definition
+class LinkageAttr(VerbatimAttr):
+    name = "spirv.linkage_attributes"
+
+
+_CARRIED = """
+    decoration entry_point_abi fastmath_mode fp_rounding_mode image_operands interface_var_abi
+    resource_limits target_env
+"""
+
+ATTRIBUTES: list[type[Attribute]] = [
+    *KeywordAttr.__subclasses__(),
+    VerCapExtAttr,
+    LinkageAttr,
+    *(
+        irdl_attr_definition(type(name, (VerbatimAttr,), {"name": f"spirv.{name}"}))
+        for name in _CARRIED.split()
+    ),
+]

@@ -1,0 +1,427 @@
+"""Variables, and the ops that address, load and store them."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import Pure, SymbolOpInterface
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.dialects.spirv import syntax
+from pcf_xdsl.dialects.spirv.attributes import LinkageAttr, MemoryAccessAttr, StorageClassAttr
+from pcf_xdsl.dialects.spirv.constants import (
+    ConstantOp,
+    SpecConstantCompositeOp,
+    SpecConstantOp,
+)
+from pcf_xdsl.dialects.spirv.constraints import INT, pointee_of, require
+from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
+from pcf_xdsl.dialects.spirv.types import PointerType, StructType, member_type
+
+
+def _parse_pointer_type(parser: Parser) -> PointerType:
+    type = syntax.parse_type_suffix(parser)
+    if not isinstance(type, PointerType):
+        parser.raise_error(f"expected a !spirv.ptr, but got {type}")
+    return type
+
+
+def _verify_pointee(pointer: SSAValue, type: Attribute) -> None:
+    if pointee_of(pointer.type) != type:
+        raise VerifyException(f"{pointer.type} does not point to {type}")
+
+
+@irdl_op_definition
+class VariableOp(IRDLOperation):
+    """`spirv.Variable init(%zero) : !spirv.ptr<i32, Function>`"""
+
+    name = "spirv.Variable"
+
+    initializer = opt_operand_def()
+    storage_class = prop_def(StorageClassAttr)
+    pointer = result_def(PointerType)
+
+    def __init__(self, type: PointerType, initializer: SSAValue | None = None) -> None:
+        super().__init__(
+            operands=[initializer],
+            properties={"storage_class": type.storage_class},
+            result_types=[type],
+        )
+
+    def verify_(self) -> None:
+        require(
+            self.storage_class.text == self.pointer.type.storage_class.text == "Function",
+            "must have the Function storage class; use spirv.GlobalVariable for the others",
+        )
+        if self.initializer is not None:
+            _verify_pointee(self.pointer, self.initializer.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        initializer = None
+        if parser.parse_optional_keyword("init"):
+            with parser.in_parens():
+                initializer = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
+        type = _parse_pointer_type(parser)
+        value = None if initializer is None else parser.resolve_operand(initializer, type.pointee)
+        return syntax.with_attributes(cls(type, value), attributes)
+
+    def print(self, printer: Printer) -> None:
+        if self.initializer is not None:
+            printer.print_string(" init")
+            printer.print_operands(self.operands)
+        syntax.print_attributes(printer, self)
+        syntax.print_type_suffix(printer, self.pointer.type)
+
+
+@irdl_op_definition
+class GlobalVariableOp(SymbolUser):
+    """`spirv.GlobalVariable @data bind(0, 1) : !spirv.ptr<..., StorageBuffer>`"""
+
+    name = "spirv.GlobalVariable"
+
+    sym_name = prop_def(StringAttr)
+    type = prop_def(PointerType)
+    initializer = opt_prop_def(SymbolRefAttr)
+    descriptor_set = opt_prop_def(IntegerAttr)
+    binding = opt_prop_def(IntegerAttr)
+    built_in = opt_prop_def(StringAttr)
+    # `location` is every op's place in the source.
+    interface_location = opt_prop_def(IntegerAttr, prop_name="location")
+    linkage_attributes = opt_prop_def(LinkageAttr)
+
+    traits = traits_def(SymbolOpInterface())
+
+    @property
+    def storage_class(self) -> str:
+        return self.type.storage_class.text
+
+    @property
+    def slot(self) -> tuple[int, int] | None:
+        """The descriptor set and the binding."""
+        if self.descriptor_set is None or self.binding is None:
+            return None
+        return self.descriptor_set.value.data, self.binding.value.data
+
+    def verify_(self) -> None:
+        require(
+            self.storage_class not in ("Function", "Generic"),
+            f"cannot have the {self.storage_class} storage class",
+        )
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        if self.initializer is not None:
+            kinds = SpecConstantOp, SpecConstantCompositeOp, GlobalVariableOp
+            type = resolve(symbols, self.initializer, *kinds).type
+            if type != self.type.pointee:
+                raise VerifyException(f"an initializer of type {type} cannot fill {self.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {"sym_name": parser.parse_symbol_name()}
+        if parser.parse_optional_keyword("initializer"):
+            with parser.in_parens():
+                properties["initializer"] = syntax.parse_symbol(parser)
+        if parser.parse_optional_keyword("bind"):
+            with parser.in_parens():
+                properties["descriptor_set"] = syntax.parse_word(parser)
+                parser.parse_punctuation(",")
+                properties["binding"] = syntax.parse_word(parser)
+        if parser.parse_optional_keyword("built_in"):
+            with parser.in_parens():
+                properties["built_in"] = StringAttr(parser.parse_str_literal())
+        attributes = parser.parse_optional_attr_dict()
+        properties["type"] = _parse_pointer_type(parser)
+        return syntax.with_attributes(cls.create(properties=properties), attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name)
+        in_dictionary = ["location", "linkage_attributes"]
+        if self.initializer is not None:
+            printer.print_string(f" initializer({self.initializer})")
+        if self.slot is None:
+            in_dictionary += ["descriptor_set", "binding"]
+        else:
+            printer.print_string(f" bind{self.slot}")
+        if self.built_in is not None:
+            printer.print_string(f" built_in({self.built_in})")
+        syntax.print_attributes(printer, self, in_dictionary)
+        syntax.print_type_suffix(printer, self.type)
+
+
+@irdl_op_definition
+class AddressOfOp(SymbolUser):
+    name = "spirv.mlir.addressof"
+
+    variable = prop_def(SymbolRefAttr)
+    pointer = result_def(PointerType)
+
+    traits = traits_def(Pure())
+
+    def __init__(self, variable: str, type: PointerType) -> None:
+        super().__init__(properties={"variable": SymbolRefAttr(variable)}, result_types=[type])
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        type = resolve(symbols, self.variable, GlobalVariableOp).type
+        if type != self.pointer.type:
+            raise VerifyException(f"{self.variable} has type {type}, not {self.pointer.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variable = parser.parse_symbol_name().data
+        attributes = parser.parse_optional_attr_dict()
+        return syntax.with_attributes(cls(variable, _parse_pointer_type(parser)), attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_attribute(self.variable)
+        syntax.print_attributes(printer, self)
+        syntax.print_type_suffix(printer, self.pointer.type)
+
+
+def constant_index(index: SSAValue) -> int | None:
+    """The value of an integer constant, read as signed like every index of an access chain."""
+    if isinstance(op := index.owner, ConstantOp) and isa(op.value, IntegerAttr[IntegerType]):
+        half = 2 ** (op.value.type.bitwidth - 1)
+        return (op.value.value.data + half) % (2 * half) - half
+    return None
+
+
+def _chain_type(base: Attribute, indices: Sequence[SSAValue]) -> PointerType:
+    if not isinstance(base, PointerType):
+        raise VerifyException(f"expected a !spirv.ptr, but got {base}")
+    type = base.pointee
+    for index in indices:
+        # Past the end of an array is an error only if it is loaded or stored.
+        type = member_type(type, constant_index(index) if isinstance(type, StructType) else None)
+    return PointerType(type, base.storage_class)
+
+
+@irdl_op_definition
+class AccessChainOp(IRDLOperation):
+    """`spirv.AccessChain %base[%i, %j] : !spirv.ptr<...>, i32, i32 -> !spirv.ptr<...>`"""
+
+    name = "spirv.AccessChain"
+
+    base = operand_def(PointerType)
+    indices = var_operand_def(INT)
+    pointer = result_def(PointerType)
+
+    traits = traits_def(Pure())
+
+    def __init__(self, base: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[base, indices], result_types=[_chain_type(base.type, indices)])
+
+    def verify_(self) -> None:
+        require(len(self.indices) > 0, "needs at least one index")
+        if (expected := _chain_type(self.base.type, self.indices)) != self.pointer.type:
+            raise VerifyException(f"the indices lead to {expected}, not {self.pointer.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        base = parser.parse_unresolved_operand()
+        indices = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE, parser.parse_unresolved_operand
+        )
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        operands = parser.resolve_operands([base, *indices], syntax.parse_types(parser), start)
+        if parser.parse_optional_punctuation("->"):
+            op = cls.create(operands=operands, result_types=[parser.parse_type()])
+        else:
+            # The older spelling leaves the result type out.
+            op = cls(operands[0], operands[1:])
+        return syntax.with_attributes(op, attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.base)
+        with printer.in_square_brackets():
+            printer.print_list(self.indices, printer.print_ssa_value)
+        syntax.print_attributes(printer, self)
+        printer.print_string(" : ")
+        printer.print_list(self.operand_types, printer.print_attribute)
+        printer.print_string(" -> ")
+        printer.print_attribute(self.pointer.type)
+
+
+class AccessOp(IRDLOperation):
+    """A load, a store or a copy. Its syntax spells a pointer's type as `"Class" ... : pointee`."""
+
+    memory_access = opt_prop_def(MemoryAccessAttr)
+    alignment = opt_prop_def(IntegerAttr)
+
+    def verify_access(self, prefix: str = "") -> None:
+        access = self.properties.get(f"{prefix}memory_access")
+        aligned = isinstance(access, MemoryAccessAttr) and "Aligned" in access
+        require(
+            aligned == (f"{prefix}alignment" in self.properties),
+            "an alignment and the Aligned memory access go together",
+        )
+
+    @staticmethod
+    def parse_pointer(parser: Parser) -> tuple[StorageClassAttr, UnresolvedOperand]:
+        return StorageClassAttr.parse_quoted(parser), parser.parse_unresolved_operand()
+
+    @staticmethod
+    def parse_access(parser: Parser, prefix: str = "") -> dict[str, Attribute]:
+        if not parser.parse_optional_punctuation("["):
+            return {}
+        found: dict[str, Attribute] = {
+            f"{prefix}memory_access": MemoryAccessAttr.parse_quoted(parser)
+        }
+        if parser.parse_optional_punctuation(","):
+            found[f"{prefix}alignment"] = syntax.parse_word(parser)
+        parser.parse_punctuation("]")
+        return found
+
+    @staticmethod
+    def print_pointer(printer: Printer, pointer: SSAValue) -> None:
+        if isinstance(pointer.type, PointerType):
+            printer.print_string(f' "{pointer.type.storage_class.text}" ')
+        printer.print_ssa_value(pointer)
+
+    def print_access(self, printer: Printer, prefix: str = "") -> None:
+        access = self.properties.get(f"{prefix}memory_access")
+        alignment = self.properties.get(f"{prefix}alignment")
+        if isinstance(access, MemoryAccessAttr):
+            suffix = f", {alignment.value.data}" if isa(alignment, IntegerAttr) else ""
+            printer.print_string(f' ["{access.text}"{suffix}]')
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """`spirv.Load "Function" %pointer ["Aligned", 4] : f32`"""
+
+    name = "spirv.Load"
+
+    pointer = operand_def(PointerType)
+    value = result_def()
+
+    def __init__(self, pointer: SSAValue) -> None:
+        super().__init__(operands=[pointer], result_types=[pointee_of(pointer.type)])
+
+    def verify_(self) -> None:
+        _verify_pointee(self.pointer, self.value.type)
+        self.verify_access()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        storage_class, pointer = cls.parse_pointer(parser)
+        attributes = cls.parse_access(parser) | parser.parse_optional_attr_dict()
+        type = PointerType(syntax.parse_type_suffix(parser), storage_class)
+        return syntax.with_attributes(cls(parser.resolve_operand(pointer, type)), attributes)
+
+    def print(self, printer: Printer) -> None:
+        self.print_pointer(printer, self.pointer)
+        self.print_access(printer)
+        syntax.print_attributes(printer, self)
+        syntax.print_type_suffix(printer, self.value.type)
+
+
+@irdl_op_definition
+class StoreOp(AccessOp):
+    """`spirv.Store "Function" %pointer, %value : f32`"""
+
+    name = "spirv.Store"
+
+    pointer = operand_def(PointerType)
+    value = operand_def()
+
+    def __init__(self, pointer: SSAValue, value: SSAValue) -> None:
+        super().__init__(operands=[pointer, value])
+
+    def verify_(self) -> None:
+        _verify_pointee(self.pointer, self.value.type)
+        self.verify_access()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        storage_class, pointer = cls.parse_pointer(parser)
+        parser.parse_punctuation(",")
+        value = parser.parse_unresolved_operand()
+        attributes = cls.parse_access(parser)
+        type = syntax.parse_type_suffix(parser)
+        op = cls(
+            parser.resolve_operand(pointer, PointerType(type, storage_class)),
+            parser.resolve_operand(value, type),
+        )
+        return syntax.with_attributes(op, attributes | parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        self.print_pointer(printer, self.pointer)
+        printer.print_string(", ")
+        printer.print_ssa_value(self.value)
+        self.print_access(printer)
+        syntax.print_type_suffix(printer, self.value.type)
+        syntax.print_attributes(printer, self)
+
+
+@irdl_op_definition
+class CopyMemoryOp(AccessOp):
+    """`spirv.CopyMemory "Function" %target, "Uniform" %source : f32`"""
+
+    name = "spirv.CopyMemory"
+
+    target = operand_def(PointerType)
+    source = operand_def(PointerType)
+    source_memory_access = opt_prop_def(MemoryAccessAttr)
+    source_alignment = opt_prop_def(IntegerAttr)
+
+    def verify_(self) -> None:
+        _verify_pointee(self.target, pointee_of(self.source.type))
+        self.verify_access()
+        self.verify_access("source_")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        pointers = [cls.parse_pointer(parser)]
+        parser.parse_punctuation(",")
+        pointers.append(cls.parse_pointer(parser))
+        attributes = cls.parse_access(parser)
+        if parser.parse_optional_punctuation(","):
+            attributes |= cls.parse_access(parser, "source_")
+        type = syntax.parse_type_suffix(parser)
+        operands = [parser.resolve_operand(p, PointerType(type, kind)) for kind, p in pointers]
+        attributes |= parser.parse_optional_attr_dict()
+        return syntax.with_attributes(cls.create(operands=operands), attributes)
+
+    def print(self, printer: Printer) -> None:
+        self.print_pointer(printer, self.target)
+        printer.print_string(",")
+        self.print_pointer(printer, self.source)
+        self.print_access(printer)
+        if self.source_memory_access is not None:
+            printer.print_string(",")
+            self.print_access(printer, "source_")
+        syntax.print_type_suffix(printer, pointee_of(self.target.type))
+        syntax.print_attributes(printer, self)
+
+
+OPS: list[type[Operation]] = [
+    VariableOp,
+    GlobalVariableOp,
+    AddressOfOp,
+    AccessChainOp,
+    LoadOp,
+    StoreOp,
+    CopyMemoryOp,
+]

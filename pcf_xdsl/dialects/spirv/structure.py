@@ -1,0 +1,379 @@
+"""Modules, functions, calls and entry points."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    IntegerAttr,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    opt_prop_def,
+    opt_result_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    IsolatedFromAbove,
+    NoTerminator,
+    OptionalSymbolOpInterface,
+    SymbolOpInterface,
+    SymbolTable,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from pcf_xdsl.dialects.spirv import syntax
+from pcf_xdsl.dialects.spirv.attributes import (
+    AddressingModelAttr,
+    ExecutionModeAttr,
+    ExecutionModelAttr,
+    FunctionControlAttr,
+    LinkageAttr,
+    MemoryModelAttr,
+    VerCapExtAttr,
+)
+from pcf_xdsl.dialects.spirv.constraints import require
+from pcf_xdsl.support.rewriting import walk
+
+Symbols = Mapping[str, Operation]
+
+
+class SymbolUser(IRDLOperation):
+    """An op that names symbols. Its module checks them, with one table for all the uses."""
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        raise NotImplementedError
+
+
+def symbols_of(module: Operation) -> dict[str, Operation]:
+    """The ops directly in `module` that have a name."""
+    named = ((op.get_attr_or_prop("sym_name"), op) for op in module.regions[0].ops)
+    return {name.data: op for name, op in named if isinstance(name, StringAttr)}
+
+
+def resolve(symbols: Symbols, name: SymbolRefAttr, *kinds: type[syntax.Op]) -> syntax.Op:
+    target = symbols.get(name.string_value())
+    if not isinstance(target, kinds):
+        expected = " or ".join(kind.name for kind in kinds)
+        raise VerifyException(f"{name} does not name a {expected} of this module")
+    return target
+
+
+@irdl_op_definition
+class ModuleOp(IRDLOperation):
+    """`spirv.module @name Logical GLSL450 requires #spirv.vce<...> { ... }`"""
+
+    name = "spirv.module"
+
+    addressing_model = prop_def(AddressingModelAttr)
+    memory_model = prop_def(MemoryModelAttr)
+    vce_triple = opt_prop_def(VerCapExtAttr)
+    sym_name = opt_prop_def(StringAttr)
+    body = region_def("single_block")
+
+    traits = traits_def(
+        IsolatedFromAbove(), NoTerminator(), OptionalSymbolOpInterface(), SymbolTable()
+    )
+
+    def __init__(self, ops: Sequence[Operation], sym_name: str | None = None) -> None:
+        super().__init__(
+            properties={
+                "addressing_model": AddressingModelAttr.of("Logical"),
+                "memory_model": MemoryModelAttr.of("GLSL450"),
+                "sym_name": None if sym_name is None else StringAttr(sym_name),
+            },
+            regions=[Region(Block(ops))],
+        )
+
+    def verify_(self) -> None:
+        symbols = symbols_of(self)
+        entry_points: set[tuple[SymbolRefAttr, ExecutionModelAttr]] = set()
+        for op in self.body.ops:
+            require(op.name.startswith("spirv."), f"holds only spirv ops, but found {op.name}")
+            if isinstance(op, EntryPointOp):
+                key = op.fn, op.execution_model
+                require(key not in entry_points, f"{op.fn} is declared an entry point twice")
+                entry_points.add(key)
+        for op in walk(self):
+            if isinstance(op, SymbolUser):
+                try:
+                    op.verify_symbols(symbols)
+                except VerifyException as error:
+                    raise VerifyException(f"'{op.name}': {error}") from None
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute | None] = {
+            "sym_name": parser.parse_optional_symbol_name(),
+            "addressing_model": AddressingModelAttr.parse_bare(parser),
+            "memory_model": MemoryModelAttr.parse_bare(parser),
+        }
+        if parser.parse_optional_keyword("requires"):
+            properties["vce_triple"] = parser.parse_attribute()
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        body = parser.parse_region()
+        if not body.blocks:
+            body.add_block(Block())
+        op = cls.build(properties=properties, regions=[body])
+        return syntax.with_attributes(op, dict(attributes.data) if attributes else {})
+
+    def print(self, printer: Printer) -> None:
+        if self.sym_name is not None:
+            printer.print_string(" ")
+            printer.print_symbol_name(self.sym_name)
+        printer.print_string(f" {self.addressing_model.text} {self.memory_model.text}")
+        if self.vce_triple is not None:
+            printer.print_string(" requires ")
+            printer.print_attribute(self.vce_triple)
+        syntax.print_attributes(printer, self, keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_empty_block=False)
+
+
+def _attribute_lists(dicts: Sequence[dict[str, Attribute]]) -> ArrayAttr[DictionaryAttr] | None:
+    return ArrayAttr(map(DictionaryAttr, dicts)) if any(dicts) else None
+
+
+@irdl_op_definition
+class FuncOp(IRDLOperation):
+    """`spirv.func @f(%x: i32) -> i32 "None" { ... }`. With no body it is a declaration."""
+
+    name = "spirv.func"
+
+    sym_name = prop_def(StringAttr)
+    function_type = prop_def(FunctionType)
+    function_control = prop_def(FunctionControlAttr)
+    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    linkage_attributes = opt_prop_def(LinkageAttr)
+    body = region_def()
+
+    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
+
+    def __init__(self, name: str, type: FunctionType, body: Region, control: str = "None") -> None:
+        super().__init__(
+            properties={
+                "sym_name": StringAttr(name),
+                "function_type": type,
+                "function_control": FunctionControlAttr.of(control),
+            },
+            regions=[body],
+        )
+
+    def verify_(self) -> None:
+        inputs, outputs = self.function_type.inputs, self.function_type.outputs
+        require(len(outputs) <= 1, "cannot have more than one result")
+        for dicts, types in (self.arg_attrs, inputs), (self.res_attrs, outputs):
+            require(dicts is None or len(dicts) == len(types), "needs one dictionary per type")
+        if (entry := self.body.first_block) is not None:
+            require(entry.arg_types == inputs.data, "entry block must take the function's inputs")
+            require(entry.first_use is None, "the entry block cannot be branched to")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_symbol_name()
+        arguments: list[Parser.Argument] = []
+
+        def parse_input() -> tuple[Attribute, dict[str, Attribute]]:
+            argument = parser.parse_optional_argument()
+            type = parser.parse_type() if argument is None else argument.type
+            attributes = parser.parse_optional_attr_dict()
+            if argument is not None:
+                argument.location = parser.parse_optional_location() or argument.location
+                arguments.append(argument)
+            return type, attributes
+
+        inputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_input)
+        outputs: list[tuple[Attribute, dict[str, Attribute]]] | None = []
+        if parser.parse_optional_punctuation("->"):
+            outputs = parser.parse_optional_comma_separated_list(
+                parser.Delimiter.PAREN,
+                lambda: (parser.parse_type(), parser.parse_optional_attr_dict()),
+            )
+            if outputs is None:
+                outputs = [(parser.parse_type(), {})]
+        control = FunctionControlAttr.parse_quoted(parser)
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        op = cls.build(
+            properties={
+                "sym_name": name,
+                "function_type": FunctionType.from_lists(
+                    [type for type, _ in inputs], [type for type, _ in outputs]
+                ),
+                "function_control": control,
+                "arg_attrs": _attribute_lists([entries for _, entries in inputs]),
+                "res_attrs": _attribute_lists([entries for _, entries in outputs]),
+            },
+            regions=[parser.parse_optional_region(arguments or None) or Region()],
+        )
+        return syntax.with_attributes(op, dict(attributes.data) if attributes else {})
+
+    def print(self, printer: Printer) -> None:
+        entry = self.body.first_block
+
+        def print_input(index: int) -> None:
+            if entry is not None:
+                printer.print_ssa_value(entry.args[index])
+                printer.print_string(": ")
+            printer.print_attribute(self.function_type.inputs.data[index])
+            if self.arg_attrs is not None:
+                printer.print_op_attributes(self.arg_attrs.data[index].data)
+
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name)
+        with printer.in_parens():
+            printer.print_list(range(len(self.function_type.inputs)), print_input)
+        for output in self.function_type.outputs:
+            printer.print_string(" -> (" if self.res_attrs else " -> ")
+            printer.print_attribute(output)
+            if self.res_attrs:
+                printer.print_op_attributes(self.res_attrs.data[0].data)
+                printer.print_string(")")
+        printer.print_string(f' "{self.function_control.text}"')
+        syntax.print_attributes(printer, self, ["linkage_attributes"], keyword=True)
+        if entry is not None:
+            printer.print_string(" ")
+            printer.print_region(self.body, print_entry_block_args=False)
+
+
+@irdl_op_definition
+class FunctionCallOp(SymbolUser):
+    name = "spirv.FunctionCall"
+
+    callee = prop_def(SymbolRefAttr)
+    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    arguments = var_operand_def()
+    result = opt_result_def()
+
+    def __init__(
+        self, callee: str, arguments: Sequence[SSAValue], result_type: Attribute | None = None
+    ) -> None:
+        super().__init__(
+            operands=[arguments],
+            properties={"callee": SymbolRefAttr(callee)},
+            result_types=[result_type],
+        )
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        declared = resolve(symbols, self.callee, FuncOp).function_type
+        used = FunctionType.from_lists(self.operand_types, self.result_types)
+        if used != declared:
+            raise VerifyException(f"{self.callee} has type {declared}, but is called as {used}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee = syntax.parse_symbol(parser)
+        arguments = parser.parse_op_args_list()
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_function_type()
+        op = cls.create(
+            operands=parser.resolve_operands(arguments, type.inputs.data, parser.pos),
+            properties={"callee": callee},
+            result_types=type.outputs.data,
+        )
+        return syntax.with_attributes(op, attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_attribute(self.callee)
+        printer.print_operands(self.operands)
+        syntax.print_attributes(printer, self, ["arg_attrs", "res_attrs"])
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+
+
+@irdl_op_definition
+class EntryPointOp(SymbolUser):
+    """`spirv.EntryPoint "GLCompute" @main, @variable`"""
+
+    name = "spirv.EntryPoint"
+
+    execution_model = prop_def(ExecutionModelAttr)
+    fn = prop_def(SymbolRefAttr)
+    interface = prop_def(ArrayAttr[SymbolRefAttr])
+
+    def __init__(self, fn: str, interface: Sequence[str] = (), model: str = "GLCompute") -> None:
+        super().__init__(
+            properties={
+                "execution_model": ExecutionModelAttr.of(model),
+                "fn": SymbolRefAttr(fn),
+                "interface": ArrayAttr(map(SymbolRefAttr, interface)),
+            }
+        )
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        resolve(symbols, self.fn, FuncOp)
+        for name in self.interface:
+            variable = symbols.get(name.string_value())
+            if variable is None or variable.name != "spirv.GlobalVariable":
+                raise VerifyException(f"{name} does not name a spirv.GlobalVariable")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        model = ExecutionModelAttr.parse_quoted(parser)
+        fn, *interface = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, lambda: parser.parse_symbol_name().data
+        )
+        op = cls(fn, interface, model.text)
+        return syntax.with_attributes(op, parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f' "{self.execution_model.text}" ')
+        printer.print_list([self.fn, *self.interface], printer.print_attribute)
+        syntax.print_attributes(printer, self)
+
+
+@irdl_op_definition
+class ExecutionModeOp(SymbolUser):
+    """`spirv.ExecutionMode @main "LocalSize", 64, 1, 1`"""
+
+    name = "spirv.ExecutionMode"
+
+    fn = prop_def(SymbolRefAttr)
+    execution_mode = prop_def(ExecutionModeAttr)
+    values = prop_def(ArrayAttr[IntegerAttr])
+
+    def __init__(self, fn: str, mode: str, values: Sequence[int] = ()) -> None:
+        super().__init__(
+            properties={
+                "fn": SymbolRefAttr(fn),
+                "execution_mode": ExecutionModeAttr.of(mode),
+                "values": ArrayAttr(IntegerAttr(value, 32) for value in values),
+            }
+        )
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        resolve(symbols, self.fn, FuncOp)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        fn = parser.parse_symbol_name().data
+        mode = ExecutionModeAttr.parse_quoted(parser)
+        values: list[int] = []
+        while parser.parse_optional_punctuation(","):
+            values.append(syntax.parse_word(parser).value.data)
+        return syntax.with_attributes(cls(fn, mode.text, values), parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_attribute(self.fn)
+        printer.print_string(f' "{self.execution_mode.text}"')
+        for value in syntax.words(self.values):
+            printer.print_string(f", {value}")
+        syntax.print_attributes(printer, self)
+
+
+OPS: list[type[Operation]] = [ModuleOp, FuncOp, FunctionCallOp, EntryPointOp, ExecutionModeOp]

@@ -1,0 +1,68 @@
+"""How functions reach the global variables of their module.
+
+A variable becomes a pointer parameter, after the declared ones and in the order of the module, of
+each function that uses it or calls one that does. The host passes those of an entry point, which
+itself allocates the Private ones. So a converted shader has no state, and any number of
+invocations can run at once. Only a Private or Workgroup variable that no entry point reaches
+becomes an LLVM global, since nothing would pass it.
+"""
+
+from collections import defaultdict
+
+from xdsl.ir import Operation
+
+from pcf_xdsl.dialects import spirv
+from pcf_xdsl.dialects.spirv.structure import symbols_of
+from pcf_xdsl.support.rewriting import walk
+
+SHADER_OWNED = ("Private", "Workgroup")
+"""The storage classes whose contents the host neither gives nor gets."""
+
+
+class Interface:
+    """The variables and functions directly in one module, by name."""
+
+    def __init__(self, module: Operation) -> None:
+        self.symbols = symbols_of(module)
+        ops = list(module.regions[0].ops)
+        self.functions = [op for op in ops if isinstance(op, spirv.FuncOp)]
+        self.entry_points = {
+            op.fn.string_value(): op for op in ops if isinstance(op, spirv.EntryPointOp)
+        }
+        self.callers: defaultdict[str, set[str]] = defaultdict(set)
+        users: defaultdict[str, set[str]] = defaultdict(set)
+        for function in self.functions:
+            for op in walk(function):
+                if isinstance(op, spirv.FunctionCallOp):
+                    self.callers[op.callee.string_value()].add(function.sym_name.data)
+                elif isinstance(op, spirv.AddressOfOp):
+                    users[op.variable.string_value()].add(function.sym_name.data)
+
+        self.llvm_globals: list[spirv.GlobalVariableOp] = []
+        self._reached: defaultdict[str, list[spirv.GlobalVariableOp]] = defaultdict(list)
+        for variable in ops:
+            if not isinstance(variable, spirv.GlobalVariableOp):
+                continue
+            functions = self._with_callers(users[variable.sym_name.data])
+            if variable.storage_class in SHADER_OWNED and functions.isdisjoint(self.entry_points):
+                self.llvm_globals.append(variable)
+            else:
+                for name in functions:
+                    self._reached[name].append(variable)
+
+    def _with_callers(self, functions: set[str]) -> set[str]:
+        found, waiting = set(functions), list(functions)
+        while waiting:
+            new = self.callers[waiting.pop()] - found
+            found |= new
+            waiting += new
+        return found
+
+    def allocated_by(self, function: str) -> list[spirv.GlobalVariableOp]:
+        if function not in self.entry_points:
+            return []
+        return [v for v in self._reached[function] if v.storage_class == "Private"]
+
+    def parameters_of(self, function: str) -> list[spirv.GlobalVariableOp]:
+        allocated = self.allocated_by(function)
+        return [variable for variable in self._reached[function] if variable not in allocated]
