@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     FunctionType,
     IntegerAttr,
+    IntegerType,
     ModuleOp,
     i32,
     i64,
@@ -194,9 +195,9 @@ class _PassTokens(RewritePattern):
 
 def _widen(op: Operation, name: str, widths: Sequence[int]) -> None:
     """Update the sizes of groups of operands, each of which becomes `widths[i]` operands."""
-    if isa(sizes := op.properties.get(name), DenseArrayBase):
+    if isa(sizes := op.properties.get(name), DenseArrayBase[IntegerType]):
         remaining = iter(widths)
-        widened = [sum(islice(remaining, int(size))) for size in sizes.get_values()]
+        widened = [sum(islice(remaining, size)) for size in sizes.get_values()]
         op.properties[name] = DenseArrayBase.from_list(i32, widened)
 
 

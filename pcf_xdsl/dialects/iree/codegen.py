@@ -24,6 +24,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.iree.hal import WorkgroupCountOp, WorkgroupIdOp
 from pcf_xdsl.dialects.pcf import Numbering, ScopeAttr
@@ -131,7 +132,7 @@ class WorkgroupScopeAttr(ScopeAttr):
 
 
 def _verify_same_contents(op: Operation, tensor: Attribute, buffer: Attribute) -> None:
-    assert isinstance(tensor, TensorType) and isinstance(buffer, MemRefType)
+    assert isa(tensor, TensorType[Attribute]) and isa(buffer, MemRefType[Attribute])
     shapes = tensor.get_shape(), buffer.get_shape()
     if (
         tensor.element_type != buffer.element_type

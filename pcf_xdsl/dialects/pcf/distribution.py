@@ -16,7 +16,7 @@ from pcf_xdsl.support.mixed import Mixed, materialize
 
 
 def _product(builder: Builder, values: Sequence[SSAValue]) -> SSAValue:
-    return reduce(lambda a, b: builder.insert(arith.MuliOp(a, b)).result, values)
+    return reduce(lambda a, b: SSAValue.get(builder.insert(arith.MuliOp(a, b))), values)
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def _run_on_first_worker(
     slots = [_allocate_slot(op, value, rewriter) for value in private]
 
     ids = [scope.build_id(rewriter, dimension) for dimension in range(scope.native_num_ids)]
-    any_id = reduce(lambda a, b: rewriter.insert(arith.OrIOp(a, b)).result, ids)
+    any_id = reduce(lambda a, b: SSAValue.get(rewriter.insert(arith.OrIOp(a, b))), ids)
     is_first = rewriter.insert(arith.CmpiOp(any_id, materialize(rewriter, 0), "eq"))
     then = Block(map(op.initializer.block.detach_op, once))
     rewriter.insert(scf.IfOp(is_first, [], Region(then)))

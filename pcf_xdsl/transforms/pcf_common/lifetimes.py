@@ -46,7 +46,7 @@ class _Lifetimes:
         users = self._users(alloc.memref)
         if users is None or block is None or region is None:
             return []
-        outer_users = [alloc]
+        outer_users: list[Operation] = [alloc]
         for user in users:
             while user is not None and user.parent_region() is not region:
                 user = user.parent_op()
