@@ -1,12 +1,11 @@
-"""The Python interface: parse, lower and run a module."""
+"""The Python interface: parse and lower a module, and run it natively."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -20,20 +19,10 @@ from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.support.source import Source
 from pcf_xdsl.support.verifier import verify
 
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter import run
-
-__all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "run"]
+__all__ = ["dispatch", "jit", "lower", "parse", "parse_file"]
 
 Pipeline: TypeAlias = str | ModulePass | PassPipeline | Iterable["Pipeline"]
 """What follows `-p` on the command line, a pass, or a list of these."""
-
-
-def __getattr__(name: str) -> object:
-    # Parsing and lowering do not wait for the interpreter to load.
-    if name != "run":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module("pcf_xdsl.interpreter").run
 
 
 @cache

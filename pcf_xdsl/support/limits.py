@@ -7,17 +7,15 @@ from contextlib import contextmanager
 MAX_REGION_DEPTH = 100
 MAX_ATTRIBUTE_DEPTH = 64
 
-_FRAMES = 5000
-
 
 @contextmanager
-def deep_stack() -> Generator[None]:
+def deep_stack(frames: int = 5000) -> Generator[None]:
     """Room for xDSL's recursive parser, cloner and printer on IR that is within the limits."""
     limit = sys.getrecursionlimit()
-    if limit >= _FRAMES:
+    if limit >= frames:
         yield
         return
-    sys.setrecursionlimit(_FRAMES)
+    sys.setrecursionlimit(frames)
     try:
         yield
     finally:

@@ -10,15 +10,19 @@ from typing import Self, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
+    AnyFloat,
+    ComplexType,
     FileLineColLoc,
+    IndexType,
     IntAttr,
+    IntegerType,
     LocationAttr,
     ModuleOp,
     StringAttr,
     UnknownLoc,
 )
 from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
@@ -95,6 +99,18 @@ class _ValueTable(dict[str, tuple[SSAValue, ...]]):
 
 
 class _LocatingParser(Parser):
+    class _TensorLiteralElement(Parser._TensorLiteralElement):
+        def to_type(
+            self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
+        ):
+            """A float in hexadecimal gives its bits, as for infinities; xDSL takes the number."""
+            if not isinstance(type, AnyFloat) or not self.span.text.startswith("0x"):
+                return super().to_type(parser, type)
+            bits = int(self.span.text, 16)
+            if bits.bit_length() > type.bitwidth:
+                parser.raise_error(f"{self.span.text} has more bits than {type}", self.span)
+            return type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)[0]
+
     def __init__(self, ctx: Context, source: Source) -> None:
         super().__init__(ctx, source.text, source.name)
         self.ssa_values = _ValueTable()

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
 from pcf_xdsl.support.diagnostics import OpError, describe, op_name, report
 from pcf_xdsl.support.limits import deep_stack
@@ -25,19 +25,26 @@ class PipelineError(DiagnosticException, ValueError):
     """A pipeline string that is malformed, or names a pass or an option that does not exist."""
 
 
+def malformed_spec(kind: str, error: ArgSpecParseError) -> PipelineError:
+    # That exception keeps its position, its line and its cause in its text only.
+    _, place, line, _, problem, *_ = str(error).split("\n")
+    _, number, column = place.split(":")
+    position = Source(f"<{kind}>", line, int(number)).position(int(column) - 1)
+    return PipelineError(position.report("error", problem.strip()))
+
+
 def instantiate(kind: str, table: Mapping[str, Callable[[], type[_T]]], text: str) -> list[_T]:
     """The passes, or things of another `kind`, that `name{option=value},...` lists."""
-    source = Source("<pipeline>" if kind == "pass" else f"<{kind}>", text)
-
-    def error_at(offset: int, problem: str) -> PipelineError:
-        return PipelineError(source.position(offset).report("error", printable(problem)))
-
     try:
         specs = list(parse_pipeline(text))
     except ArgSpecParseError as error:
-        # This exception keeps its position and its cause in its text only.
-        _, place, *_, problem = str(error).splitlines()
-        raise error_at(int(place.rpartition(":")[2]) - 1, problem.strip()) from None
+        raise malformed_spec(kind, error) from None
+    except ParseError as error:
+        raise PipelineError(f"<{kind}>: error: {error.msg}") from None
+
+    def error_at(offset: int, problem: str) -> PipelineError:
+        position = Source(f"<{kind}>", text).position(offset)
+        return PipelineError(position.report("error", printable(problem)))
 
     def build(spec: ArgSpec) -> _T:
         named = re.search(rf"(?<![^,]){re.escape(spec.name)}(?![\w-])", text)

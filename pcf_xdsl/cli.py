@@ -1,0 +1,159 @@
+"""`pcf-opt`: xDSL's driver with readable errors and an output file that survives them."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from inspect import signature
+from io import StringIO
+from pathlib import Path
+from typing import IO, ClassVar, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import PassPipeline
+from xdsl.utils.arg_spec import parse_spec
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.utils.target import Target
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from pcf_xdsl.support.diagnostics import describe
+from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.parsing import decode, file_error, parse_source
+from pcf_xdsl.support.pipeline import apply_pass, instantiate, malformed_spec, readable_errors
+from pcf_xdsl.support.verifier import verify
+
+__all__ = ["PCFOptMain", "main"]
+
+
+class _HeldOutput(StringIO):
+    def close(self) -> None:
+        """The driver closes its stream, but the text is needed after that."""
+
+
+class PCFOptMain(xDSLOptMain):
+    """Takes the flags of `xdsl-opt`. Subclass it as you would `xDSLOptMain`."""
+
+    version_format: ClassVar[str] = (
+        f"pcf-opt {version('pcf_xdsl')}, built from xdsl version {{xdsl_version}}"
+    )
+
+    def __init__(
+        self,
+        description: str = "xDSL's optimizer driver, with errors that show their source line",
+        args: Sequence[str] | None = None,
+    ) -> None:
+        try:
+            super().__init__(description, args)
+        except ArgSpecParseError as error:
+            raise malformed_spec("option", error) from None
+        for stream in ("input_file", "output_file"):
+            if getattr(self.args, stream) == "-":
+                setattr(self.args, stream, None)
+        self._held = _HeldOutput()
+        self._unfinished_chunks = 0
+
+    def setup_pipeline(self) -> None:
+        passes = instantiate("pass", self.available_passes, self.args.passes)
+        self.pipeline = PassPipeline(tuple(passes))
+        # Bad options of the target should not wait for the passes. Old-style targets have none.
+        name = parse_spec(self.args.target).name
+        if not signature(factory := self.available_targets[name]).parameters:
+            table = {name: cast(Callable[[], type[Target]], factory)}
+            instantiate("target", table, self.args.target)
+
+    def get_input_stream(self) -> tuple[IO[bytes], str]:
+        try:
+            stream, extension = super().get_input_stream()
+        except OSError as error:
+            raise file_error(self.args.input_file, "read the file", error) from None
+        return stream, extension if extension in self.available_frontends else "mlir"
+
+    def parse_chunk(
+        self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
+    ) -> ModuleOp | None:
+        self._unfinished_chunks += 1
+        if parse_spec(self.args.frontend or file_extension).name != "mlir":
+            return super().parse_chunk(chunk, file_extension, start_offset)
+        source = decode(self.get_input_name(), chunk.read(), start_offset + 1)
+        return parse_source(self.ctx, source, not self.args.no_implicit_module)
+
+    def apply_passes(self, prog: ModuleOp) -> None:
+        self._verify(prog, "")
+        for number, module_pass in enumerate(self.pipeline.passes, 1):
+            start = time.perf_counter()
+            apply_pass(self.ctx, prog, module_pass)
+            if self.args.time_passes:
+                print(f"Pass {module_pass.name} took {time.perf_counter() - start} seconds")
+            self._verify(prog, f" after pass '{module_pass.name}'")
+            if self.args.print_between_passes and number < len(self.pipeline.passes):
+                print(f"IR after {module_pass.name}:\n{prog}\n\n\n")
+
+    def _verify(self, module: ModuleOp, when: str) -> None:
+        if not self.args.disable_verify:
+            verify(module, when)
+
+    def output_resulting_program(self, prog: ModuleOp) -> str:
+        with readable_errors(prog, f"target '{parse_spec(self.args.target).name}'"):
+            text = super().output_resulting_program(prog)
+        self._unfinished_chunks -= 1
+        return text
+
+    def prepare_output(self) -> IO[str]:
+        return sys.stdout if self.args.output_file is None else self._held
+
+    def run(self) -> None:
+        with deep_stack():
+            super().run()
+        # --verify-diagnostics and --parsing-diagnostics come this far after an error.
+        if (path := self.args.output_file) is not None and not self._unfinished_chunks:
+            try:
+                _replace_file(Path(path), self._held.getvalue().encode())
+            except OSError as error:
+                raise file_error(path, "write the file", error) from None
+
+
+def _replace_file(path: Path, content: bytes) -> None:
+    """Give `path` all of the new content, or leave it as it was."""
+    names_a_descriptor = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    if names_a_descriptor or (path.exists() and not path.is_file()):
+        with path.open("ab") as stream:
+            stream.write(content)
+        return
+    path = Path(os.path.realpath(path))
+    staged = path.with_name(f".pcf-opt-{os.urandom(8).hex()}")
+    try:
+        with staged.open("xb") as stream:
+            if path.exists():
+                # A rename would go through even where the file is read-only.
+                path.open("ab").close()
+                shutil.copymode(path, staged)
+            stream.write(content)
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def main(args: Sequence[str] | None = None, driver: type[PCFOptMain] = PCFOptMain) -> int:
+    """Run `pcf-opt`, or a subclass of its driver, and return the exit status."""
+    try:
+        driver(args=args).run()
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        print(_message(error), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _message(error: Exception) -> str:
+    if notes := getattr(error, "__notes__", None):
+        return notes[-1]
+    if isinstance(error, ParseError | DiagnosticException | OSError) and "error: " in str(error):
+        return str(error)
+    return f"error: {describe(error)}"

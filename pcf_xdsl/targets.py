@@ -1,0 +1,108 @@
+"""The `-t` targets of `xdsl-opt` and `pcf-opt`."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any, Literal, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import DiagnosticException
+from xdsl.utils.target import Target
+
+from pcf_xdsl import api
+from pcf_xdsl.support.flow_graph import MAX_LINES, flow_graphs
+from pcf_xdsl.support.flow_text import to_dot, to_mermaid
+
+__all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "RunTarget"]
+
+
+@dataclass(frozen=True)
+class _CallTarget(Target):
+    """Calls a function and prints each result on a line."""
+
+    symbol: str = "main"
+    args: tuple[int | float, ...] = ()
+
+    def _print_results(self, function: Callable[..., Any], output: IO[str], **options: Any) -> None:
+        import numpy as np
+
+        try:
+            returned = function(*self.args, **options)
+        except (TypeError, ValueError) as error:
+            # That is how Python callers hear of bad arguments.
+            raise DiagnosticException(f"cannot call @{self.symbol}: {error}") from error
+        results = cast(tuple[Any, ...], returned) if isinstance(returned, tuple) else (returned,)
+        for result in results if returned is not None else ():
+            array = np.asarray(result)
+            print((array.astype(int) if array.dtype == bool else array).tolist(), file=output)
+
+
+@dataclass(frozen=True)
+class RunTarget(_CallTarget):
+    """Runs a function in the interpreter."""
+
+    name = "pcf-run"
+
+    workers: int | tuple[str, ...] | None = None
+    """One count for every scope, or entries such as `"gpu_thread=8x4"`."""
+    seed: int | None = None
+    max_steps: int | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from pcf_xdsl.interpreter import run
+
+        workers = self.workers
+        if isinstance(workers, tuple):
+            workers = dict(map(_scope_workers, workers))
+        limit = {} if self.max_steps is None else {"max_steps": self.max_steps}
+        function = partial(run, module, self.symbol)
+        self._print_results(function, output, workers=workers, seed=self.seed, **limit)
+
+
+def _scope_workers(entry: str) -> tuple[str, int | tuple[int, ...]]:
+    match = re.fullmatch(r"([\w.]+)=([0-9]+(?:x[0-9]+)*)", entry)
+    if match is None:
+        raise DiagnosticException(
+            f'workers="{entry}" is not a scope and its count, such as "gpu_thread=8x4"'
+        )
+    counts = tuple(map(int, match[2].split("x")))
+    return match[1], counts[0] if len(counts) == 1 else counts
+
+
+@dataclass(frozen=True)
+class JitTarget(_CallTarget):
+    """Compiles a function and runs it natively."""
+
+    name = "pcf-jit"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        self._print_results(api.jit(module, self.symbol, ctx=ctx), output)
+
+
+@dataclass(frozen=True)
+class LLVMTarget(Target):
+    """Prints a module of the llvm dialect as LLVM IR."""
+
+    name = "pcf-llvm"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from pcf_xdsl.native.export import to_llvm_ir
+
+        print(to_llvm_ir(module), file=output)
+
+
+@dataclass(frozen=True)
+class CfgTarget(Target):
+    """Prints the control-flow graph of every function, or of the one named `symbol`."""
+
+    name = "pcf-cfg"
+
+    format: Literal["mermaid", "dot"] = "mermaid"
+    symbol: str | None = None
+    max_lines: int = MAX_LINES
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        render = to_mermaid if self.format == "mermaid" else to_dot
+        output.write(render(flow_graphs(module, self.symbol, self.max_lines)))
