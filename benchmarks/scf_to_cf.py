@@ -24,32 +24,19 @@ theirs = partial(ConvertScfToCf().apply, Context())
 verify = partial(VerifyCFGPass().apply, Context())
 
 
-def add_if(block, condition, value):
-    """Add an scf.if to `block`; return it and its open then block."""
-    then = Block()
-    op = scf.IfOp(condition, [INDEX], Region(then), Region(Block([scf.YieldOp(value)])))
-    block.add_op(op)
-    return op, then
-
-
-def add_for(block, bound, value):
-    body = Block(arg_types=[INDEX, INDEX])
-    op = scf.ForOp(bound, bound, bound, [value], body)
-    block.add_op(op)
-    return op, body
-
-
 def function(name, count):
     """`count` scf ops in a row: loops that each hold an if."""
     entry = Block(arg_types=[INDEX, i1])
     bound, condition = entry.args
     value = bound
     for _ in range(count // 2):
-        loop, body = add_for(entry, bound, value)
-        choice, then = add_if(body, condition, body.args[1])
+        body = Block(arg_types=[INDEX, INDEX])
         total = arith.AddiOp(*body.args)
-        then.add_ops([total, scf.YieldOp(total)])
-        body.add_op(scf.YieldOp(choice))
+        arms = [total, scf.YieldOp(total)], [scf.YieldOp(body.args[1])]
+        choice = scf.IfOp(condition, [INDEX], *arms)
+        body.add_ops([choice, scf.YieldOp(choice)])
+        loop = scf.ForOp(bound, bound, bound, [value], body)
+        entry.add_op(loop)
         value = loop.results[0]
     entry.add_op(func.ReturnOp(value))
     return func.FuncOp(name, ([INDEX, i1], [INDEX]), Region(entry))
@@ -57,6 +44,18 @@ def function(name, count):
 
 def one_function(count):
     return ModuleOp([function("f", count)])
+
+
+def plain_function(count):
+    """The same row of loops and ifs, with no results."""
+    entry = Block(arg_types=[INDEX, i1])
+    bound, condition = entry.args
+    for _ in range(count // 2):
+        choice = scf.IfOp(condition, [], [arith.AddiOp(bound, bound), scf.YieldOp()])
+        body = Block([choice, scf.YieldOp()], arg_types=[INDEX])
+        entry.add_op(scf.ForOp(bound, bound, bound, [], body))
+    entry.add_op(func.ReturnOp())
+    return ModuleOp([func.FuncOp("f", ([INDEX, i1], []), Region(entry))])
 
 
 def small_functions(count):
@@ -138,6 +137,7 @@ def main():
             comparison(*case)
             for case in [
                 ("1,000 in one function", one_function, 1_000, 8, 3),
+                ("1,000 in one function, no results", plain_function, 1_000, 8, 3),
                 ("3,000 in one function", one_function, 3_000, 50, 1),
                 ("2,000 in 1,000 functions", small_functions, 2_000, 2, 7),
             ]

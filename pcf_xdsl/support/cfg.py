@@ -69,13 +69,15 @@ def replace_with_branch(
     op: Operation, branch: Operation, rewriter: PatternRewriter, results: Sequence[SSAValue] = ()
 ) -> None:
     """Put `branch` in the place and at the location of `op`, whose results become `results`."""
-    if not isinstance(op.location, UnknownLoc):
+    if type(op.location) is not UnknownLoc:
         branch.location = op.location
-    if results:
-        rewriter.replace(op, branch, results)
-    else:
-        rewriter.insert(branch, InsertPoint(block_of(op), op))
-        rewriter.erase(op)
+    rewriter.insert(branch, InsertPoint(block_of(op), op))
+    if op.results:
+        # `rewriter.replace`, less its second pass over the names.
+        rewriter.handle_operation_replacement(op, results)
+        for old, new in zip(op.results, results, strict=True):
+            rewriter.replace_all_uses_with(old, new)
+    rewriter.erase(op)
 
 
 def wire_exits(
@@ -85,7 +87,10 @@ def wire_exits(
     block = region.first_block
     while block is not None:
         if isinstance(last := block.last_op, exit_type):
-            replace_with_branch(last, jump(target, tuple(last.operands)), rewriter)
+            branch = jump(target, tuple(last.operands))
+            if region.parent is not None:
+                branch.location = region.parent.location  # for an implicit exit, which has none
+            replace_with_branch(last, branch, rewriter)
         block = block.next_block
 
 

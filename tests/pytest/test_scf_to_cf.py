@@ -56,7 +56,7 @@ def test_mlir_gets_the_same_value_before_and_after(seed):
     assert peers.run_in_mlir(str(lower(text))) == value
 
 
-@pytest.mark.parametrize(("inner_first", "reverse"), itertools.product((False, True), repeat=2))
+@pytest.mark.parametrize(("inner_first", "reverse"), [*itertools.product((False, True), repeat=2)])
 @pytest.mark.parametrize("seed", range(3))
 def test_patterns_work_in_any_order_under_xdsls_walker(seed, inner_first, reverse):
     text, value = random_case(seed, depth=2)
@@ -180,7 +180,8 @@ def test_a_forall_of_no_dimensions_runs_once():
     assert names(lowered)[2:] == ["cf.cond_br", "test.op", "cf.br", "func.return"]
 
 
-CHOICE = '%v = scf.if %c -> (i32) { scf.yield %a : i32 } else { scf.yield %a : i32 }\n"use.it"(%v) : (i32) -> ()'
+CHOICE = """%v = scf.if %c -> (i32) { scf.yield %a : i32 } else { scf.yield %a : i32 }
+"use.it"(%v) : (i32) -> ()"""
 ONE_BLOCK_PARENTS = {
     "affine.for": function(
         '"affine.for"() <{lowerBoundMap = affine_map<() -> (0)>, step = 1 : index,'

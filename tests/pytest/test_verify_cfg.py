@@ -72,7 +72,11 @@ INVALID = {
         r"'pcf.br.cond_return' .*i64",
     ),
     "entry block": ('"test.op"() ({ ^top: cf.br ^top }) : () -> ()', "branches to the entry block"),
-    "empty block": ("cf.br ^x\n^x:\n^y:", r"no terminator in \^x"),
+    "empty block": ("cf.br ^x\n^x:\n^y:", "a block in region 0 that is empty"),
+    "empty block, unknown op": (
+        '"some.op"() ({ cf.br ^x\n^x: }) : () -> ()',
+        r"no terminator in \^x",
+    ),
     "if yield": (
         "%v = scf.if %c -> (i32) { scf.yield %a : i32 } else { scf.yield %b : i64 }",
         r"'scf.yield' has operand types \(i64\), but 'scf.if' needs \(i32\)",
@@ -161,4 +165,6 @@ VALID = {
 @pytest.mark.parametrize("case", VALID)
 def test_accepts_and_changes_nothing(case):
     module = pcf_xdsl.parse(VALID[case], allow_unregistered=True)
-    assert str(pcf_xdsl.lower(module, "verify-cfg")) == str(module)
+    before = str(module)
+    verify_cfg(module)
+    assert str(module) == before

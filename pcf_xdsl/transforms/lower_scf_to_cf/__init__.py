@@ -70,11 +70,17 @@ def _checked_ops(root: Operation) -> list[Operation]:
         if (pattern := _PATTERNS.get(op.name)) is not None:
             pattern.check(op)
             found.append(op)
-        elif isinstance(op, UnregisteredOp) and op_name(op).startswith("scf."):
+        elif op.name == UnregisteredOp.name and op_name(op).startswith("scf."):
             raise OpError(op, "is not registered, so it cannot be lowered; see pcf_xdsl.register")
         for region in op.regions:
-            for block in region.blocks:
-                stack += [inner for inner in block.ops if inner.regions]
+            block = region.first_block
+            while block is not None:
+                inner = block.first_op
+                while inner is not None:
+                    if inner.regions:
+                        stack.append(inner)
+                    inner = inner.next_op
+                block = block.next_block
     return found
 
 

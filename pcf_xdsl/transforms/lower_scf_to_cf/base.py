@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects import cf, scf
-from xdsl.dialects.builtin import DenseArrayBase, UnregisteredAttr, i32
+from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, UnregisteredAttr, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
@@ -79,12 +79,12 @@ def _is_llvm(value: Attribute) -> bool:
     return name.partition(".")[0] == "llvm" and not isinstance(value, TypeAttribute)
 
 
-# The builders below use `create`, which is several times faster than an op's own constructor.
+# `create` is several times faster than an op's own constructor, and more so given a location.
 _NO_ARGUMENTS = {"operandSegmentSizes": DenseArrayBase.from_list(i32, (1, 0, 0))}
 
 
 def jump(target: Block, values: Sequence[SSAValue]) -> cf.BranchOp:
-    return cf.BranchOp.create(operands=values, successors=(target,))
+    return cf.BranchOp.create(operands=values, successors=(target,), location=UNKNOWN_LOC)
 
 
 def fork(
@@ -94,5 +94,8 @@ def fork(
     if values:
         return cf.ConditionalBranchOp(condition, if_true, values, if_false, ())
     return cf.ConditionalBranchOp.create(
-        operands=(condition,), successors=(if_true, if_false), properties=_NO_ARGUMENTS
+        operands=(condition,),
+        successors=(if_true, if_false),
+        properties=_NO_ARGUMENTS,
+        location=UNKNOWN_LOC,
     )

@@ -65,10 +65,13 @@ class LowerFor(SCFLowering[scf.ForOp]):
         lower, upper, step, *inits = op.operands
         unsigned = is_unsigned(op)
         location = op.location
-        old_exit = terminator(op.regions[0])
+        region = op.regions[0]
+        old_exit = terminator(region)
+        yielded = tuple(old_exit.operands)
+        rewriter.erase(old_exit)
 
         continuation = split_after(op, rewriter)
-        condition = inline_region(op.regions[0], continuation, rewriter)
+        condition = inline_region(region, continuation, rewriter)
         body = add_block_after(condition, rewriter, moving_from=condition.first_op)
         counter, *iter_args = condition.args
 
@@ -94,11 +97,10 @@ class LowerFor(SCFLowering[scf.ForOp]):
             properties=_NO_WRAP[unsigned],
             location=location,
         )
-        back_edge = jump(condition, (stepped.results[0], *old_exit.operands))
+        back_edge = jump(condition, (stepped.results[0], *yielded))
         back_edge.attributes = loop_annotations(op)
         back_edge.location = location
         rewriter.insert((*stepping, stepped, back_edge), InsertPoint(body))
-        rewriter.erase(old_exit)
 
         replace_with_branch(op, jump(condition, (lower, *inits)), rewriter, iter_args)
 

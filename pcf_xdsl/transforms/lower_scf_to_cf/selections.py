@@ -44,7 +44,7 @@ class LowerIf(SCFLowering[scf.IfOp]):
             for argument in join.args:
                 argument.location = op.location
             insert_at(InsertPoint(join), jump(continuation, ()), op, rewriter)
-        then_block, else_block = (_inline_arm(region, join, rewriter) for region in op.regions)
+        then_block, else_block = [_inline_arm(region, join, rewriter) for region in op.regions]
         replace_with_branch(op, fork(op.operands[0], then_block, else_block), rewriter, join.args)
 
 
