@@ -17,3 +17,8 @@ except ImportError as error:
     raise MissingDependency(
         "LLVM export and native execution need llvmlite: pip install 'pcf_xdsl[jit]'"
     ) from error
+
+
+def parse_ir(text: str) -> Any:
+    """An LLVM module, in a context of its own so that its types and constants go with it."""
+    return binding.parse_assembly(text, binding.create_context())

@@ -1,13 +1,12 @@
 """The llvm dialect as LLVM IR. xDSL's exporter writes the instructions that it gets right."""
 
 import re
-from typing import Any
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from pcf_xdsl.native.backend import binding
+from pcf_xdsl.native.backend import binding, parse_ir
 from pcf_xdsl.native.export.bodies import exporting, unknown_op
 from pcf_xdsl.native.export.constants import quoted
 from pcf_xdsl.native.export.definitions import function_text, global_text
@@ -45,11 +44,6 @@ def to_llvm_ir(module: ModuleOp) -> str:
         problem = " ".join(re.sub(r"^<string>:\d+:\d+: error: |\^$", "", problem).split())
         raise OpError(culprit, f"is not valid LLVM IR: {problem}") from None
     return text
-
-
-def parse_ir(text: str) -> Any:
-    """An LLVM module, in a context of its own so that its types and constants go with it."""
-    return binding.parse_assembly(text, binding.create_context())
 
 
 def _header(module: ModuleOp) -> str:

@@ -1,0 +1,92 @@
+"""From LLVM IR to machine code for this CPU, loaded into this process."""
+
+import ctypes
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import count
+from typing import Any
+
+from xdsl.utils.exceptions import JITException
+
+from pcf_xdsl.native.backend import binding, parse_ir
+
+_library_numbers = count()
+
+
+def _target_machine(level: int) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
+    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        cpu=binding.get_host_cpu_name(),
+        features=binding.get_host_cpu_features().flatten(),
+        opt=level,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def _optimized(text: str, level: int) -> tuple[Any, Any]:
+    machine, module = _target_machine(level), parse_ir(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    if level:
+        options = binding.PipelineTuningOptions(speed_level=level)
+        options.slp_vectorization = True
+        builder = binding.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+    return machine, module
+
+
+def assembly(text: str) -> str:
+    machine, module = _optimized(text, 3)
+    return machine.emit_assembly(module)
+
+
+def object_code(text: str, level: int = 3) -> bytes:
+    machine, module = _optimized(text, level)
+    return machine.emit_object(module)
+
+
+def object_code_apart(text: str) -> bytes:
+    """As `object_code`, in a child process: LLVM ends the process on code it cannot generate."""
+    child = subprocess.run(
+        [sys.executable, "-m", __name__], input=text.encode(), capture_output=True, check=False
+    )
+    if child.returncode:
+        reason = child.stderr.decode(errors="replace").strip() or f"status {child.returncode}"
+        raise JITException(f"LLVM cannot generate code for this CPU: {reason}")
+    return child.stdout
+
+
+@cache
+def load_system_libraries() -> None:
+    """Generated code calls these for what the CPU cannot do itself, such as sin or f16 rounding."""
+    for name in ("libm.so.6", "libgcc_s.so.1"):
+        with suppress(OSError):
+            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+
+
+@cache
+def _linker() -> Any:
+    load_system_libraries()
+    return binding.create_lljit_compiler(_target_machine(0), suppress_errors=True)
+
+
+def load(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Mapping[str, int]:
+    """The address of each of `exports`. The code is unloaded when the result is collected."""
+    builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    try:
+        return builder.link(_linker(), f"library{next(_library_numbers)}")
+    except RuntimeError as error:
+        raise JITException(f"the generated code cannot be linked: {error}") from None
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(object_code(sys.stdin.read()))
