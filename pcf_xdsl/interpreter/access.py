@@ -1,0 +1,228 @@
+"""Memrefs: every read and write of a buffer, with its checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.ir import Operation, SSAValue
+
+from pcf_xdsl.interpreter.elements import Array, element_of
+from pcf_xdsl.interpreter.findings import (
+    Fault,
+    Finding,
+    OutOfBounds,
+    UninitializedRead,
+    UseAfterFree,
+    shape_text,
+)
+from pcf_xdsl.interpreter.memory import Buffer, Elements, Scattered, Shadow, Tensor, Window
+from pcf_xdsl.interpreter.races import RaceCheck
+from pcf_xdsl.interpreter.scheduler import Scheduler
+from pcf_xdsl.support.diagnostics import op_name
+
+MAX_ELEMENTS = 2**32
+
+
+@dataclass
+class Memory:
+    """What the buffers of one run have in common."""
+
+    scheduler: Scheduler
+    races: RaceCheck
+    charge: Callable[[], None]
+    """Counts an access to a slice against the step limit."""
+    note_unwritten: Callable[[Operation, Fault], None]
+    traced: list[Buffer] | None
+
+    def allocate(self, result: SSAValue, shape: Sequence[int]) -> MemRef:
+        """A new buffer for `result`, whose elements have no values yet."""
+        element, size = element_of(result.type), checked_size(shape)
+        name = f"%{result.name_hint}" if result.name_hint else _describe(result)
+        data, defined = np.zeros(size, element.dtype), np.zeros(size, bool)
+        return self.adopt(Buffer(name, element, data, Window(0, shape), Shadow(size), defined))
+
+    def holding(self, result: SSAValue, content: Tensor) -> MemRef:
+        """A new buffer for `result` that starts as a copy of `content`."""
+        made = self.allocate(result, content.shape)
+        assert made.buffer.defined is not None
+        made.window.put(made.buffer.data, content.data)
+        made.window.put(made.buffer.defined, True if content.defined is None else content.defined)
+        return made
+
+    def adopt(self, buffer: Buffer) -> MemRef:
+        if self.traced is not None:
+            self.traced.append(buffer)
+        return MemRef(self, buffer, buffer.layout)
+
+    def values_of(self, op: Operation, tensor: Tensor, name: str = "a tensor") -> Array:
+        """The elements of a tensor that `op` computes with, so all must have values."""
+        if (element := tensor.first_undefined()) is not None:
+            self.note_unwritten(op, unwritten(element, name))
+        return tensor.data
+
+
+def checked_size(shape: Sequence[int]) -> int:
+    if any(size < 0 for size in shape):
+        raise Fault(f"asks for a negative size: {shape_text(shape)}")
+    if prod(shape) > MAX_ELEMENTS:
+        raise Fault(f"asks for {shape_text(shape)} elements; the limit is {MAX_ELEMENTS:,}")
+    return prod(shape)
+
+
+def unwritten(element: Sequence[int], name: str, in_buffer: bool = False) -> Fault:
+    problem = f"reads uninitialized memory: element {list(element)} of {name} was never written"
+    return Fault(problem, UninitializedRead, name if in_buffer else None, element)
+
+
+def _describe(result: SSAValue) -> str:
+    owner = result.owner
+    return f"the buffer of '{op_name(owner)}'" if isinstance(owner, Operation) else "a buffer"
+
+
+class MemRef:
+    """The value of a memref or a `!pcf.sref`.
+
+    A downstream op uses `shape`, `load`, `store`, `read` and `write`, which are checked like the
+    accesses of any other op.
+    """
+
+    __slots__ = ("buffer", "memory", "window")
+
+    def __init__(self, memory: Memory, buffer: Buffer, window: Window) -> None:
+        self.memory = memory
+        self.buffer = buffer
+        self.window = window
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.window.shape
+
+    def load(self, indices: Sequence[int]) -> int | float:
+        return self.load_at(self._running(), self.position(indices))
+
+    def store(self, indices: Sequence[int], value: Any) -> None:
+        number = value.value.data if isinstance(value, IntegerAttr | FloatAttr) else value
+        self.store_at(self._running(), self.position(indices), self.buffer.element.fit(number))
+
+    def read(self) -> Array:
+        """A copy of all its elements."""
+        return self.gather(self._running(), self.window)
+
+    def write(self, values: Array) -> None:
+        """Set all its elements."""
+        self.scatter(self._running(), self.window, Tensor(np.broadcast_to(values, self.shape)))
+
+    def view(self, window: Window) -> MemRef:
+        return MemRef(self.memory, self.buffer, window)
+
+    def slice(self, offsets: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> MemRef:
+        return self.view(self.window.slice(offsets, sizes, steps, self.name))
+
+    @property
+    def name(self) -> str:
+        buffer = self.buffer
+        return buffer.name if self.window is buffer.layout else f"a view of {buffer.name}"
+
+    def position(self, indices: Sequence[int]) -> int:
+        return self.window.position(indices, self.name)
+
+    def load_at(self, op: Operation, position: int) -> Any:
+        buffer, memory = self.buffer, self.memory
+        if buffer.freed_by:
+            raise self._used_after_free(op)
+        memory.races.read_one(memory.scheduler.current, op, buffer, position)
+        if buffer.defined is not None and not buffer.defined[position]:
+            self._note_unwritten(op, position)
+        return buffer.data.item(position)
+
+    def store_at(self, op: Operation, position: int, value: Any) -> None:
+        buffer, memory = self.buffer, self.memory
+        if buffer.freed_by or buffer.is_read_only:
+            raise self._not_writable(op)
+        memory.races.write_one(memory.scheduler.current, op, buffer, position)
+        buffer.data[position] = value
+        if buffer.defined is not None:
+            buffer.defined[position] = True
+
+    def update_at(self, op: Operation, position: int, change: Callable[[Any], Any]) -> Any:
+        """Atomically replace an element by a function of it, and return the old value."""
+        buffer, memory = self.buffer, self.memory
+        if buffer.freed_by or buffer.is_read_only:
+            raise self._not_writable(op)
+        memory.races.update(memory.scheduler.current, op, buffer, position)
+        if buffer.defined is not None and not buffer.defined[position]:
+            self._note_unwritten(op, position)
+        old = buffer.data.item(position)
+        buffer.data[position] = change(old)
+        return old
+
+    def copy_out(self, op: Operation, elements: Elements) -> Tensor:
+        """Read elements only to move them: those without a value stay so in the copy."""
+        buffer, memory = self.buffer, self.memory
+        if buffer.freed_by:
+            raise self._used_after_free(op)
+        memory.charge()
+        memory.races.read(memory.scheduler.current, op, buffer, elements)
+        return Tensor.copied(elements, buffer.data, buffer.defined)
+
+    def gather(self, op: Operation, elements: Elements) -> Array:
+        """Read elements that must all have values."""
+        copy = self.copy_out(op, elements)
+        if (missing := copy.first_undefined()) is not None:
+            self._note_unwritten(op, int(elements.positions()[tuple(missing)]))
+        return copy.data
+
+    def scatter(self, op: Operation, elements: Elements, source: Tensor) -> None:
+        buffer, memory = self.buffer, self.memory
+        if buffer.freed_by or buffer.is_read_only:
+            raise self._not_writable(op)
+        if not isinstance(elements, Scattered) and source.shape != elements.shape:
+            raise Fault(
+                f"is out of bounds: it copies {shape_text(source.shape)} elements "
+                f"to {shape_text(elements.shape)} of {self.buffer.name}",
+                OutOfBounds,
+                buffer.name,
+            )
+        memory.charge()
+        memory.races.write(memory.scheduler.current, op, buffer, elements)
+        if buffer.defined is None:
+            # The caller could not tell these elements from results.
+            memory.values_of(op, source, "its source")
+        else:
+            elements.put(buffer.defined, True if source.defined is None else source.defined)
+        elements.put(buffer.data, source.data)
+
+    def free(self, op: Operation) -> None:
+        buffer, memory = self.buffer, self.memory
+        if buffer.freed_by:
+            raise self._used_after_free(op)
+        if buffer.is_shared:
+            return
+        memory.races.free(memory.scheduler.current, op, buffer)
+        buffer.freed_by = op
+
+    def _running(self) -> Operation:
+        op = self.memory.scheduler.current.op
+        assert op is not None, "only the function of a downstream op gets a MemRef"
+        return op
+
+    def _note_unwritten(self, op: Operation, position: int) -> None:
+        element = self.buffer.index_of(position)
+        self.memory.note_unwritten(op, unwritten(element, self.buffer.name, in_buffer=True))
+
+    def _not_writable(self, op: Operation) -> Finding | Fault:
+        name = self.buffer.name
+        if self.buffer.freed_by:
+            return self._used_after_free(op)
+        return Fault(f"writes to {name}, which is read-only", buffer=name)
+
+    def _used_after_free(self, op: Operation) -> Finding:
+        buffer, worker = self.buffer, self.memory.scheduler.current
+        problem = f"is a use after free of {buffer.name}" + (f" ({worker})" if worker.team else "")
+        notes = [(buffer.freed_by, "its lifetime ended with this op")] if buffer.freed_by else []
+        return UseAfterFree(op, problem, [worker], notes, buffer.name)

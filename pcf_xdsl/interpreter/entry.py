@@ -1,0 +1,139 @@
+"""`run`: from a function's name and Python arguments to its results."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+from xdsl.traits import CallableOpInterface
+from xdsl.utils.exceptions import InterpretationError
+
+from pcf_xdsl.dialects.pcf import ScopeAttr
+from pcf_xdsl.interpreter.arguments import to_python, to_values
+from pcf_xdsl.interpreter.counts import Counts, WorkerCounts
+from pcf_xdsl.interpreter.downstream import Functions, PCFInterpreter, signature
+from pcf_xdsl.interpreter.findings import Finding, Race, Unsupported
+from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.scheduler import Stalled
+from pcf_xdsl.interpreter.steps import Values
+from pcf_xdsl.interpreter.trace import BufferTrace, Trace
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.verifier import verify
+
+MAX_STEPS = 10_000_000
+
+_FRAMES = 30_000
+
+
+def run(
+    module: ModuleOp,
+    symbol: str = "main",
+    *args: Any,
+    workers: Counts = None,
+    seed: int | None = None,
+    max_steps: int = MAX_STEPS,
+    trace: bool = False,
+    functions: Iterable[Functions] = (),
+) -> Any:
+    """Run the function `symbol`, and return None, its one result, or a tuple of them.
+
+    Scalars are Python numbers. Memrefs, tensors and vectors are NumPy arrays, and memref arguments
+    are updated in place. A fault of the program is raised as a `Finding`.
+
+    Args:
+        workers: The number of workers of every scope, or a mapping from a scope's name, class or
+            attribute to its number or its `(x, y, z)`.
+        seed: Picks another schedule than the one in the order of the ids.
+        max_steps: About how many ops may run, over all workers.
+        trace: Return a `Trace`, which has the results too. The run then goes on past races, and a
+            finding has the trace as its `trace`.
+        functions: `InterpreterFunctions` and `WorkerOps` for the ops of other dialects.
+    """
+    if max_steps < 1:
+        raise ValueError(f"max_steps must be positive, not {max_steps}")
+    verify(module)
+    function = _find(module, symbol)
+    machine = PCFInterpreter(
+        module, functions, WorkerCounts(workers), seed, int(max_steps), trace
+    ).machine
+    results = None
+    try:
+        with deep_stack(_FRAMES), np.errstate(all="ignore"):
+            try:
+                results = _call(machine, function, symbol, args)
+            finally:
+                machine.shut_down()
+    except Finding as finding:
+        machine.findings.append(finding)
+    except Unsupported as error:
+        raise OpError(function, f"cannot be run: {error}") from None
+    except (OpError, Stalled):
+        if not machine.findings:
+            raise
+    finding = machine.verdict()
+    traced = _trace(machine, None if finding else results) if trace else None
+    if finding:
+        finding.trace = traced
+        raise finding.with_traceback(None) from None
+    return traced or results
+
+
+def _find(module: ModuleOp, symbol: str) -> Operation:
+    """The function of that name in `module`, or else in a module inside it."""
+    found: dict[str, Operation] = {}
+    modules = [module]
+    for outer in modules:
+        for op in outer.ops:
+            name = op.get_attr_or_prop("sym_name")
+            if isinstance(op, ModuleOp):
+                modules.append(op)
+            elif isinstance(name, StringAttr) and op.get_trait(CallableOpInterface):
+                found.setdefault(name.data, op)
+    if symbol not in found:
+        names = ", ".join(f"@{name}" for name in found) or "none"
+        raise InterpretationError(f"there is no function @{symbol} to run; the module has {names}")
+    return found[symbol]
+
+
+def _call(machine: Machine, function: Operation, symbol: str, args: Sequence[Any]) -> Any:
+    argument_types, result_types = signature(function)
+    if len(args) != len(argument_types):
+        listed = ", ".join(map(str, argument_types))
+        raise TypeError(
+            f"@{symbol}({listed}) takes {len(argument_types)} arguments, but got {len(args)}"
+        )
+    entry = function.regions[0].first_block
+    hints = [argument.name_hint for argument in entry.args] if entry else [None] * len(args)
+    names = [f"%{hint}" if hint else f"argument {i}" for i, hint in enumerate(hints)]
+    arguments = to_values(machine.memory, args, argument_types, names)
+    values = _call_on_grid(machine, function, arguments, machine.grid.scopes_of(function))
+    if len(values) != len(result_types):
+        raise Unsupported(f"it returns {len(values)} values, but declares {len(result_types)}")
+    results = [to_python(function, *pair) for pair in zip(values, result_types, strict=True)]
+    return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+def _call_on_grid(
+    machine: Machine, function: Operation, arguments: Values, scopes: Sequence[ScopeAttr]
+) -> Values:
+    """Call `function` on each worker of the nested `scopes`, and return the first one's results."""
+    if not scopes:
+        return machine.call(function, arguments)
+    results: dict[int, Values] = {}
+    machine.fork(
+        scopes[0],
+        lambda worker, _: results.update(
+            {worker.index: _call_on_grid(machine, function, arguments, scopes[1:])}
+        ),
+        {},
+        joins=True,
+    )
+    return results[0]
+
+
+def _trace(machine: Machine, results: Any) -> Trace:
+    buffers = [BufferTrace(buffer) for buffer in machine.memory.traced or ()]
+    races = [finding for finding in machine.findings if isinstance(finding, Race)]
+    return Trace(results, machine.scheduler.workers, buffers, races)

@@ -1,0 +1,162 @@
+"""Lowered scopes: their id and barrier ops, and the grid of workers that a function then needs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.traits import SymbolTable
+
+from pcf_xdsl.dialects.iree import hal
+from pcf_xdsl.dialects.iree.codegen import WorkgroupScopeAttr
+from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
+from pcf_xdsl.dialects.pcf import ScopeAttr
+from pcf_xdsl.dialects.pcf_ext import GPUBlockAttr, GPUThreadAttr
+from pcf_xdsl.interpreter.findings import Unsupported
+from pcf_xdsl.interpreter.machine import Machine, team_of
+from pcf_xdsl.interpreter.steps import Step, action_step
+from pcf_xdsl.interpreter.workers import Env, Worker
+
+
+@dataclass(frozen=True)
+class WorkerOps:
+    """Declares the ops that a scope's lowering builds, which then need no implementation.
+
+    If the scope is ambient, a function that asks for its ids runs once for each of its workers.
+    """
+
+    scope: ScopeAttr
+    id: type[Operation]
+    count: type[Operation]
+    barrier: type[Operation] | None = None
+    dimension: Callable[[Any], int] = lambda op: 0
+    """Which native dimension an id or count op asks about."""
+    memory_space: Attribute | None = None
+    """Where a `memref.alloc` is shared by the workers, if not in the scope's own memory space."""
+
+
+def _xyz(op: gpu.ThreadIdOp) -> int:
+    return "xyz".index(op.dimension.data)
+
+
+def _hal_dimension(op: hal.WorkgroupIdOp) -> int:
+    return op.dimension.value.data
+
+
+_WORKGROUP, _BLOCK, _THREAD = WorkgroupScopeAttr(), GPUBlockAttr(), GPUThreadAttr()
+_SUBGROUP, _LANE = SubgroupScopeAttr(), LaneScopeAttr()
+
+_GRID = (
+    WorkerOps(_WORKGROUP, hal.WorkgroupIdOp, hal.WorkgroupCountOp, None, _hal_dimension),
+    WorkerOps(_BLOCK, gpu.BlockIdOp, gpu.GridDimOp, None, _xyz),
+)
+_WORKGROUPS = (
+    WorkerOps(_THREAD, gpu.ThreadIdOp, gpu.BlockDimOp, gpu.BarrierOp, _xyz),
+    WorkerOps(_SUBGROUP, gpu.SubgroupIdOp, gpu.NumSubgroupsOp, gpu.BarrierOp),
+    WorkerOps(
+        _LANE, gpu.LaneIdOp, gpu.SubgroupSizeOp, gpu.BarrierOp, lambda op: 0, _THREAD.memory_space
+    ),
+)
+
+GPU_OPS = {
+    op.name for level in _GRID + _WORKGROUPS for op in (level.id, level.count, level.barrier) if op
+}
+
+_ANSWERED_BY: dict[str, ScopeAttr] = {
+    _WORKGROUP.name: _BLOCK,
+    _BLOCK.name: _WORKGROUP,
+    _SUBGROUP.name: _THREAD,
+    _LANE.name: _THREAD,
+}
+"""Scopes that are the same hardware: where the second has workers, they know their first ids."""
+
+
+class Grid:
+    """The declared scopes, outermost first."""
+
+    def __init__(self, downstream: Iterable[WorkerOps]) -> None:
+        self._levels = (*_GRID, *downstream, *_WORKGROUPS)
+        self._asked = {op.name: level for level in self._levels for op in (level.id, level.count)}
+
+    def step_for(self, machine: Machine, op: Operation) -> Step | None:
+        if level := self._asked.get(op.name):
+            which, dimension = op.name == level.count.name, level.dimension(op)
+            return action_step(op, lambda env: [_locate(machine, level.scope, dimension)[which]])
+        scopes = [
+            level.scope for level in self._levels if level.barrier and level.barrier.name == op.name
+        ]
+        if not scopes:
+            return None
+
+        def barrier(env: Env) -> None:
+            worker = machine.scheduler.current
+            if member := _outermost_member(worker, scopes):
+                machine.wait(op, team_of(member))
+            else:
+                for scope in scopes:
+                    machine.barrier(op, scope)
+
+        return barrier
+
+    def sharer(self, worker: Worker, memory_space: Attribute) -> Worker | None:
+        """The worker at or above `worker` whose team shares what is allocated in the space."""
+        scopes = [
+            level.scope
+            for level in self._levels
+            if not level.scope.launches
+            and memory_space == (level.memory_space or level.scope.memory_space)
+        ]
+        return _outermost_member(worker, scopes)
+
+    def scopes_of(self, function: Operation) -> list[ScopeAttr]:
+        """The ambient scopes whose ids `function` asks for outside any op that forks them."""
+        needed: set[str] = set()
+        pending = [(function, frozenset[str]())]
+        called = set(pending)
+        while pending:
+            op, forked = pending.pop()
+            if (level := self._asked.get(op.name)) and not _is_answered(level.scope, forked):
+                needed.add(level.scope.name)
+            if isinstance(symbol := op.properties.get("callee"), SymbolRefAttr):
+                callee = SymbolTable.lookup_symbol(op, symbol)
+                if callee is not None and (callee, forked) not in called:
+                    called.add((callee, forked))
+                    pending.append((callee, forked))
+            if isinstance(scope := op.properties.get("scope"), ScopeAttr):
+                forked |= {scope.name}
+            for region in op.regions:
+                pending += ((inner, forked) for block in region.blocks for inner in block.ops)
+        scopes: list[ScopeAttr] = []
+        for scope in (level.scope for level in self._levels if not level.scope.launches):
+            if scope.name in needed and not _is_answered(scope, {s.name for s in scopes}):
+                scopes.append(scope)
+        return scopes
+
+
+def _is_answered(scope: ScopeAttr, running: frozenset[str] | set[str]) -> bool:
+    return scope.name in running or _ANSWERED_BY.get(scope.name, scope).name in running
+
+
+def _outermost_member(worker: Worker, scopes: Sequence[ScopeAttr]) -> Worker | None:
+    members = [w for w in worker.lineage() if w.team and any(map(w.team.is_of, scopes))]
+    return members[-1] if members else None
+
+
+def _locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, int]:
+    """The current worker's id along a dimension of `scope`, and the count."""
+    worker = machine.scheduler.current
+    member = worker.member_of(scope) or worker.member_of(_ANSWERED_BY.get(scope.name, scope))
+    if member is None:
+        if scope.launches:
+            return 0, 1
+        raise Unsupported(f"no worker of {scope} is running here")
+    team = team_of(member)
+    if team.is_of(_THREAD) and scope is not _THREAD:
+        (lanes,) = machine.counts.shape(_LANE)
+        subgroup, lane = divmod(member.index, lanes)
+        return (lane, lanes) if scope is _LANE else (subgroup, -(-team.size // lanes))
+    if dimension >= len(team.shape):
+        return 0, 1
+    return member.ids[dimension], team.shape[dimension]

@@ -1,0 +1,341 @@
+"""Runs regions, calls functions, and forks and synchronizes workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+from xdsl.ir import Block, Operation, Region
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import DiagnosticException
+
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.interpreter.access import Memory, MemRef
+from pcf_xdsl.interpreter.counts import MAX_WORKERS, WorkerCounts
+from pcf_xdsl.interpreter.findings import (
+    Fault,
+    Finding,
+    Race,
+    StepLimit,
+    UninitializedRead,
+    Unsupported,
+)
+from pcf_xdsl.interpreter.races import RaceCheck
+from pcf_xdsl.interpreter.scheduler import Cancelled, Scheduler, Stalled
+from pcf_xdsl.interpreter.steps import Step, Values
+from pcf_xdsl.interpreter.workers import Env, Team, Worker
+from pcf_xdsl.support.diagnostics import OpError, describe
+
+if TYPE_CHECKING:
+    from pcf_xdsl.interpreter.grid import Grid
+
+_T = TypeVar("_T")
+
+ALLOCAS = 0
+"""The key, in an environment, of the buffers that end with the current function or scope."""
+
+SLOW_STEP = 16
+"""A barrier, a worker's start or a slice counts as this many steps, so the limit bounds time."""
+
+_TURN = 250_000
+"""A worker that takes this many steps in a row gives way to the others."""
+
+
+class _Code(NamedTuple):
+    arguments: list[int]
+    steps: list[tuple[Operation, Step]]
+    """The last one returns an `Exit`."""
+
+
+class Machine:
+    """The state of one run."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        step_for: Callable[[Machine, Operation], Step],
+        call_external: Callable[[Operation, Values], Values],
+        counts: WorkerCounts,
+        seed: int | None,
+        max_steps: int,
+        traces: bool,
+    ) -> None:
+        self.grid = grid
+        self.counts = counts
+        self.findings: list[Finding] = []
+        self.globals: dict[Operation, MemRef] = {}
+        races = RaceCheck(self._note_race, traces)
+        self.scheduler = Scheduler(seed, races.now)
+        traced: list[Any] | None = [] if traces else None
+        self.memory = Memory(self.scheduler, races, self.charge, self._note_unwritten, traced)
+        self._step_for = step_for
+        self._call_external = call_external
+        self._codes: dict[int, _Code] = {}
+        self._nestings: dict[tuple[int, type], pcf.Nesting] = {}
+        self._max_steps = self._steps_in_reserve = max_steps
+        self._steps_in_turn = 0
+        self._had_last_turn: Worker | None = None
+
+    def run_region(self, region: Region, arguments: Values, env: Env) -> Values:
+        block = region.first_block
+        while block is not None:
+            keys, steps = self._codes.get(id(block)) or self._compile(block)
+            op, outcome = steps[-1][0], None
+            try:
+                self._steps_in_turn -= len(steps)
+                if self._steps_in_turn < 0:
+                    self._next_turn()
+                env.update(zip(keys, arguments, strict=True))
+                for op, step in steps:  # noqa: B007 (the handler names the op)
+                    outcome = step(env)
+                assert outcome is not None
+                block, arguments = outcome
+            except OpError:
+                raise
+            except Exception as error:
+                raise self._explain(op, error, env) from _cause(error)
+        return arguments
+
+    def call(self, callee: Operation, arguments: Values) -> Values:
+        body = callee.regions[0]
+        if body.first_block is None or body.first_block.is_empty:
+            return self._call_external(callee, arguments)
+        return self.run_with_own_stack(body, arguments, {}, callee)
+
+    def run_with_own_stack(
+        self, body: Region, arguments: Values, env: Env, op: Operation
+    ) -> Values:
+        """Run a region of `op` at whose end its `memref.alloca`s are gone."""
+        outer = env.get(ALLOCAS)
+        allocas = env[ALLOCAS] = list[MemRef]()
+        results = self.run_region(body, arguments, env)
+        env[ALLOCAS] = outer
+        for alloca in allocas:
+            alloca.buffer.freed_by = op
+        return results
+
+    def charge(self) -> None:
+        self._steps_in_turn -= SLOW_STEP
+
+    def shut_down(self) -> None:
+        self.scheduler.cancelled = True
+        self._steps_in_turn = -1
+        self.scheduler.shut_down()
+
+    def _nesting(self, op: Operation, scope: pcf.ScopeAttr) -> pcf.Nesting:
+        key = id(op), type(scope)
+        if key not in self._nestings:
+            self._nestings[key] = pcf.nesting(op, scope)
+        return self._nestings[key]
+
+    def member_for(self, op: Operation, scope: pcf.ScopeAttr) -> Worker | None:
+        """The running worker of `scope` that has reached `op`; None if `op` has to fork them.
+
+        Ambient workers are there in a called function too, where a launch would start new ones.
+        """
+        is_lexical = scope.launches or scope.fixed_num_workers == 1
+        if is_lexical and self._nesting(op, scope) is pcf.Nesting.OUTERMOST:
+            return None
+        return self.scheduler.current.member_of(scope)
+
+    def is_alone(self, op: Operation, scope: pcf.ScopeAttr) -> bool:
+        """Whether just one of the running workers of `scope` has reached `op`."""
+        nesting = self._nesting(op, scope)
+        if nesting is pcf.Nesting.OUTERMOST:
+            member = self.member_for(op, scope)
+            return member is not None and member.in_loop
+        return nesting is pcf.Nesting.ALONE
+
+    def fork(
+        self,
+        scope: pcf.ScopeAttr,
+        body: Callable[[Worker, Env], object],
+        env: Env,
+        joins: bool,
+        shape: tuple[int, ...] | None = None,
+    ) -> None:
+        """Run `body` on each worker of `scope`, with its own copy of `env`."""
+        scheduler = self.scheduler
+        team = self._team(scope, shape or self.counts.shape(scope))
+
+        def run_worker(worker: Worker) -> bool:
+            self.charge()
+            try:
+                with np.errstate(all="ignore"):
+                    body(worker, env.copy())
+            except (Race, StepLimit):
+                raise
+            except Finding as finding:
+                # The others go on: a race with one of them may be the cause.
+                self._note(finding)
+                return False
+            return True
+
+        team.shared = {}
+        scheduler.fork(team, run_worker)
+        team.shared = {}
+        if joins:
+            scheduler.order(team)
+            if team.parent.team is None and any(not isinstance(f, Race) for f in self.findings):
+                raise Stalled
+
+    def on_workers(
+        self,
+        op: Operation,
+        scope: pcf.ScopeAttr,
+        body: Callable[[tuple[int, ...], int, Env], object],
+        env: Env,
+        sync: bool,
+    ) -> None:
+        """Call `body` with the team's shape and a worker's index, on each worker that `op` has."""
+        member = self.member_for(op, scope)
+        if member is None:
+            shape = self.counts.shape(scope)
+            joins = sync or scope.launches
+            self.fork(scope, lambda worker, env: body(shape, worker.index, env), env, joins)
+        elif self.is_alone(op, scope):
+            body((1,), 0, env)
+        else:
+            body(team_of(member).shape, member.index, env)
+            if sync:
+                self.wait(op, team_of(member))
+
+    def barrier(self, op: Operation, scope: pcf.ScopeAttr, orders: bool = True) -> None:
+        worker = self.scheduler.current
+        if member := worker.member_of(scope):
+            self.wait(op, team_of(member), orders)
+        elif orders:
+            for team in worker.teams:
+                if team.is_of(scope):
+                    self.scheduler.order(team)
+
+    def wait(self, op: Operation, team: Team, orders: bool = True) -> None:
+        self.charge()
+        self.scheduler.barrier(op, team, orders)
+
+    def shared(self, member: Worker | None, key: object, make: Callable[[], _T]) -> _T:
+        """One value for the whole team of `member`, until its workers have finished."""
+        if member is None:
+            return make()
+        values = team_of(member).shared
+        if key not in values:
+            values[key] = make()
+        return values[key]
+
+    def from_first_worker(
+        self, op: Operation, member: Worker, make: Callable[[], _T], orders: bool = True
+    ) -> _T:
+        """What the team's first worker makes, after a barrier."""
+        team = team_of(member)
+        # It may get here again before the others have woken, but not twice.
+        slot = "broadcast", team.barriers_passed % 2
+        if member.index == 0:
+            team.shared[slot] = make()
+        self.wait(op, team, orders)
+        return team.shared[slot]
+
+    def verdict(self) -> Finding | None:
+        """The first finding, unless a race explains it."""
+        if not self.findings:
+            return None
+        first = self.findings[0]
+        races = (finding for finding in self.findings if isinstance(finding, Race))
+        if isinstance(first, UninitializedRead) and first.buffer:
+            # The run went on with a made-up value, so other races prove nothing.
+            races = (race for race in races if race.buffer == first.buffer)
+        return next(races, first)
+
+    def _team(self, scope: pcf.ScopeAttr, shape: tuple[int, ...]) -> Team:
+        parent, workers = self.scheduler.current, self.scheduler.workers
+        for team in parent.teams:
+            if team.shape == shape and team.is_of(scope):
+                return team
+        if not 1 <= prod(shape) <= MAX_WORKERS:
+            raise Unsupported(f"a scope can have 1 to {MAX_WORKERS:,} workers, not {prod(shape)}")
+        team = Team(parent, scope, shape, len(workers))
+        parent.teams.append(team)
+        workers += team.workers
+        return team
+
+    def _compile(self, block: Block) -> _Code:
+        steps = [(op, self._step_or_failure(op)) for op in block.ops]
+        last = block.last_op
+        if last is None or not last.has_trait(IsTerminator):
+            owner = block.parent_op()
+            assert owner is not None
+            steps.append((owner, lambda env: (None, ())))
+        code = self._codes[id(block)] = _Code([id(argument) for argument in block.args], steps)
+        return code
+
+    def _step_or_failure(self, op: Operation) -> Step:
+        # What cannot run is an error only once it is reached, after any finding before it.
+        try:
+            return self._step_for(self, op)
+        except RecursionError:
+            raise
+        except Exception as error:
+            failure = error
+
+        def fail(env: Env) -> None:
+            raise failure
+
+        return fail
+
+    def _next_turn(self) -> None:
+        scheduler = self.scheduler
+        if scheduler.cancelled:
+            raise Cancelled
+        granted = min(_TURN - self._steps_in_turn, self._steps_in_reserve)
+        self._steps_in_reserve -= granted
+        self._steps_in_turn += granted
+        if self._steps_in_turn < 0:
+            raise Fault(
+                f"passes the step limit of {self._max_steps:,}; if the program does end, "
+                "raise max_steps",
+                StepLimit,
+            )
+        previous, self._had_last_turn = self._had_last_turn, scheduler.current
+        if previous is scheduler.current:
+            scheduler.give_way()
+
+    def _explain(self, op: Operation, error: Exception, env: Env) -> OpError:
+        worker = self.scheduler.current
+        if isinstance(error, Fault):
+            return error.at(op, worker)
+        if isinstance(error, RecursionError):
+            problem = "passes the recursion limit: calls nest thousands deep; does it ever end?"
+            return Fault(problem, StepLimit).at(op, worker)
+        if isinstance(error, Unsupported | DiagnosticException):
+            return OpError(op, f"cannot be run: {error}")
+        if any(id(operand) not in env for operand in op.operands):
+            return OpError(op, "uses a value that has not been computed; run verify-cfg to see why")
+        return OpError(op, f"cannot be run: {describe(error)}")
+
+    def _note(self, finding: Finding) -> None:
+        if isinstance(finding, Race) or not self.findings:
+            self.findings.append(finding)
+
+    def _note_race(self, race: Race) -> None:
+        if self.memory.traced is None:
+            raise race
+        self._note(race)
+
+    def _note_unwritten(self, op: Operation, fault: Fault) -> None:
+        worker = self.scheduler.current
+        if worker.team is None:
+            raise fault
+        # Whether this is a race shows only when the other workers have run.
+        if not self.findings:
+            self._note(fault.at(op, worker))
+
+
+def team_of(member: Worker) -> Team:
+    assert member.team is not None, "only the root is in no team"
+    return member.team
+
+
+def _cause(error: Exception) -> Exception | None:
+    """An error of ours says all in the message that is made of it."""
+    return None if isinstance(error, Fault | Unsupported | RecursionError) else error

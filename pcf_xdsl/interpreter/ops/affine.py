@@ -1,0 +1,130 @@
+"""The affine dialect."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import affine
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineConstraintKind, AffineExpr, AffineMap
+
+from pcf_xdsl.dialects.extensions.affine import DelinearizeIndexOp, LinearizeIndexOp
+from pcf_xdsl.interpreter.elements import element_of
+from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
+from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.ops.scf import loop_range
+from pcf_xdsl.interpreter.steps import Action, Values, action, reader
+from pcf_xdsl.interpreter.workers import Env
+
+_wrap = element_of(IndexType()).fit
+
+_HOLDS = {
+    AffineConstraintKind.eq: operator.eq,
+    AffineConstraintKind.ge: operator.ge,
+    AffineConstraintKind.le: operator.le,
+}
+
+
+def _evaluator(exprs: Sequence[AffineExpr], num_dims: int, operands: Sequence[SSAValue]) -> Action:
+    read = reader(operands)
+
+    def evaluate(env: Env) -> Values:
+        values = read(env)
+        try:
+            return [_wrap(expr.eval(values, values[num_dims:])) for expr in exprs]
+        except ZeroDivisionError:
+            raise Fault("is a division by zero", DivisionByZero) from None
+
+    return evaluate
+
+
+def _applied(map: AffineMap, operands: Sequence[SSAValue]) -> Action:
+    return _evaluator(map.results, map.num_dims, operands)
+
+
+@action(affine.ApplyOp)
+def define_apply(machine: Machine, op: affine.ApplyOp) -> Action:
+    return _applied(op.map.data, op.operands)
+
+
+@action(affine.MinOp, "affine.max")
+def define_extreme(machine: Machine, op: affine.MinOp) -> Action:
+    values, choose = _applied(op.map.data, op.operands), min if op.name == "affine.min" else max
+    return lambda env: [choose(values(env))]
+
+
+@action(LinearizeIndexOp)
+def define_linearize(machine: Machine, op: LinearizeIndexOp) -> Action:
+    indices, basis = reader(op.multi_index), reader(op.mixed_basis)
+
+    def linearize(env: Env) -> Values:
+        linear, *inner = indices(env)
+        sizes = basis(env)
+        for index, size in zip(inner, sizes[len(sizes) - len(inner) :], strict=True):
+            linear = linear * size + index
+        return [_wrap(linear)]
+
+    return linearize
+
+
+@action(DelinearizeIndexOp)
+def define_delinearize(machine: Machine, op: DelinearizeIndexOp) -> Action:
+    sizes = op.mixed_basis
+    inner_sizes = reader(sizes[len(sizes) - len(op.results) + 1 :][::-1])
+
+    def delinearize(env: Env) -> Values:
+        rest, indices = env[id(op.linear_index)], list[int]()
+        for size in inner_sizes(env):
+            if size == 0:
+                raise Fault("is a division by zero", DivisionByZero)
+            rest, index = divmod(rest, size)
+            indices.append(index)
+        return [rest, *reversed(indices)]
+
+    return delinearize
+
+
+@action(affine.ForOp)
+def define_for(machine: Machine, op: affine.ForOp) -> Action:
+    starts = _applied(op.lowerBoundMap.data, op.lowerBoundOperands)
+    stops = _applied(op.upperBoundMap.data, op.upperBoundOperands)
+    inits, step, body = reader(op.inits), op.step.value.data, op.body
+
+    def run(env: Env) -> Values:
+        carried = inits(env)
+        for index in loop_range(max(starts(env)), min(stops(env)), step):
+            carried = machine.run_region(body, (index, *carried), env)
+        return carried
+
+    return run
+
+
+@action(affine.IfOp)
+def define_if(machine: Machine, op: affine.IfOp) -> Action:
+    condition = op.condition.data
+    differences = [constraint.lhs - constraint.rhs for constraint in condition.constraints]
+    values = _evaluator(differences, condition.num_dims, op.operands)
+    tests = [_HOLDS[constraint.kind] for constraint in condition.constraints]
+
+    def run(env: Env) -> Values:
+        holds = all(test(value, 0) for test, value in zip(tests, values(env), strict=True))
+        return machine.run_region(op.then_region if holds else op.else_region, (), env)
+
+    return run
+
+
+def _indices(op: Any) -> Action:
+    return reader(op.indices) if op.map is None else _applied(op.map.data, op.indices)
+
+
+@action(affine.LoadOp)
+def define_load(machine: Machine, op: Operation) -> Action:
+    memref, indices = id(op.operands[0]), _indices(op)
+    return lambda env: [env[memref].load_at(op, env[memref].position(indices(env)))]
+
+
+@action(affine.StoreOp)
+def define_store(machine: Machine, op: Operation) -> Action:
+    value, memref, indices = id(op.operands[0]), id(op.operands[1]), _indices(op)
+    return lambda env: env[memref].store_at(op, env[memref].position(indices(env)), env[value])

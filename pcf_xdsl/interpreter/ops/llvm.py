@@ -1,0 +1,1 @@
+"""The scalar ops of the llvm dialect, most of which are arith's and cf's under other names."""

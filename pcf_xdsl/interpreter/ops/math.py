@@ -1,0 +1,98 @@
+"""The math dialect. Floats are computed in double precision and then rounded to their type."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from pcf_xdsl.interpreter.elements import Element, element_of
+from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
+from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.ops.arith import Scalar, elementwise
+from pcf_xdsl.interpreter.steps import Function, function
+
+_SAME_NAME = "cbrt ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 sin sinh"
+_INVERSES = ("cos", "cosh", "sin", "sinh", "tan", "tan2", "tanh")
+
+
+def _round_away(x: Any) -> Any:
+    whole = np.trunc(x)
+    return np.copysign(np.abs(whole) + (np.abs(x - whole) >= 0.5), x)
+
+
+_FLOAT: dict[str, Function] = {
+    **{name: getattr(np, name) for name in f"{_SAME_NAME} sqrt tan tanh trunc".split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _INVERSES},
+    **dict.fromkeys(("powf", "fpowi"), np.float_power),
+    "absf": np.abs,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "round": _round_away,
+    "roundeven": np.rint,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+
+
+def fused_multiply_add(element: Element) -> Function:
+    """`a * b + c` with one rounding."""
+
+    def compute(a: float, b: float, c: float) -> float:
+        if not (math.isfinite(a) and math.isfinite(b)):
+            return a * b + c
+        if not math.isfinite(c):
+            return c
+        exact = Fraction(a) * Fraction(b) + Fraction(c)
+        if not exact:
+            return a * b + c  # It has the right sign of zero.
+        try:
+            nearest = float(exact)
+        except OverflowError:
+            return math.inf if exact > 0 else -math.inf
+        if element.width < 64 and nearest != exact and not np.float64(nearest).view(np.int64) % 2:
+            # Rounding to odd first keeps the second rounding from seeing a false tie.
+            nearest = math.nextafter(nearest, math.inf if exact > nearest else -math.inf)
+        return element.fit(nearest)
+
+    return compute
+
+
+def _integer_power(element: Element) -> Function:
+    def compute(base: int, exponent: int) -> int:
+        base, exponent = element.signed(base), element.signed(exponent)
+        if exponent < 0 and base == 0:
+            raise Fault("is a division by zero: 0 to a negative power", DivisionByZero)
+        if exponent < 0 and abs(base) > 1:
+            return 0
+        return element.fit(pow(base, abs(exponent), 1 << element.width))
+
+    return compute
+
+
+_EXACT: dict[str, Scalar] = {
+    "absi": lambda e: lambda a: e.fit(abs(a)),
+    "ctlz": lambda e: lambda a: e.fit(e.width - e.unsigned(a).bit_length()),
+    "cttz": lambda e: lambda a: e.fit((a & -a).bit_length() - 1 if a else e.width),
+    "ctpop": lambda e: lambda a: e.fit(e.unsigned(a).bit_count()),
+    "fma": fused_multiply_add,
+    "ipowi": _integer_power,
+}
+
+
+@function(*(f"math.{name}" for name in _FLOAT))
+def define_float(machine: Machine, op: Operation) -> Function:
+    compute, element = _FLOAT[op.name.removeprefix("math.")], element_of(op.result_types[0])
+
+    def on_arrays(*operands: Any) -> Any:
+        return np.asarray(compute(*(o.astype(np.float64) for o in operands)), element.dtype)
+
+    def scalar(*operands: float) -> float:
+        return element.fit(float(compute(*operands)))
+
+    return elementwise(machine, op, scalar, on_arrays if element.is_native else None)
+
+
+@function(*(f"math.{name}" for name in _EXACT))
+def define_exact(machine: Machine, op: Operation) -> Function:
+    scalar = _EXACT[op.name.removeprefix("math.")](element_of(op.result_types[0]))
+    return elementwise(machine, op, scalar)

@@ -1,0 +1,205 @@
+"""Checks each access against the earlier ones to the same element.
+
+An element keeps its last write and every read since then that no later read follows, so what is
+found does not depend on the schedule. Those reads are a linked list that elements with the same
+history share, which lets a slice be checked once per distinct history and updated by NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation
+
+from pcf_xdsl.interpreter.elements import Array
+from pcf_xdsl.interpreter.findings import Race
+from pcf_xdsl.interpreter.memory import Buffer, Elements, Scattered
+from pcf_xdsl.interpreter.workers import Worker
+
+
+class Stamp(NamedTuple):
+    """The accesses of one op by one worker between two of its forks or barriers."""
+
+    number: int
+    worker: Worker
+    op: Operation
+    extended: dict[int, int]
+    """For a list of reads, the list with this one added."""
+
+
+class RaceCheck:
+    def __init__(self, report: Callable[[Race], None], logs: bool) -> None:
+        self._report = report
+        self._logs = logs
+        self._stamps: list[Stamp] = []
+        self._lists: list[tuple[Stamp, int]] = []
+        """List n > 0 is at n - 1: a stamp and the rest of the list."""
+        self._reported: set[tuple[Buffer, Operation, Operation]] = set()
+
+    def now(self) -> int:
+        """The number that the next stamp gets; 0 stands for no access."""
+        return len(self._stamps) + 1
+
+    def read_one(self, worker: Worker, op: Operation, buffer: Buffer, position: int) -> None:
+        shadow = buffer.shadow
+        write = shadow.writes.item(position)
+        if shadow.atomics is not None or (
+            write not in worker.ordered_writes and self._unordered_write(worker, write)
+        ):
+            return self.read(worker, op, buffer, Scattered(np.array([position])))
+        stamp = worker.stamps.get(id(op)) or self._stamp(worker, op)
+        reads = shadow.reads.item(position)
+        shadow.reads[position] = stamp.extended.get(reads) or self._extend(reads, stamp)
+        if self._logs:
+            shadow.log.append((worker, False, position))
+
+    def write_one(self, worker: Worker, op: Operation, buffer: Buffer, position: int) -> None:
+        shadow = buffer.shadow
+        write, reads = shadow.writes.item(position), shadow.reads.item(position)
+        if (
+            shadow.atomics is not None
+            or (write not in worker.ordered_writes and self._unordered_write(worker, write))
+            or (reads not in worker.ordered_readers and self._unordered_in(worker, reads))
+        ):
+            return self.write(worker, op, buffer, Scattered(np.array([position])))
+        shadow.writes[position] = (worker.stamps.get(id(op)) or self._stamp(worker, op)).number
+        shadow.reads[position] = 0
+        if self._logs:
+            shadow.log.append((worker, True, position))
+
+    def read(self, worker: Worker, op: Operation, buffer: Buffer, elements: Elements) -> None:
+        shadow, stamp = buffer.shadow, self._stamp(worker, op)
+        self._check(stamp, "reads", buffer, elements, [shadow.writes, shadow.atomics])
+        self._add(stamp, elements, shadow.reads)
+        if self._logs:
+            shadow.log.append((worker, False, elements))
+
+    def write(self, worker: Worker, op: Operation, buffer: Buffer, elements: Elements) -> None:
+        shadow, stamp = buffer.shadow, self._stamp(worker, op)
+        self._check(
+            stamp, "writes", buffer, elements, [shadow.writes, shadow.reads, shadow.atomics]
+        )
+        elements.put(shadow.writes, stamp.number)
+        elements.put(shadow.reads, 0)
+        if shadow.atomics is not None:
+            elements.put(shadow.atomics, 0)
+        if self._logs:
+            shadow.log.append((worker, True, elements))
+
+    def update(self, worker: Worker, op: Operation, buffer: Buffer, position: int) -> None:
+        """An atomic update, which races with anything but another one."""
+        shadow, stamp = buffer.shadow, self._stamp(worker, op)
+        if shadow.atomics is None:
+            shadow.atomics = np.zeros(shadow.size, np.int32)
+        elements = Scattered(np.array([position]))
+        self._check(stamp, "updates", buffer, elements, [shadow.writes, shadow.reads])
+        self._add(stamp, elements, shadow.atomics)
+        if self._logs:
+            shadow.log += (worker, False, position), (worker, True, position)
+
+    def free(self, worker: Worker, op: Operation, buffer: Buffer) -> None:
+        shadow = buffer.shadow
+        histories = [shadow.writes, shadow.reads, shadow.atomics]
+        self._check(self._stamp(worker, op), "frees", buffer, buffer.layout, histories)
+
+    def _stamp(self, worker: Worker, op: Operation) -> Stamp:
+        stamp = worker.stamps.get(id(op))
+        if stamp is None:
+            stamp = worker.stamps[id(op)] = Stamp(self.now(), worker, op, {})
+            self._stamps.append(stamp)
+        return stamp
+
+    def _unordered_write(self, worker: Worker, number: int) -> Stamp | None:
+        if number not in worker.ordered_writes:
+            stamp = self._stamps[number - 1]
+            if not worker.follows(stamp.worker, number):
+                return stamp
+            worker.ordered_writes.add(number)
+        return None
+
+    def _unordered_in(self, worker: Worker, reads: int) -> Stamp | None:
+        passed: list[int] = []
+        while reads not in worker.ordered_readers:
+            passed.append(reads)
+            stamp, reads = self._lists[reads - 1]
+            if self._unordered_write(worker, stamp.number):
+                return stamp
+        worker.ordered_readers.update(passed)
+        return None
+
+    def _extend(self, reads: int, stamp: Stamp) -> int:
+        rest = reads
+        while rest:
+            earlier, after = self._lists[rest - 1]
+            if stamp.worker.stamps.get(id(earlier.op)) is earlier:
+                break  # A read in the same interval stands for this one.
+            if self._unordered_write(stamp.worker, earlier.number):
+                self._lists.append((stamp, rest))
+                rest = len(self._lists)
+                break
+            rest = after
+        else:
+            if 0 not in stamp.extended:
+                self._lists.append((stamp, 0))
+                stamp.extended[0] = len(self._lists)
+            rest = stamp.extended[0]
+        stamp.extended[reads] = rest
+        return rest
+
+    def _add(self, stamp: Stamp, elements: Elements, lists: Array) -> None:
+        found = elements.get(lists)
+        old = _distinct(found)
+        new = [stamp.extended.get(reads) or self._extend(reads, stamp) for reads in old]
+        if len(set(new)) == 1:
+            elements.put(lists, new[0])
+        elif new != old:
+            elements.put(lists, np.array(new, np.int32)[np.searchsorted(old, found)])
+
+    def _check(
+        self,
+        stamp: Stamp,
+        verb: str,
+        buffer: Buffer,
+        elements: Elements,
+        histories: list[Array | None],
+    ) -> None:
+        shadow = buffer.shadow
+        for history in histories:
+            if history is None:
+                continue
+            unordered = self._unordered_write if history is shadow.writes else self._unordered_in
+            found = elements.get(history)
+            clashes = {n: other for n in _distinct(found) if (other := unordered(stamp.worker, n))}
+            if not clashes:
+                continue
+            positions = elements.positions()[np.isin(found, list(clashes))]
+            if shadow.raced is None:
+                shadow.raced = np.zeros(shadow.size, bool)
+            shadow.raced[positions] = True
+            position = int(positions[0])
+            other = clashes[history.item(position)]
+            if (buffer, stamp.op, other.op) not in self._reported:
+                self._reported.add((buffer, stamp.op, other.op))
+                other_verb = "reads" if history is shadow.reads else "writes"
+                self._report(_race(buffer, position, stamp, verb, other, other_verb))
+
+
+def _distinct(values: Array) -> list[int]:
+    """In ascending order. Neighbours are mostly equal, so runs are merged before sorting."""
+    if values.size <= 64:
+        return sorted(set(values.ravel().tolist()))
+    flat = values.ravel()
+    return sorted({flat.item(0), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()})
+
+
+def _race(buffer: Buffer, position: int, this: Stamp, verb: str, other: Stamp, did: str) -> Race:
+    element = buffer.index_of(position)
+    problem = (
+        f"is in a race on element {element} of {buffer.name}: {this.worker} {verb} it and "
+        f"{other.worker} {did} it, with no barrier or join between them; give each worker its "
+        "own elements, or order them with a barrier or `sync true`"
+    )
+    note = (other.op, f"{other.worker} {did} it here")
+    return Race(this.op, problem, [this.worker, other.worker], [note], buffer.name, element)

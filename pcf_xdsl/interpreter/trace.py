@@ -1,0 +1,80 @@
+"""Which worker read and wrote which elements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pcf_xdsl.interpreter.elements import Array
+from pcf_xdsl.interpreter.findings import Race
+from pcf_xdsl.interpreter.memory import Buffer
+from pcf_xdsl.interpreter.workers import Worker
+
+
+class BufferTrace:
+    """The accesses to one buffer. Its arrays have the buffer's shape, and are made on demand."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.name = buffer.name
+        self.shape = buffer.layout.shape
+        self.is_argument = buffer.is_argument
+        self._layout = buffer.layout
+        self._shadow = buffer.shadow
+
+    @cached_property
+    def writer(self) -> Array:
+        """The `number` of the worker that wrote each element last, or -1."""
+        return self._replay(True, None)
+
+    @cached_property
+    def raced(self) -> Array:
+        """Whether each element was in a race."""
+        raced = self._shadow.raced
+        return np.zeros(self.shape, bool) if raced is None else self._layout.get(raced).copy()
+
+    @property
+    def readers(self) -> list[Worker]:
+        return self._workers(False)
+
+    @property
+    def writers(self) -> list[Worker]:
+        return self._workers(True)
+
+    def read_by(self, worker: Worker) -> Array:
+        """Whether `worker` read each element."""
+        return self._replay(False, worker) >= 0
+
+    def written_by(self, worker: Worker) -> Array:
+        """Whether `worker` wrote each element, even if another wrote it later."""
+        return self._replay(True, worker) >= 0
+
+    def _workers(self, writes: bool) -> list[Worker]:
+        found = {worker for worker, is_write, _ in self._shadow.log if is_write == writes}
+        return sorted(found, key=lambda worker: worker.number)
+
+    def _replay(self, writes: bool, only: Worker | None) -> Array:
+        last = np.full(self._shadow.size, -1, np.int32)
+        for worker, is_write, elements in self._shadow.log:
+            if is_write == writes and only in (None, worker):
+                if isinstance(elements, int):
+                    last[elements] = worker.number
+                else:
+                    elements.put(last, worker.number)
+        return self._layout.get(last)
+
+    def __repr__(self) -> str:
+        return f"BufferTrace({self.name!r}, shape={self.shape})"
+
+
+@dataclass(frozen=True)
+class Trace:
+    results: Any
+    """What `run` returns without a trace; None after a finding."""
+    workers: Sequence[Worker]
+    """By `number`. The first is the code around the parallel ops."""
+    buffers: Sequence[BufferTrace]
+    """The memref arguments, then the allocations in the order in which they were made."""
+    races: Sequence[Race]
+    """One for each buffer and pair of ops."""

@@ -1,0 +1,132 @@
+"""The tree of workers and teams, and which of their accesses are ordered.
+
+Accesses are stamped from one counter in the order in which they run. A barrier or a join notes the
+counter on its team: it orders everything that happened under the team until then.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Operation
+
+from pcf_xdsl.dialects.pcf import ScopeAttr
+
+if TYPE_CHECKING:
+    from pcf_xdsl.interpreter.races import Stamp
+
+Env = dict[int, Any]
+"""The values of one call of a function, by the `id` of their SSA value."""
+
+
+class Worker:
+    """One worker of a scope, or, at the root, the code around the parallel ops."""
+
+    number: int
+    """Its place in `Trace.workers`; the root's is 0."""
+
+    def __init__(self, number: int, team: Team | None = None, index: int = 0) -> None:
+        self.number = number
+        self.team = team
+        self.index = index
+        self.teams: list[Team] = []
+        self.in_loop = False
+        """Whether it is in an iteration of a `pcf.loop` of its scope."""
+        self.env: Env = {}
+        self.op: Operation | None = None
+        """The downstream op that it is running."""
+        self.start_interval()
+
+    def start_interval(self) -> None:
+        """Forget what was known about the stretch since the last fork or barrier."""
+        self.stamps: dict[int, Stamp] = {}
+        self.ordered_writes = {0}
+        self.ordered_readers = {0}
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        """Its native ids in its scope, fastest varying first."""
+        return delinearize(self.index, self.team.shape) if self.team else ()
+
+    @property
+    def path(self) -> tuple[tuple[str, tuple[int, ...]], ...]:
+        """The name of each scope that it is in and its ids there, outermost first."""
+        return tuple((w.team.scope.name, w.ids) for w in self.lineage() if w.team)[::-1]
+
+    def lineage(self) -> Iterator[Worker]:
+        """This worker, the one that forked it, and so on up to the root."""
+        worker = self
+        yield worker
+        while worker.team:
+            worker = worker.team.parent
+            yield worker
+
+    def member_of(self, scope: ScopeAttr) -> Worker | None:
+        """The innermost worker of `scope` that this one is or runs under."""
+        return next((w for w in self.lineage() if w.team and w.team.is_of(scope)), None)
+
+    def follows(self, other: Worker, stamp: int) -> bool:
+        """Whether the access of `other` at `stamp` precedes this worker now, in every schedule."""
+        if other is self or other.team is None:
+            return True
+        mine = list(self.lineage())
+        if any(w.team and stamp < w.team.synced_at for w in mine if _is_under(other, w.team)):
+            return True
+        below = None
+        for meeting in other.lineage():
+            if meeting in mine:
+                break
+            below = meeting.team
+        if below is None:
+            return True
+        if any(w.team is below for w in mine):
+            return False
+        return stamp < below.synced_at or below.ends_with_its_op
+
+    def __str__(self) -> str:
+        if self.team is None:
+            return "the code around the workers"
+        ids = self.ids
+        one_dimension = self.team.size == self.team.shape[0]
+        name = f"worker {ids[0] if one_dimension else ids} of #{self.team.scope.name}"
+        return f"{name} in {self.team.parent}" if self.team.parent.team else name
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+def _is_under(worker: Worker, team: Team) -> bool:
+    return any(w.team is team for w in worker.lineage())
+
+
+class Team:
+    """The workers of one scope under one parent. They are the same from one op to the next."""
+
+    def __init__(
+        self, parent: Worker, scope: ScopeAttr, shape: tuple[int, ...], first_number: int
+    ) -> None:
+        self.parent = parent
+        self.scope = scope
+        self.shape = shape
+        self.size = prod(shape)
+        self.workers = [Worker(first_number + i, self, i) for i in range(self.size)]
+        self.synced_at = 0
+        self.barriers_passed = 0
+        self.shared: dict[object, Any] = {}
+        """What the workers share during one fork."""
+        # With no barrier, a program has no other way to wait for these workers.
+        self.ends_with_its_op = self.size == 1 or not scope.has_barrier
+
+    def is_of(self, scope: ScopeAttr) -> bool:
+        return scope is self.scope or self.scope.same_workers(scope)
+
+
+def delinearize(index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The point of `shape` at `index`, where the first dimension varies fastest."""
+    point: list[int] = []
+    for size in shape:
+        index, position = divmod(index, size)
+        point.append(position)
+    return tuple(point)
