@@ -1,0 +1,127 @@
+"""A prefix sum of int64, against gcc's `omp scan` and `numpy.cumsum`."""
+
+import ctypes
+import shutil
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from timing import best_seconds, print_table
+
+import pcf_xdsl
+
+SIZES = (10**5, 10**7)
+
+SCAN_OP = """
+func.func @prefix(%n: index, %items: memref<?xi64>, %out: memref<?xi64>) {
+  %zero = arith.constant 0 : i64
+  %total = pcf_ext.scan inclusive scope(SCOPE) count(%n) start(%zero) identity(%zero) : i64
+  input(%i: index) {
+    %item = memref.load %items[%i] : memref<?xi64>
+    pcf_ext.yield %item : i64
+  } combiner(%l: i64, %r: i64) {
+    %sum = arith.addi %l, %r : i64
+    pcf_ext.yield %sum : i64
+  } scan(%i: index, %prefix: i64) {
+    memref.store %prefix, %out[%i] : memref<?xi64>
+    pcf_ext.yield
+  }
+  func.return
+}
+"""
+
+OMP_SCAN = """
+omp.declare_reduction @plus : i64 init {
+^bb0(%original: i64):
+  %zero = arith.constant 0 : i64
+  omp.yield(%zero : i64)
+} combiner {
+^bb0(%l: i64, %r: i64):
+  %sum = arith.addi %l, %r : i64
+  omp.yield(%sum : i64)
+}
+func.func @prefix(%n: index, %items: memref<?xi64>, %out: memref<?xi64>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0 : i64
+  %total = memref.alloca() : memref<i64>
+  memref.store %zero, %total[] : memref<i64>
+  omp.parallel {
+    omp.wsloop reduction(mod: inscan, @plus %total -> %x : memref<i64>) {
+      omp.loop_nest (%i) : index = (%c0) to (%n) step (%c1) {
+        %item = memref.load %items[%i] : memref<?xi64>
+        %old = memref.load %x[] : memref<i64>
+        %new = arith.addi %old, %item : i64
+        memref.store %new, %x[] : memref<i64>
+        omp.scan inclusive(%x : memref<i64>)
+        %prefix = memref.load %x[] : memref<i64>
+        memref.store %prefix, %out[%i] : memref<?xi64>
+        omp.yield
+      }
+    }
+    omp.terminator
+  }
+  func.return
+}
+"""
+
+C = """
+void prefix(long n, const long *items, long *out) {
+  long x = 0;
+#pragma omp parallel for reduction(inscan, + : x)
+  for (long i = 0; i < n; i++) {
+    x += items[i];
+#pragma omp scan inclusive(x)
+    out[i] = x;
+  }
+}
+"""
+
+
+def compile_with_gcc():
+    with tempfile.TemporaryDirectory() as folder:
+        library = str(Path(folder) / "scan.so")
+        flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-xc", "-"]
+        subprocess.run(["gcc", *flags, "-o", library], input=C, text=True, check=True)
+        function = ctypes.CDLL(library).prefix
+    array = np.ctypeslib.ndpointer(np.int64)
+    function.argtypes, function.restype = [ctypes.c_long, array, array], None
+    return function
+
+
+def seconds_of(function, items):
+    out = np.zeros_like(items)
+    # The threads of the last contender's runtime spin for a while before they sleep.
+    time.sleep(0.5)
+    seconds = best_seconds(partial(function, len(items), items, out), repeats=20)
+    np.testing.assert_array_equal(out, np.cumsum(items))
+    return seconds
+
+
+def main():
+    programs = {
+        "`pcf_ext.scan`, threads": SCAN_OP.replace("SCOPE", "#pcf_ext.threads"),
+        "`omp.scan`": OMP_SCAN,
+        "`pcf_ext.scan`, sequential": SCAN_OP.replace("SCOPE", "#pcf.sequential"),
+    }
+    ours = {name: pcf_xdsl.jit(pcf_xdsl.parse(text), "prefix") for name, text in programs.items()}
+    peers = {"`numpy.cumsum(out=)`": lambda _, items, out: np.cumsum(items, out=out)}
+    if shutil.which("gcc"):
+        peers["gcc's `omp scan`"] = compile_with_gcc()
+    for size in SIZES:
+        items = np.random.default_rng(0).integers(-1000, 1000, size)
+        seconds = {name: seconds_of(function, items) for name, function in (ours | peers).items()}
+        print_table(
+            [f"Prefix sum of {size:,} int64", "ms", *(f"Time over {peer}" for peer in peers)],
+            (
+                [name, f"{own * 1e3:.2f}", *(f"{own / seconds[peer]:.2f}" for peer in peers)]
+                for name, own in seconds.items()
+            ),
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+"""`lower-omp-scan`: OpenMP scan loops to `pcf_ext.scan`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import omp, scf
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.dialects.extensions.omp import CriticalOp
+from pcf_xdsl.dialects.extensions.omp.ops import is_inscan
+from pcf_xdsl.support.cfg import block_of
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.rewriting import ancestors, rewrite_each, rewriter_at, walk
+from pcf_xdsl.transforms.lower_omp_scan.iterations import Iterations
+from pcf_xdsl.transforms.lower_omp_scan.loop import ScanLoop, has_inscan, is_scan_loop
+from pcf_xdsl.transforms.lower_omp_scan.variables import put_together, take_apart
+from pcf_xdsl.transforms.lower_scan.code import Code, Values
+
+__all__ = ["LowerOMPScanLoop", "LowerOMPScanPass"]
+
+_ON_THE_SAME_THREAD = (
+    scf.ExecuteRegionOp,
+    scf.ForOp,
+    scf.IfOp,
+    scf.IndexSwitchOp,
+    scf.WhileOp,
+    omp.DistributeOp,
+    omp.MaskedOp,
+    omp.MasterOp,
+    omp.SingleOp,
+    omp.WsLoopOp,
+    CriticalOp,
+)
+
+
+def _start_of_thread(op: Operation) -> InsertPoint:
+    """Where a stack slot for `op` is private to its thread, and is not made again by a loop."""
+    for parent in ancestors(op):
+        construct = parent.parent_op() if isinstance(parent, omp.LoopNestOp) else parent
+        if not (isinstance(construct, _ON_THE_SAME_THREAD) or has_inscan(construct)):
+            break
+        op = parent
+    region = op.parent_region()
+    return InsertPoint.at_start(block_of(op) if region is None else region.blocks[0])
+
+
+def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
+    """The scan, from the original variables' values. Returns their new values."""
+    rewriter, reductions = code.rewriter, loop.reductions
+    with code.at(_start_of_thread(loop.op)):
+        slots = {variable: variable.allocate(code) for variable in loop.variables}
+    for private, variable in (*loop.aliases.items(), *((v.private, v) for v in loop.privates)):
+        rewriter.replace_all_uses_with(private, slots[variable])
+
+    def whole(parts: Values) -> Values:
+        remaining = iter(parts)
+        return [put_together(code, reduction.type, remaining) for reduction in reductions]
+
+    def set_privates(values: Values) -> None:
+        for reduction, value in zip(reductions, values, strict=True):
+            reduction.store(code, slots[reduction], value)
+
+    def finish(values: Values) -> None:
+        rewriter.insert(pcf_ext.ScanYieldOp(*take_apart(code, values)))
+
+    iterations = Iterations(loop.nest, code)
+    starts = [reduction.load(code, reduction.original) for reduction in reductions]
+    identities = [
+        code.call(reduction.declaration.init_region, [start])[0]
+        for reduction, start in zip(reductions, starts, strict=True)
+    ]
+    operands = iterations.count, take_apart(code, starts), take_apart(code, identities)
+    op = rewriter.insert(pcf_ext.ScanOp(scope, *operands, inclusive=loop.inclusive))
+    input_phase, scan_phase = loop.split.apply(rewriter)[:: 1 if loop.inclusive else -1]
+
+    with code.at(InsertPoint.at_end(op.input.block)):
+        set_privates(identities)
+        code.inline(input_phase, iterations.variables(op.input.block.args[0]))
+        finish([reduction.load(code, slots[reduction]) for reduction in reductions])
+    with code.at(InsertPoint.at_end(op.combiner.block)):
+        parts, half = op.combiner.block.args, len(op.totals)
+        pairs = zip(reductions, whole(parts[:half]), whole(parts[half:]), strict=True)
+        finish([code.call(r.declaration.reduction_region, [a, b])[0] for r, a, b in pairs])
+    with code.at(InsertPoint.at_end(op.scan.block)):
+        number, *prefixes = op.scan.block.args
+        set_privates(whole(prefixes))
+        code.inline(scan_phase, iterations.variables(number))
+        finish([])
+    return whole(op.totals)
+
+
+class LowerOMPScanLoop(RewritePattern):
+    """In a team, all threads scan, and one writes the totals back.
+
+    An orphaned `omp.wsloop` belongs to its caller's team, with which it can share no scratch
+    memory, so thread 0 scans while the others wait. An `omp.simd` has one thread anyway.
+    """
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not is_scan_loop(op):
+            return
+        loop, code, threads = ScanLoop(op), Code(rewriter), pcf_ext.ThreadsAttr()
+
+        def write_back(totals: Values) -> Values:
+            for reduction, total in zip(loop.reductions, totals, strict=True):
+                reduction.store(code, reduction.original, total)
+            return ()
+
+        def scan_alone() -> Values:
+            return write_back(_build_scan(loop, pcf.SequentialAttr(), code))
+
+        if loop.is_in_team:
+            totals = _build_scan(loop, threads, code)
+            # Even with `nowait`, or the next scan of the variable could read it too early.
+            once = rewriter.insert(pcf.LoopOp(threads, [code.index(1)], sync=True))
+            with code.body(once.entry, pcf.ReturnOp()):
+                write_back(totals)
+        elif isinstance(op, omp.WsLoopOp):
+            code.choose(code.compare(threads.build_id(rewriter, 0), "eq", 0), scan_alone, ())
+            threads.build_barrier(rewriter)
+        else:
+            scan_alone()
+        rewriter.erase(op)
+
+
+def _symbols(attribute: Attribute) -> Iterator[str]:
+    """The names that an attribute refers to, directly or in an array."""
+    for element in attribute if isa(attribute, ArrayAttr[Attribute]) else [attribute]:
+        if isinstance(element, SymbolRefAttr):
+            yield from (name.data for name in (element.root_reference, *element.nested_references))
+
+
+@dataclass(frozen=True)
+class LowerOMPScanPass(ModulePass):
+    """Lower each OpenMP loop with inscan reductions to `pcf_ext.scan`."""
+
+    name = "lower-omp-scan"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in walk(op):
+            if isinstance(inner, omp.ParallelOp) and is_inscan(inner):
+                raise OpError(inner, "has an inscan reduction; move it to the omp.wsloop")
+        loops = [ScanLoop(inner) for inner in walk(op) if is_scan_loop(inner)]
+        if not loops:
+            return
+        for dialect in ("arith", "memref", "pcf", "pcf_ext", "scf"):
+            ctx.get_optional_dialect(dialect)
+        rewrite_each([loop.op for loop in reversed(loops)], LowerOMPScanLoop())
+
+        # The declarations are now inlined. Left behind, they would need a lowering of their own.
+        attributes = (a for o in walk(op) for a in (*o.properties.values(), *o.attributes.values()))
+        in_use = {name for attribute in attributes for name in _symbols(attribute)}
+        for declaration in {v.declaration for loop in loops for v in loop.variables}:
+            if declaration.sym_name.data not in in_use:
+                rewriter_at(declaration).erase(declaration)

@@ -1,0 +1,374 @@
+"""`lower-omp-scan`, judged by running what it makes."""
+
+from functools import partial
+from itertools import accumulate, product
+
+import numpy as np
+import peers
+import pytest
+from omp_programs import (
+    ADD_ITEM,
+    ARGUMENTS,
+    EXCLUSIVE,
+    INCLUSIVE,
+    INPUT,
+    OUTPUT,
+    PLUS,
+    REDUCTION,
+    scan_loop,
+)
+
+import pcf_xdsl
+
+
+def interpret(pipeline):
+    def prepare(text):
+        module = pcf_xdsl.lower(pcf_xdsl.parse(text), pipeline)
+        return partial(pcf_xdsl.run, module, "scan", workers=3)
+
+    return prepare
+
+
+def compile_natively(text):
+    pytest.importorskip("llvmlite")
+    return pcf_xdsl.jit(pcf_xdsl.parse(text), "scan")
+
+
+@pytest.fixture(params=["scan op", "lowered", "native"])
+def prepare(request):
+    """Turns a program into its function `@scan`, by each way of running it."""
+    return {
+        "scan op": interpret("lower-omp-scan,verify-cfg"),
+        "lowered": interpret("lower-omp-scan,lower-pcf,verify-cfg"),
+        "native": compile_natively,
+    }[request.param]
+
+
+def check_sums(function, inclusive=True, rounds=1, sizes=(0, 1, 2, 11)):
+    for n in sizes:
+        items, out, total = np.arange(n) * 3 + 1, np.zeros(n, np.int64), np.array(100)
+        function(n, items, out, total)
+        running = list(accumulate([*items] * rounds, initial=100))[n * (rounds - 1) :]
+        assert out.tolist() == (running[1:] if inclusive else running[:-1])
+        assert total == running[-1]
+
+
+def test_inclusive(prepare):
+    check_sums(prepare(scan_loop()))
+
+
+def test_exclusive(prepare):
+    check_sums(prepare(scan_loop(OUTPUT + EXCLUSIVE + INPUT)), inclusive=False)
+
+
+def test_private_variable_starts_at_the_identity_and_forgets_the_scan_phase(prepare):
+    spoil = "%junk = arith.constant 99 : i64\n memref.store %junk, %x[] : memref<i64>\n"
+    check_sums(prepare(scan_loop(INPUT + INCLUSIVE + OUTPUT + spoil)))
+    check_sums(prepare(scan_loop(OUTPUT + spoil + EXCLUSIVE + INPUT)), inclusive=False)
+
+
+def test_scans_in_a_loop_with_nowait(prepare):
+    around = "omp.parallel { scf.for %round = %c0 to %c2 step %c1 { LOOP }\n omp.terminator }"
+    text = scan_loop(wrapper=f"omp.wsloop nowait {REDUCTION} {{ NEST }}", around=around)
+    check_sums(prepare(text), rounds=2)
+
+
+def test_every_thread_sees_the_total_after_the_loop(prepare):
+    around = """omp.parallel { LOOP
+      pcf.loop scope(#pcf_ext.threads) count(%n) execute[%j: index] {
+        %seen = memref.load %total[] : memref<i64>
+        memref.store %seen, %items[%j] : memref<?xi64>
+        pcf.return
+      }
+      omp.terminator }"""
+    items = np.arange(9)
+    prepare(scan_loop(around=around))(9, items, np.zeros(9, np.int64), np.array(1))
+    assert items.tolist() == [37] * 9
+
+
+def test_orphaned_loop_runs_once_with_or_without_a_team(prepare):
+    orphan = scan_loop(around="LOOP")
+    check_sums(prepare(orphan))
+    caller = f"""func.func @scan({ARGUMENTS}) {{
+      omp.parallel {{
+        func.call @orphan(%n, %items, %out, %total)
+            : (index, memref<?xi64>, memref<?xi64>, memref<i64>) -> ()
+        omp.terminator
+      }}
+      func.return
+    }}"""
+    check_sums(prepare(orphan.replace("@scan", "@orphan") + caller))
+
+
+def test_simd(prepare):
+    check_sums(prepare(scan_loop(wrapper=f"omp.simd {REDUCTION} {{ NEST }}", around="LOOP")))
+
+
+def test_wsloop_around_simd(prepare):
+    wrapper = """omp.wsloop reduction(mod: inscan, @plus %total -> %w : memref<i64>) {
+      omp.simd simdlen(4) reduction(mod: inscan, @plus %w -> %x : memref<i64>) { NEST }
+    }"""
+    check_sums(prepare(scan_loop(wrapper=wrapper)))
+
+
+def digits_loop(header, type, value):
+    """Appends the 8 bits of `value` to a number in each iteration, which shows their order."""
+    before = """omp.declare_reduction @append : i64 init {
+      ^bb0(%unused: i64):
+        %one = arith.constant 1 : i64
+        omp.yield(%one : i64)
+      } combiner {
+      ^bb0(%l: i64, %r: i64):
+        %zeros = math.ctlz %r : i64
+        %top = arith.constant 63 : i64
+        %bits = arith.subi %top, %zeros : i64
+        %one = arith.constant 1 : i64
+        %less = arith.subi %l, %one : i64
+        %shifted = arith.shli %less, %bits : i64
+        %both = arith.addi %shifted, %r : i64
+        omp.yield(%both : i64)
+      }"""
+    body = f"""{value}
+      %mask = arith.constant 255 : i64
+      %marker = arith.constant 256 : i64
+      %low = arith.andi %value, %mask : i64
+      %item = arith.ori %low, %marker : i64
+      memref.store %item, %x[] : memref<i64> {INCLUSIVE}"""
+    return scan_loop(
+        body,
+        header=header,
+        wrapper=f"omp.wsloop {REDUCTION.replace('@plus', '@append')} {{ NEST }}",
+        arguments=f"%lb: {type}, %ub: {type}, %step: {type}, %total: memref<i64>",
+        before=before,
+    )
+
+
+def check_digits(function, bounds, values):
+    total = np.array(1)
+    function(*bounds, total)
+    assert total == int.from_bytes([1, *(value % 256 for value in values)]), bounds
+
+
+@pytest.mark.parametrize("inclusive", ["", "inclusive"])
+@pytest.mark.parametrize("bits", [8, 32, 64])
+def test_any_bounds_and_step(prepare, bits, inclusive):
+    type, top = f"i{bits}", 2 ** (bits - 1) - 1
+    header = f"(%i) : {type} = (%lb) to (%ub) {inclusive} step (%step)"
+    widen = "arith.ori %i, %i : i64" if bits == 64 else f"arith.extsi %i : {type} to i64"
+    function = prepare(digits_loop(header, type, f"%value = {widen}"))
+    extremes = [
+        (top - 3, top, 1),
+        (top - 4, top, 3),
+        (-top - 1, top, top),
+        (top, -top - 1, -top - 1),
+        (-top + 2, -top - 1, -1),
+    ]
+    for start, stop, step in [*product((-2, 3), (-3, 3, 4), (-4, -1, 1, 2)), *extremes]:
+        end = stop + (step > 0) - (step < 0) if inclusive else stop
+        check_digits(function, (start, stop, step), range(start, end, step))
+    check_digits(function, (0, 5, 0), [])
+
+
+def test_collapsed_loops_run_in_row_order(prepare):
+    header = "(%i, %j) : i64 = (%lb, %ub) to (%ub, %lb) step (%step, %back) collapse(2)"
+    value = "%ten = arith.constant 10 : i64 %t = arith.muli %i, %ten : i64"
+    text = digits_loop(header, "i64", value + " %value = arith.addi %t, %j : i64")
+    function = prepare(text.replace("omp.parallel", "%back = arith.constant -1 : i64 omp.parallel"))
+    check_digits(function, (1, 4, 2), [14, 13, 12, 34, 33, 32])
+    check_digits(function, (1, 1, 2), [])
+
+
+def test_several_variables_of_different_types(prepare):
+    largest = """omp.declare_reduction @largest : f32 init {
+      ^bb0(%original: f32):
+        omp.yield(%original : f32)
+      } combiner {
+      ^bb0(%l: f32, %r: f32):
+        %m = arith.maximumf %l, %r : f32
+        omp.yield(%m : f32)
+      }"""
+    body = f"""{INPUT}
+      %real = arith.sitofp %item : i64 to f32
+      memref.store %real, %y[%c0] : memref<1xf32>
+      omp.scan inclusive(%y, %x : memref<1xf32>, memref<i64>) {OUTPUT}
+      %so_far = memref.load %y[%c0] : memref<1xf32>
+      memref.store %so_far, %peaks[%i] : memref<?xf32>"""
+    wrapper = """omp.wsloop reduction(mod: inscan, @plus %total -> %x, @largest %peak -> %y
+      : memref<i64>, memref<1xf32>) { NEST }"""
+    arguments = ARGUMENTS + ", %peaks: memref<?xf32>, %peak: memref<1xf32>"
+    function = prepare(scan_loop(body, wrapper=wrapper, arguments=arguments, before=PLUS + largest))
+    items, out, total = np.array([1, 5, 2, 9, 3]), np.zeros(5, np.int64), np.array(10)
+    peaks, peak = np.zeros(5, np.float32), np.array([2.5], np.float32)
+    function(5, items, out, total, peaks, peak)
+    assert (out.tolist(), total) == ([11, 16, 18, 27, 30], 30)
+    assert (peaks.tolist(), peak) == ([2.5, 5, 5, 9, 9], 9)
+
+
+MIRROR = """
+  %last = arith.subi %n, %c1 : index
+  %mirror = arith.subi %last, %i : index
+  %odd = arith.remui %mirror, %c2 : index
+  %is_even = arith.cmpi eq, %odd, %c0 : index
+  %same = scf.if %is_even -> (index) {
+    %back = arith.subi %last, %mirror : index
+    scf.yield %back : index
+  } else {
+    scf.yield %i : index
+  }
+"""
+
+
+def test_pure_values_cross_the_directive(prepare):
+    nested_use = "scf.for %once = %c0 to %c1 step %c1 {" + OUTPUT.replace("%i]", "%same]") + "}"
+    check_sums(prepare(scan_loop(MIRROR + INPUT + INCLUSIVE + nested_use)))
+    text = scan_loop(MIRROR + OUTPUT + EXCLUSIVE + INPUT.replace("%i]", "%same]"))
+    check_sums(prepare(text), inclusive=False)
+
+
+@pytest.mark.parametrize("inclusive", [True, False])
+def test_loop_index_crosses_in_a_private_variable(prepare, inclusive):
+    def through_slot(phase, name):
+        return f"{name} = memref.load %k[] : memref<index>\n" + phase.replace("%i]", f"{name}]")
+
+    phases = [through_slot(INPUT, "%a"), through_slot(OUTPUT, "%b")]
+    halves = INCLUSIVE.join(phases) if inclusive else EXCLUSIVE.join(reversed(phases))
+    text = scan_loop(
+        "memref.store %i, %k[] : memref<index>\n" + halves,
+        wrapper=f"omp.wsloop private(@index %slot -> %k : memref<index>) {REDUCTION} {{ NEST }}",
+        around="%slot = memref.alloca() : memref<index>\n omp.parallel { LOOP\n omp.terminator }",
+        before=PLUS + "omp.private {type = private} @index : index",
+    )
+    check_sums(prepare(text), inclusive)
+
+
+def test_each_phase_may_use_one_temporary_for_itself(prepare):
+    body = f"""{INPUT}
+      memref.store %item, %t[] : memref<i64> {INCLUSIVE}
+      %prefix = memref.load %x[] : memref<i64>
+      memref.store %prefix, %t[] : memref<i64>
+      %copy = memref.load %t[] : memref<i64>
+      memref.store %copy, %out[%i] : memref<?xi64>"""
+    around = "omp.parallel { %t = memref.alloca() : memref<i64>\n LOOP\n omp.terminator }"
+    check_sums(prepare(scan_loop(body, around=around)))
+
+
+def test_branches_in_both_phases_and_in_the_combiner(prepare):
+    body = f"""
+      %j = arith.addi %i, %c0 : index
+      %first = arith.cmpi eq, %i, %c0 : index
+      cf.cond_br %first, ^load(%c0 : index), ^load(%i : index)
+    ^finish:
+      {OUTPUT.replace("%i]", "%j]")}
+      cf.br ^done
+    ^load(%at: index):
+      %item = memref.load %items[%at] : memref<?xi64> {ADD_ITEM} {INCLUSIVE}
+      cf.cond_br %first, ^finish, ^detour
+    ^detour:
+      cf.br ^finish
+    ^done:"""
+    before = PLUS.replace("  omp.yield(%sum", "cf.br ^end\n ^end:\n omp.yield(%sum")
+    check_sums(prepare(scan_loop(body, before=before)))
+
+
+def test_a_scan_in_a_phase_of_another(prepare):
+    inner = """
+      %zero = arith.constant 0 : i64
+      memref.store %zero, %row[] : memref<i64>
+      omp.simd reduction(mod: inscan, @plus %row -> %y : memref<i64>) {
+        omp.loop_nest (%j) : index = (%c0) to (%c1) step (%c1) {
+          %loaded = memref.load %items[%i] : memref<?xi64>
+          memref.store %loaded, %y[] : memref<i64>
+          omp.scan inclusive(%y : memref<i64>)
+          omp.yield
+        }
+      }
+      %item = memref.load %row[] : memref<i64>"""
+    around = "omp.parallel { %row = memref.alloca() : memref<i64>\n LOOP\n omp.terminator }"
+    check_sums(prepare(scan_loop(inner + ADD_ITEM + INCLUSIVE + OUTPUT, around=around)))
+
+
+def test_declarations_go_only_when_nothing_else_uses_them():
+    assert "omp.declare_reduction" not in str(
+        pcf_xdsl.lower(pcf_xdsl.parse(scan_loop()), "lower-omp-scan")
+    )
+    around = """omp.parallel reduction(@plus %total -> %other : memref<i64>) { omp.terminator }
+                omp.parallel { LOOP\n omp.terminator }"""
+    lowered = pcf_xdsl.lower(pcf_xdsl.parse(scan_loop(around=around)), "lower-omp-scan")
+    assert "omp.declare_reduction" in str(lowered)
+
+
+# Composes x -> 3 * x + i, held in a struct, for i = 70000 down to 1 in steps of 1.
+LLVM_PROGRAM = """
+!map = !llvm.struct<(i32, !llvm.array<1 x i32>)>
+omp.declare_reduction @then : !map init {
+^bb0(%unused: !map):
+  %one = llvm.mlir.constant(1 : i32) : i32
+  %zero = llvm.mlir.zero : !map
+  %same = llvm.insertvalue %one, %zero[0] : !map
+  omp.yield(%same : !map)
+} combiner {
+^bb0(%f: !map, %g: !map):
+  %fa = llvm.extractvalue %f[0] : !map
+  %fb = llvm.extractvalue %f[1, 0] : !map
+  %ga = llvm.extractvalue %g[0] : !map
+  %gb = llvm.extractvalue %g[1, 0] : !map
+  %a = llvm.mul %fa, %ga : i32
+  %scaled = llvm.mul %fb, %ga : i32
+  %b = llvm.add %scaled, %gb : i32
+  %half = llvm.insertvalue %a, %f[0] : !map
+  %whole = llvm.insertvalue %b, %half[1, 0] : !map
+  omp.yield(%whole : !map)
+}
+llvm.func @main() -> i64 {
+  %one = llvm.mlir.constant(1 : i32) : i32
+  %three = llvm.mlir.constant(3 : i32) : i32
+  %back = llvm.mlir.constant(-1 : i32) : i32
+  %n = llvm.mlir.constant(70000 : i32) : i32
+  %zero = llvm.mlir.zero : !map
+  %start = llvm.insertvalue %one, %zero[0] : !map
+  %total = llvm.alloca %one x !map : (i32) -> !llvm.ptr
+  %out = llvm.alloca %n x i32 : (i32) -> !llvm.ptr
+  llvm.store %start, %total : !map, !llvm.ptr
+  omp.parallel num_threads(%three : i32) {
+    %k = llvm.alloca %one x i32 : (i32) -> !llvm.ptr
+    omp.wsloop reduction(mod: inscan, @then %total -> %x : !llvm.ptr) {
+      omp.loop_nest (%i) : i32 = (%n) to (%one) inclusive step (%back) {
+        llvm.store %i, %k : i32, !llvm.ptr
+        %before = llvm.load %x : !llvm.ptr -> !map
+        %offset = llvm.extractvalue %before[1, 0] : !map
+        %row = llvm.sub %i, %one : i32
+        %slot = llvm.getelementptr %out[%row] : (!llvm.ptr, i32) -> !llvm.ptr, i32
+        llvm.store %offset, %slot : i32, !llvm.ptr
+        omp.scan exclusive(%x : !llvm.ptr)
+        %b = llvm.load %k : !llvm.ptr -> i32
+        %half = llvm.insertvalue %three, %zero[0] : !map
+        %map = llvm.insertvalue %b, %half[1, 0] : !map
+        llvm.store %map, %x : !map, !llvm.ptr
+        omp.yield
+      }
+    }
+    omp.terminator
+  }
+  %end = llvm.load %total : !llvm.ptr -> !map
+  %last = llvm.extractvalue %end[1, 0] : !map
+  %slot = llvm.getelementptr %out[99] : (!llvm.ptr) -> !llvm.ptr, i32
+  %middle = llvm.load %slot : !llvm.ptr -> i32
+  %both = llvm.xor %last, %middle : i32
+  %wide = llvm.zext %both : i32 to i64
+  llvm.return %wide : i64
+}"""
+
+
+def llvm_program_result():
+    running = list(accumulate(range(70000, 0, -1), lambda x, i: (3 * x + i) % 2**32, initial=0))
+    return running[-1] ^ running[70000 - 100]
+
+
+def test_llvm_dialect_with_a_struct_natively():
+    pytest.importorskip("llvmlite")
+    assert pcf_xdsl.jit(pcf_xdsl.parse(LLVM_PROGRAM))() == llvm_program_result()
+
+
+def test_llvm_dialect_with_a_struct_in_mlir():
+    lowered = pcf_xdsl.lower(pcf_xdsl.parse(LLVM_PROGRAM), "lower-omp-scan,lower-pcf,verify-cfg")
+    assert peers.run_in_mlir(str(lowered)) == llvm_program_result()
