@@ -7,21 +7,28 @@ import subprocess
 import time
 import tracemalloc
 from functools import partial
+from itertools import chain
 
 from timing import best_seconds, print_table
 from xdsl.context import Context
-from xdsl.dialects import arith, func, scf
-from xdsl.dialects.builtin import IndexType, ModuleOp, i1
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import IndexType, MemRefType, ModuleOp, i1
 from xdsl.ir import Block, Region
 from xdsl.transforms.convert_scf_to_cf import ConvertScfToCf
 
+import pcf_xdsl
 from pcf_xdsl.transforms.lower_scf_to_cf import LowerSCFToCFPass
+from pcf_xdsl.transforms.lower_structural_pcf import LowerStructuralPCFPass
 from pcf_xdsl.transforms.verify_cfg import VerifyCFGPass
 
 INDEX = IndexType()
 ours = partial(LowerSCFToCFPass().apply, Context())
 theirs = partial(ConvertScfToCf().apply, Context())
-verify = partial(VerifyCFGPass().apply, Context())
+SCF_STEPS = {
+    "lower-scf-to-cf": ours,
+    "verify-cfg after it": partial(VerifyCFGPass().apply, Context()),
+}
+PCF_STEPS = {"lower-structural-pcf": partial(LowerStructuralPCFPass().apply, Context())}
 
 
 def function(name, count):
@@ -47,15 +54,17 @@ def one_function(count):
 
 
 def plain_function(count):
-    """The same row of loops and ifs, with no results."""
-    entry = Block(arg_types=[INDEX, i1])
-    bound, condition = entry.args
+    """The same row with a store in place of results, since xDSL's pass deletes pure loops."""
+    types = [INDEX, i1, MemRefType(INDEX, [8])]
+    entry = Block(arg_types=types)
+    bound, condition, buffer = entry.args
     for _ in range(count // 2):
-        choice = scf.IfOp(condition, [], [arith.AddiOp(bound, bound), scf.YieldOp()])
-        body = Block([choice, scf.YieldOp()], arg_types=[INDEX])
+        body = Block(arg_types=[INDEX])
+        store = memref.StoreOp.get(bound, buffer, body.args)
+        body.add_ops([scf.IfOp(condition, [], [store, scf.YieldOp()]), scf.YieldOp()])
         entry.add_op(scf.ForOp(bound, bound, bound, [], body))
     entry.add_op(func.ReturnOp())
-    return ModuleOp([func.FuncOp("f", ([INDEX, i1], []), Region(entry))])
+    return ModuleOp([func.FuncOp("f", (types, []), Region(entry))])
 
 
 def small_functions(count):
@@ -77,6 +86,19 @@ def one_nest(count):
     return ModuleOp([func.FuncOp("f", ([INDEX, i1], [INDEX]), Region(entry))])
 
 
+def pcf_function(count):
+    """`count` PCF ops in a row, generics and loops by turns."""
+    module = pcf_xdsl.parse("""func.func @f(%n: index) {
+      pcf.generic scope(#pcf.sequential) execute[%id: index, %count: index] { pcf.return }
+      pcf.loop scope(#pcf.sequential) count(%n) execute[%i: index] { pcf.return }
+      return
+    }""")
+    entry = module.body.op.body.block
+    *pair, end = entry.ops
+    entry.insert_ops_before([op.clone() for op in pair * (count // 2 - 1)], end)
+    return module
+
+
 def mlir_seconds(module):
     """What mlir-opt reports for its pass alone, or None without mlir-opt."""
     if shutil.which("mlir-opt-22") is None:
@@ -87,73 +109,71 @@ def mlir_seconds(module):
     return min(float(re.search(r"([\d.]+) \(.*\)\s+SCFToControlFlow", r)[1]) for r in reports)
 
 
-def peak_bytes(action, module):
-    tracemalloc.start()
-    action(module)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def lowered(build, count):
-    module = build(count)
-    ours(module)
-    return module
-
-
 def milliseconds(seconds):
     return "-" if seconds is None else f"{seconds * 1000:,.1f}"
 
 
-def comparison(title, build, count, target, their_repeats):
+def comparison(title, build, count, target, rounds):
+    """The two passes take turns, so that a slow spell of the machine hits both."""
     setup = partial(build, count)
-    our_time = best_seconds(ours, setup, repeats=7)
-    their_time = best_seconds(theirs, setup, repeats=their_repeats)
+    samples = [
+        (best_seconds(ours, setup, repeats=2), best_seconds(theirs, setup, repeats=1))
+        for _ in range(rounds)
+    ]
+    our_time, their_time = map(min, zip(*samples, strict=True))
     times = map(milliseconds, (our_time, their_time, mlir_seconds(setup())))
     return title, *times, f"{their_time / our_time:.1f}", target
 
 
-def growth(title, action, build):
-    """Each sample covers 10,000 ops at both sizes, so both see the same caches and noise."""
-
-    def sample(count):
-        modules = [build(count) for _ in range(10_000 // count)]
+def step_seconds(steps, build, count):
+    """A sample covers 10,000 ops at either size, so both sizes see the same caches and noise."""
+    modules = [build(count) for _ in range(10_000 // count)]
+    for step in steps.values():
         gc.collect()
         start = time.process_time()
         for module in modules:
-            action(module)
-        return (time.process_time() - start) / len(modules)
+            step(module)
+        yield (time.process_time() - start) / len(modules)
 
-    samples = [(sample(1_000), sample(10_000)) for _ in range(3)]
-    small, large = map(min, zip(*samples, strict=True))
-    memory = peak_bytes(action, build(10_000)) / peak_bytes(action, build(1_000))
-    return title, milliseconds(small), milliseconds(large), f"{large / small:.1f}", f"{memory:.1f}"
+
+def step_peak_bytes(steps, build, count):
+    module = build(count)
+    for step in steps.values():
+        tracemalloc.start()
+        step(module)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield peak
+
+
+def growth(steps, shape, build):
+    sizes = 1_000, 10_000
+    rounds = [[list(step_seconds(steps, build, count)) for count in sizes] for _ in range(2)]
+    peaks = [list(step_peak_bytes(steps, build, count)) for count in sizes]
+    for index, name in enumerate(steps):
+        small, large = (min(times[size][index] for times in rounds) for size in (0, 1))
+        ratios = large / small, peaks[1][index] / peaks[0][index]
+        yield f"{name}, {shape}", *map(milliseconds, (small, large)), *(f"{r:.1f}" for r in ratios)
 
 
 def main():
+    cases = [
+        ("1,000 in one function, storing", plain_function, 1_000, 8, 2),
+        ("1,000 in one function, with results", one_function, 1_000, 8, 2),
+        ("3,000 in one function, storing", plain_function, 3_000, 50, 1),
+        ("3,000 in one function, with results", one_function, 3_000, 50, 1),
+        ("2,000 in 1,000 functions, with results", small_functions, 2_000, 2, 2),
+    ]
     print_table(
-        ["scf ops", "Ours (ms)", "xDSL (ms)", "mlir-opt (ms)", "xDSL / ours", "Target"],
-        (
-            comparison(*case)
-            for case in [
-                ("1,000 in one function", one_function, 1_000, 8, 3),
-                ("1,000 in one function, no results", plain_function, 1_000, 8, 3),
-                ("3,000 in one function", one_function, 3_000, 50, 1),
-                ("2,000 in 1,000 functions", small_functions, 2_000, 2, 7),
-            ]
-        ),
+        ["for/if ops", "Ours (ms)", "xDSL (ms)", "mlir-opt (ms)", "xDSL / ours", "Target"],
+        (comparison(*case) for case in cases),
     )
     print_table(
         ["Growth (target: 12)", "1,000 ops (ms)", "10,000 ops (ms)", "Time ratio", "Memory ratio"],
-        (
-            growth(*case)
-            for case in [
-                ("lower-scf-to-cf, in a row", ours, one_function),
-                ("lower-scf-to-cf, nested", ours, one_nest),
-                ("verify-cfg, lowered row", verify, partial(lowered, one_function)),
-                ("verify-cfg, lowered nest", verify, partial(lowered, one_nest)),
-                ("verify-cfg, nested scf", verify, one_nest),
-            ]
+        chain(
+            growth(SCF_STEPS, "in a row", one_function),
+            growth(SCF_STEPS, "each inside the last", one_nest),
+            growth(PCF_STEPS, "in a row", pcf_function),
         ),
     )
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Sequence
 from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.rewriter import BlockInsertPoint, InsertPoint
 
 from pcf_xdsl.support.diagnostics import OpError
 
@@ -45,6 +44,14 @@ def add_block_after(
     return new_block
 
 
+def append(block: Block, rewriter: PatternRewriter, *ops: Operation) -> None:
+    """Insert `ops` at the end of `block`, as `rewriter.insert` does at twice the cost."""
+    for op in ops:
+        block.add_op(op)
+        rewriter.handle_operation_insertion(op)
+    rewriter.has_done_action = True
+
+
 def split_after(
     op: Operation, rewriter: PatternRewriter, arg_types: Iterable[Attribute] = ()
 ) -> Block:
@@ -61,7 +68,8 @@ def inline_region(region: Region, before: Block, rewriter: PatternRewriter) -> B
     For a region with no blocks that is `before` itself, where control would go next.
     """
     entry = region.first_block
-    rewriter.inline_region(region, BlockInsertPoint.before(before))
+    region.move_blocks_before(before)
+    rewriter.has_done_action = True
     return before if entry is None else entry
 
 
@@ -69,11 +77,12 @@ def replace_with_branch(
     op: Operation, branch: Operation, rewriter: PatternRewriter, results: Sequence[SSAValue] = ()
 ) -> None:
     """Put `branch` in the place and at the location of `op`, whose results become `results`."""
+    # The steps of `rewriter.replace`, without its layers of calls: this is the hot path.
     if type(op.location) is not UnknownLoc:
         branch.location = op.location
-    rewriter.insert(branch, InsertPoint(block_of(op), op))
+    block_of(op).insert_op_before(branch, op)
+    rewriter.handle_operation_insertion(branch)
     if op.results:
-        # `rewriter.replace`, less its second pass over the names.
         rewriter.handle_operation_replacement(op, results)
         for old, new in zip(op.results, results, strict=True):
             rewriter.replace_all_uses_with(old, new)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
@@ -21,13 +22,19 @@ __all__ = ["VerifyCFGPass", "verify_cfg"]
 _GRAPH_OPS = frozenset({"equivalence.graph", "hw.module"})
 
 
-def _is_graph(parent: Operation) -> bool:
+@cache
+def _is_graph(parent: type[Operation]) -> bool:
     """Whether the order of ops means nothing in a single-block region of `parent`."""
     return (
-        isinstance(parent, UnregisteredOp)
+        issubclass(parent, UnregisteredOp)
         or parent.name in _GRAPH_OPS
         or parent.has_trait(NoTerminator)
     )
+
+
+@cache
+def _is_terminator(op: type[Operation]) -> bool:
+    return op.has_trait(IsTerminator)
 
 
 def _label(block: Block) -> str:
@@ -98,7 +105,7 @@ class _Verifier:
             for block in region.blocks:
                 if has_many:
                     _check_terminated(block, parent)
-                ordered = tree.is_reachable(block) if tree else not _is_graph(parent)
+                ordered = tree.is_reachable(block) if tree else not _is_graph(type(parent))
                 position = self._around[region] = _Position(block, tree, ordered)
                 for op in block.ops:
                     if op.successors:
@@ -132,7 +139,7 @@ class _Verifier:
 
 def _check_terminated(block: Block, parent: Operation) -> None:
     last = block.last_op
-    if last is None or not last.has_trait(IsTerminator):
+    if last is None or not _is_terminator(type(last)):
         raise OpError(parent, f"has no terminator in {_label(block)}; end it with a branch or exit")
 
 

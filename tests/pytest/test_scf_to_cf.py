@@ -265,6 +265,21 @@ def test_a_refusal_changes_nothing(body, message):
     assert str(module) == before
 
 
+def test_a_while_that_forwards_its_own_result_is_refused():
+    body = """%r = scf.while : () -> i32 { scf.condition(%c) %r : i32 }
+              do { ^bb0(%x: i32): scf.yield }"""
+    with pytest.raises(DiagnosticException, match="forwards its own result"):
+        lower(function(body))
+
+
+@pytest.mark.parametrize("flag", ["<{unsignedCmp}> ({BODY})", "({BODY}) {unsignedCmp}"])
+def test_a_generic_loop_may_be_unsigned(flag):
+    loop = flag.replace("BODY", "^bb0(%i: i32): scf.yield")
+    assert "cmpi ult" in str(
+        lower(function(f'"scf.for"(%a, %a, %a) {loop} : (i32, i32, i32) -> ()'))
+    )
+
+
 def test_a_mapping_alone_is_dropped():
     lowered = lower(function("scf.forall (%i) in (4) {} {mapping = [#gpu.thread<x>]}"))
     assert "gpu.thread" not in str(lowered)

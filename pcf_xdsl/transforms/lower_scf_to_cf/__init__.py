@@ -101,5 +101,6 @@ class LowerSCFToCFPass(ModulePass):
             while pending:
                 next_op = pending.pop()
                 _PATTERNS[next_op.name].lower(next_op, rewriter)
-                pending += [new for new in reversed(inserted) if new.name in _PATTERNS]
-                inserted.clear()
+                while inserted:
+                    if (new_op := inserted.pop()).name in _PATTERNS:
+                        pending.append(new_op)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects import cf, scf
-from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, UnregisteredAttr, i32
+from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, LocationAttr, UnregisteredAttr, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
@@ -65,10 +65,6 @@ def terminator(region: Region) -> Operation:
     return cast(Operation, region.block.last_op)
 
 
-def is_unsigned(loop: Operation) -> bool:
-    return loop.get_attr_or_prop("unsignedCmp") is not None
-
-
 def loop_annotations(op: Operation) -> dict[str, Attribute]:
     """The attributes of `op` whose value belongs to the llvm dialect."""
     return {name: value for name, value in op.attributes.items() if _is_llvm(value)}
@@ -83,8 +79,10 @@ def _is_llvm(value: Attribute) -> bool:
 _NO_ARGUMENTS = {"operandSegmentSizes": DenseArrayBase.from_list(i32, (1, 0, 0))}
 
 
-def jump(target: Block, values: Sequence[SSAValue]) -> cf.BranchOp:
-    return cf.BranchOp.create(operands=values, successors=(target,), location=UNKNOWN_LOC)
+def jump(
+    target: Block, values: Sequence[SSAValue], location: LocationAttr = UNKNOWN_LOC
+) -> cf.BranchOp:
+    return cf.BranchOp.create(operands=values, successors=(target,), location=location)
 
 
 def fork(

@@ -1,15 +1,24 @@
 """`scf.for` and `scf.while` to branches."""
 
+from typing import cast
+
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i1, i64
+from xdsl.ir import Attribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.rewriter import InsertPoint
 from xdsl.utils.comparisons import to_signed, to_unsigned
 
-from pcf_xdsl.support.cfg import add_block_after, inline_region, replace_with_branch, split_after
+from pcf_xdsl.dialects.extensions.scf import is_unsigned
+from pcf_xdsl.support.cfg import (
+    add_block_after,
+    append,
+    inline_region,
+    replace_with_branch,
+    split_after,
+)
+from pcf_xdsl.support.diagnostics import OpError
 
-from .base import SCFLowering, fork, is_unsigned, jump, loop_annotations, make_room, terminator
+from .base import SCFLowering, fork, jump, loop_annotations, make_room, terminator
 
 # Properties by whether the loop is unsigned.
 _LESS_THAN: dict[bool, dict[str, Attribute]] = {
@@ -24,21 +33,21 @@ _NO_WRAP: dict[bool, dict[str, Attribute]] = {
 
 def _constant(value: SSAValue, width: int, unsigned: bool) -> int | None:
     owner = value.owner
-    if isinstance(owner, arith.ConstantOp) and isinstance(number := owner.value, IntegerAttr):
+    if type(owner) is arith.ConstantOp and isinstance(number := owner.value, IntegerAttr):
         return (to_unsigned if unsigned else to_signed)(number.value.data, width)
     return None
 
 
 def _may_wrap(lower: SSAValue, upper: SSAValue, step: SSAValue, unsigned: bool) -> bool:
     """Whether the step after the last iteration may pass the largest value of the type."""
-    sized = isinstance(step.type, IntegerType)
-    width = step.type.bitwidth if isinstance(step.type, IntegerType) else 64
+    sized = not isinstance(step.type, IndexType)
+    width = cast(IntegerType, step.type).bitwidth if sized else 64
     stride = _constant(step, width, unsigned)
     if stride is not None and stride <= 1:
         return False
     largest = (1 << width) - 1 if unsigned else (1 << width) // 2 - 1
-    # An index counts things in memory, so one that is not a constant is far from the limit.
-    unknown = largest if sized else largest // 2
+    # An index counts things in memory, so it is far from the limit unless a constant says not.
+    unknown = largest if sized or (stride or 0) > largest // 2 else largest // 2
     start, end = _constant(lower, width, unsigned), _constant(upper, width, unsigned)
     last = (unknown if end is None else end) - 1
     if stride is None:
@@ -83,24 +92,23 @@ class LowerFor(SCFLowering[scf.ForOp]):
         )
         test = fork(in_range.results[0], body, continuation)
         test.location = location
-        rewriter.insert((in_range, test), InsertPoint(condition))
+        append(condition, rewriter, in_range, test)
 
-        stepping: list[Operation] = []
         if _may_wrap(lower, upper, step, unsigned):
             distance = arith.SubiOp(upper, counter)
             short_step = arith.MinUIOp(step, distance)
             distance.location = short_step.location = location
-            stepping, step = [distance, short_step], short_step.result
+            append(body, rewriter, distance, short_step)
+            step = short_step.result
         stepped = arith.AddiOp.create(
             operands=(counter, step),
             result_types=(counter.type,),
             properties=_NO_WRAP[unsigned],
             location=location,
         )
-        back_edge = jump(condition, (stepped.results[0], *yielded))
+        back_edge = jump(condition, (stepped.results[0], *yielded), location)
         back_edge.attributes = loop_annotations(op)
-        back_edge.location = location
-        rewriter.insert((*stepping, stepped, back_edge), InsertPoint(body))
+        append(body, rewriter, stepped, back_edge)
 
         replace_with_branch(op, jump(condition, (lower, *inits)), rewriter, iter_args)
 
@@ -121,6 +129,8 @@ class LowerWhile(SCFLowering[scf.WhileOp]):
         make_room(op, rewriter)
         old_test, old_exit = terminator(op.before_region), terminator(op.after_region)
         condition, *forwarded = old_test.operands
+        if any(value.owner is op for value in forwarded):
+            raise OpError(op, "forwards its own result; verify-cfg shows such uses")
         after = op.after_region.block
         only_forwards = after.first_op is old_exit and tuple(old_exit.operands) == after.args
 
@@ -131,8 +141,7 @@ class LowerWhile(SCFLowering[scf.WhileOp]):
         else:
             inline_region(op.after_region, continuation, rewriter)
             test = fork(condition, after, continuation, forwarded)
-            back_edge = jump(before, tuple(old_exit.operands))
-            back_edge.location = op.location
+            back_edge = jump(before, tuple(old_exit.operands), op.location)
             replace_with_branch(old_exit, back_edge, rewriter)
         back_edge.attributes = loop_annotations(op)
         test.location = op.location

@@ -9,13 +9,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from pcf_xdsl.dialects.extensions.scf import ForallOp, ForOp
+from pcf_xdsl.dialects.extensions.scf import ForallOp, ForOp, is_unsigned
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.support.regions import check_regions
 from pcf_xdsl.support.rewriting import walk
 
-from .base import SCFLowering, insert_at, is_unsigned, loop_annotations, terminator
+from .base import SCFLowering, insert_at, loop_annotations, terminator
 
 
 def _check_mapping(op: Operation) -> None:
@@ -37,7 +37,9 @@ class ForallToParallel(SCFLowering[ForallOp]):
 
     op_name = ForallOp.name
 
-    def check(self, op: ForallOp) -> None:
+    def check(self, op: Operation) -> None:
+        if not isinstance(op, ForallOp):
+            raise OpError(op, "comes from another package; convert it to scf.parallel first")
         if op.shared_outs:
             raise OpError(
                 op,

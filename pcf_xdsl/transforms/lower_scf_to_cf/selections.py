@@ -8,6 +8,7 @@ from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.support.cfg import (
     add_block_after,
+    append,
     block_of,
     inline_region,
     replace_with_branch,
@@ -43,7 +44,7 @@ class LowerIf(SCFLowering[scf.IfOp]):
             join = add_block_after(block_of(op), rewriter, op.result_types)
             for argument in join.args:
                 argument.location = op.location
-            insert_at(InsertPoint(join), jump(continuation, ()), op, rewriter)
+            append(join, rewriter, jump(continuation, (), op.location))
         then_block, else_block = [_inline_arm(region, join, rewriter) for region in op.regions]
         replace_with_branch(op, fork(op.operands[0], then_block, else_block), rewriter, join.args)
 
