@@ -49,7 +49,7 @@ class Checks:
         assertions = [op for op in walk(module) if isinstance(op, cf.AssertOp)]
         for op in assertions:
             rewriter = rewriter_at(op)
-            self._require(rewriter, op.arg, op, f"failed: {op.msg.data}")
+            self.require(rewriter, op.arg, op, f"failed: {op.msg.data}")
             rewriter.erase(op)
 
     def insert(self, module: ModuleOp) -> None:
@@ -62,13 +62,12 @@ class Checks:
                 self._check_stack(op)
             elif op.name in _DEAD_ENDS or _aborts(op, symbols):
                 rewriter = rewriter_at(op)
-                self._require(rewriter, _constant(rewriter, 0, i1), op, "was reached")
+                self.require(rewriter, _constant(rewriter, 0, i1), op, "was reached")
         if self._problems:
             module.body.block.add_ops(_check_function())
 
-    def _require(
-        self, rewriter: PatternRewriter, ok: SSAValue, op: Operation, problem: str
-    ) -> None:
+    def require(self, rewriter: PatternRewriter, ok: SSAValue, op: Operation, problem: str) -> None:
+        """Insert a check that `ok` holds. If it does not, the call raises `op`'s problem."""
         self._problems.append((op, problem))
         rewriter.insert(llvm.CallOp(_CHECK, ok, _constant(rewriter, len(self._problems), i32)))
 
@@ -83,7 +82,7 @@ class Checks:
         elif most < 1 << type.bitwidth:
             rewriter = rewriter_at(op)
             fits = _compare(rewriter, llvm.ICmpPredicateFlag.ULE, op.size, most)
-            self._require(rewriter, fits, op, problem)
+            self.require(rewriter, fits, op, problem)
 
     def _check_division(self, op: Operation) -> None:
         dividend, divisor = op.operands
@@ -94,18 +93,18 @@ class Checks:
         def differs(value: SSAValue, number: int) -> SSAValue:
             return _compare(rewriter, llvm.ICmpPredicateFlag.NE, value, number)
 
-        def require(lanes: SSAValue, problem: str) -> None:
+        def require_all(lanes: SSAValue, problem: str) -> None:
             if lanes.type != i1:
                 lanes = rewriter.insert(create("intr.vector.reduce.and", [lanes], i1)).results[0]
-            self._require(rewriter, lanes, op, problem)
+            self.require(rewriter, lanes, op, problem)
 
         if (_known(divisor) or 0) > 0:
             return
-        require(differs(divisor, 0), "divides by zero")
+        require_all(differs(divisor, 0), "divides by zero")
         if op.name.startswith("llvm.s"):
             least = -(1 << element.bitwidth - 1)
             fits = llvm.OrOp(differs(divisor, -1), differs(dividend, least))
-            require(rewriter.insert(fits).res, f"overflows: it divides {least} by -1")
+            require_all(rewriter.insert(fits).res, f"overflows: it divides {least} by -1")
 
 
 def _known(value: SSAValue) -> int | None:

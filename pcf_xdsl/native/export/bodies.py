@@ -53,6 +53,19 @@ class _Line(ir.Instruction):
         buf.append(self.opname)
 
 
+class _Literal(ir.Value):
+    """A constant given as text."""
+
+    def __init__(self, type: Any, text: str) -> None:
+        self.type, self._text = type, text
+
+    def get_reference(self) -> str:
+        return self._text
+
+    def __str__(self) -> str:
+        return f"{self.type} {self._text}"
+
+
 class _Values:
     def __init__(self, linkage: Linkage) -> None:
         self.linkage = linkage
@@ -68,7 +81,7 @@ class _Values:
         return f"@{quoted(self.linkage.name_of(user, reference))}"
 
     def bind(self, op: Operation, text: str) -> None:
-        self.values[op.results[0]] = ir.FormattedConstant(ir_type(op.results[0].type), text)
+        self.values[op.results[0]] = _Literal(ir_type(op.results[0].type), text)
 
     def literal(self, op: Operation) -> str | None:
         """The constant that stands for the op's result, if LLVM has no instruction for it."""
