@@ -178,8 +178,9 @@ REFUSED = {
             '"omp.cancel"() <{cancel_directive = #omp<cancellationconstructtype loop>}> : () -> ()'
             + INCLUSIVE
         ),
-        "cannot be cancelled",
+        "involves the whole team",
     ),
+    "barrier": (scan_loop("omp.barrier" + INCLUSIVE), "'omp.barrier' involves the whole team"),
 }
 
 

@@ -169,6 +169,14 @@ def test_ops_of_the_scope_in_a_phase_run_on_one_worker(scope):
         assert a.tolist() == [2] * 5
 
 
+def test_a_barrier_in_a_phase_is_refused():
+    module = pcf_xdsl.parse(simple(scan=f"pcf_ext.barrier scope({THREADS})"))
+    with pytest.raises(OpError, match="cannot wait for each other"):
+        pcf_xdsl.lower(module, "lower-pcf")
+    with pytest.raises(OpError, match="cannot wait for each other"):
+        pcf_xdsl.run(module, "f", 3, np.zeros(3, np.int64))
+
+
 def test_a_one_worker_attribute_still_shares_an_existing_team():
     add = """%old = memref.load %a[%i] : memref<?xindex>
              %new = arith.addi %old, %p : index

@@ -39,9 +39,11 @@ from xdsl.traits import HasParent, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.dialects.pcf import Nesting, ScopeAttr, SequentialAttr, nesting
+from pcf_xdsl.dialects.pcf import Nesting, ParallelOp, ScopeAttr, SequentialAttr, nesting
 from pcf_xdsl.dialects.pcf.types import parse_scope
+from pcf_xdsl.dialects.pcf_ext.barrier import BarrierOp
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.rewriting import ancestors, walk
 
 MAX_TILE = 2**24
 """The largest `tile`, which keeps a slip of the finger from asking for all memory."""
@@ -52,7 +54,7 @@ Values = Sequence[SSAValue | Operation]
 def can_scan(type: Attribute) -> bool:
     """Whether values of this type fit in scratch memory, as those of a scan must."""
     if isa(type, VectorType[Attribute]):
-        return not type.get_num_scalable_dims()
+        return type.get_num_dims() > 0 and not type.get_num_scalable_dims()
     return isinstance(type, IntegerType | IndexType | AnyFloat | ComplexType)
 
 
@@ -132,8 +134,14 @@ class ScanOp(IRDLOperation):
         return self.exclusive is None
 
     def check_scope(self) -> None:
-        """Raise unless one worker runs the op, or its workers can exchange their sums."""
+        """Raise if the workers that reach the op cannot run it."""
         scope = self.scope
+        for inner in walk(self):
+            if isinstance(inner, BarrierOp) and scope.same_workers(inner.scope):
+                scoped = (op for op in ancestors(inner) if isinstance(op, ParallelOp | ScanOp))
+                if next(op for op in scoped if scope.same_workers(op.scope)) is self:
+                    problem = "is in a scan, whose iterations cannot wait for each other; remove it"
+                    raise OpError(inner, problem)
         if scope.fixed_num_workers == 1 or nesting(self, scope) is Nesting.ALONE:
             return
         if not (scope.has_barrier and scope.can_allocate):
@@ -149,7 +157,7 @@ class ScanOp(IRDLOperation):
             if not can_scan(type):
                 raise VerifyException(
                     f"'{self.name}' carries integers, floats, complex numbers and fixed-size "
-                    f"vectors, not {type}"
+                    f"vectors of rank 1 or more, not {type}"
                 )
         if self.tile is not None and not 1 <= self.tile.value.data <= MAX_TILE:
             raise VerifyException(f"'{self.name}' needs a tile of 1 to {MAX_TILE} iterations")

@@ -25,6 +25,13 @@ _REFUSED_CLAUSES = {
     "linear": "linear_vars",
     "allocate": "allocate_vars",
 }
+_FOR_THE_WHOLE_TEAM = (
+    omp.BarrierOp,
+    omp.CancelOp,
+    omp.CancellationPointOp,
+    omp.SingleOp,
+    omp.WsLoopOp,
+)
 
 
 def has_inscan(op: Operation | None) -> TypeGuard[Wrapper]:
@@ -106,9 +113,8 @@ class ScanLoop:
                     problem = f"has a `{clause}` clause, which a scan loop cannot have; remove it"
                     raise OpError(wrapper, problem)
         for op in walk(self.nest):
-            cancels = isinstance(op, omp.CancelOp | omp.CancellationPointOp)
-            if cancels and _nearest_construct(op) is self.nest:
-                raise OpError(op, "is in a scan loop, which cannot be cancelled; remove it")
+            if isinstance(op, _FOR_THE_WHOLE_TEAM) and _nearest_construct(op) is self.nest:
+                raise OpError(op, "involves the whole team, so it cannot be in a scan loop")
 
     def _directives(self) -> Iterator[ScanOp]:
         for op in walk(self.nest):

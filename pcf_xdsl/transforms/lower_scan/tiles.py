@@ -1,25 +1,16 @@
 """A scan by a team of workers, one tile of iterations at a time."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from math import prod
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import (
-    ComplexType,
-    FixedBitwidthType,
-    MemRefType,
-    NoneAttr,
-    VectorType,
-)
-from xdsl.ir import Attribute, SSAValue
-from xdsl.utils.hints import isa
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import NoneAttr
+from xdsl.ir import SSAValue
 
 from pcf_xdsl.dialects import pcf
-from pcf_xdsl.dialects.pcf.references import dynamic_layout
 from pcf_xdsl.dialects.pcf_ext.scan import ScanOp
 from pcf_xdsl.transforms.lower_scan.code import Code, Values
+from pcf_xdsl.transforms.lower_scan.scratch import Scratch, size_in_bytes
 
 # The bytes of one tile: what stays in a core's cache between the phases, and what leaves most of
 # a GPU's workgroup memory to the kernel.
@@ -29,41 +20,12 @@ _TILE_BYTES_IN_SPECIAL_MEMORY = 8 * 1024
 _MAX_CHUNKS = 256
 
 
-def _size_in_bytes(type: Attribute) -> int:
-    if isa(type, VectorType[Attribute]):
-        return _size_in_bytes(type.element_type) * _power_of_two(prod(type.get_shape()))
-    if isa(type, ComplexType):
-        return _size_in_bytes(type.element_type) * 2
-    return _power_of_two(type.size) if isinstance(type, FixedBitwidthType) else 8
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
-
-
 def _tile_size(op: ScanOp) -> int:
     if op.tile is not None:
         return op.tile.value.data
     is_default = isinstance(op.scope.memory_space, NoneAttr)
     budget = _TILE_BYTES if is_default else _TILE_BYTES_IN_SPECIAL_MEMORY
-    return max(1, budget // max(1, sum(map(_size_in_bytes, op.result_types))))
-
-
-@dataclass(frozen=True)
-class _Scratch:
-    """Rows of the scan's values, as one shared array per value."""
-
-    code: Code
-    arrays: Values
-
-    def load(self, row: SSAValue | int) -> Values:
-        index = self.code.index(row)
-        return [self.code.value(memref.LoadOp.get(array, [index])) for array in self.arrays]
-
-    def store(self, row: SSAValue | int, values: Values) -> None:
-        index = self.code.index(row)
-        for array, value in zip(self.arrays, values, strict=True):
-            self.code.rewriter.insert(memref.StoreOp.get(value, array, [index]))
+    return max(1, budget // max(1, sum(map(size_in_bytes, op.result_types))))
 
 
 class TiledScan:
@@ -91,24 +53,13 @@ class TiledScan:
 
     def build(self) -> Values:
         op, code = self.op, self.code
-        local, sums = self._allocate(self.tile), self._allocate(self.max_chunks + 1)
+        local = Scratch(code, op.scope, op.result_types, self.tile)
+        sums = Scratch(code, op.scope, op.result_types, self.max_chunks + 1)
         joins = op.scope.launches and pcf.nesting(op, op.scope) is pcf.Nesting.OUTERMOST
         team = code.rewriter.insert(pcf.GenericOp(op.scope, sync=not joins))
         with code.body(team.entry, pcf.ReturnOp()) as (_, workers):
-            self._build_tiles(workers, self._view(local), self._view(sums))
-        return self._view(sums).load(self.total_row)
-
-    def _allocate(self, rows: int) -> Sequence[pcf.AllocOp]:
-        types = (pcf.SRefType(type, [rows], self.op.scope) for type in self.op.result_types)
-        return [self.code.rewriter.insert(pcf.AllocOp(type)) for type in types]
-
-    def _view(self, allocations: Sequence[pcf.AllocOp]) -> _Scratch:
-        arrays: list[SSAValue] = []
-        for allocation in allocations:
-            whole = allocation.result.type
-            view = MemRefType(whole.element_type, whole.get_shape(), dynamic_layout(1))
-            arrays.append(self.code.value(pcf.GetMemRefOp(allocation, view, [0], view.get_shape())))
-        return _Scratch(self.code, arrays)
+            self._build_tiles(workers, local, sums)
+        return sums.load(self.total_row)
 
     @contextmanager
     def _spread(self, count: SSAValue | int, *, sync: bool) -> Generator[SSAValue]:
@@ -119,7 +70,7 @@ class TiledScan:
     def _combine(self, earlier: Values, later: Values) -> Values:
         return self.code.call(self.op.combiner, [*earlier, *later])
 
-    def _build_tiles(self, workers: SSAValue, local: _Scratch, sums: _Scratch) -> None:
+    def _build_tiles(self, workers: SSAValue, local: Scratch, sums: Scratch) -> None:
         op, code, binary = self.op, self.code, self.code.binary
         count = binary(arith.MaxSIOp, op.count, 0)
         chunks = binary(arith.MinUIOp, workers, self.max_chunks)
@@ -154,7 +105,7 @@ class TiledScan:
         code.loop(0, binary(arith.MaxSIOp, count, 1), (), build_tile, stride)
 
     def _build_inputs(
-        self, first: SSAValue, row: SSAValue, length: SSAValue, local: _Scratch
+        self, first: SSAValue, row: SSAValue, length: SSAValue, local: Scratch
     ) -> Values:
         op, code = self.op, self.code
 
@@ -166,7 +117,7 @@ class TiledScan:
 
         return code.loop(0, length, op.identities, iteration)
 
-    def _build_chunk_prefixes(self, base: SSAValue, chunks_used: SSAValue, sums: _Scratch) -> None:
+    def _build_chunk_prefixes(self, base: SSAValue, chunks_used: SSAValue, sums: Scratch) -> None:
         code = self.code
 
         def add_chunk(chunk: SSAValue, before: Values) -> Values:
@@ -179,7 +130,7 @@ class TiledScan:
         sums.store(self.total_row, code.loop(0, chunks_used, total, add_chunk))
 
     def _build_scans(
-        self, first: SSAValue, row: SSAValue, length: SSAValue, local: _Scratch, before: Values
+        self, first: SSAValue, row: SSAValue, length: SSAValue, local: Scratch, before: Values
     ) -> None:
         code = self.code
 
