@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType, i8
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.support.branches import successor_operands
 
@@ -47,7 +48,7 @@ def _element_alignment(element: Attribute, b: Builder) -> int:
     """Code that MLIR compiles expects a vector element to be aligned to its size."""
     while isinstance(element, llvm.LLVMArrayType):
         element = element.type
-    if not isinstance(element, VectorType):
+    if not isa(element, VectorType):
         return 0
     lane = b.size_of(element.element_type)
     return 1 << (element.element_count() * lane - 1).bit_length() if isinstance(lane, int) else 0

@@ -7,6 +7,7 @@ from typing import TypeVar
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     AnyFloat,
+    BytesAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     FloatAttr,
@@ -37,6 +38,7 @@ Condition = bool | SSAValue
 Values = Sequence[SSAValue]
 OpT = TypeVar("OpT", bound=Operation)
 
+CONSTANTS = {f"llvm.mlir.{name}" for name in ("constant", "zero", "addressof", "poison")}
 FALSE = IntegerAttr(0, i1)
 _NO_SIGNED_WRAP = IntegerAttr(1, i32)
 _IN_BOUNDS = IntegerAttr(3, i32)
@@ -46,6 +48,10 @@ _PREDICATES = {flag.value: IntegerAttr(flag.to_int(), i64) for flag in llvm.ICmp
 @cache
 def _positions(type: IntegerType, *values: int) -> DenseArrayBase:
     return DenseArrayBase.from_list(type, values)
+
+
+def dense(type: Attribute, data: bytes) -> DenseIntOrFPElementsAttr:
+    return DenseIntOrFPElementsAttr.new((type, BytesAttr(data)))
 
 
 def _wrapped(value: int) -> int:
@@ -75,7 +81,7 @@ class Builder:
     def finish(self) -> Region:
         """The body, less the constants that were folded into all their users."""
         for op in self._prologue:
-            if isinstance(op, llvm.ConstantOp) and op.result.first_use is None:
+            if op.name in CONSTANTS and op.results[0].first_use is None:
                 self.entry.erase_op(op)
         return self.region
 
@@ -112,15 +118,17 @@ class Builder:
         """`number` in every lane of `type`."""
         key = repr(number), type
         if key not in self._constants:
-            element = element_of(type)
-            if isa(type, VectorType):
-                if packed_bytes(element) is None and element != i1:
-                    return self.splat(self.constant(number, element), row_width(type))
-                value = DenseIntOrFPElementsAttr.from_list(type, [number])  # pyright: ignore
-            elif isinstance(element, AnyFloat):
+            element, width = element_of(type), row_width(type)
+            if width > 1 and packed_bytes(element) is None and element != i1:
+                return self.splat(self.constant(number, element), width)
+            if isinstance(element, AnyFloat):
                 value = FloatAttr(number, element)
+                if width > 1:
+                    value = dense(type, element.pack([number] * width))
             else:
                 value = IntegerAttr(int(number), integer_width(type), truncate_bits=True)
+                if width > 1:
+                    value = dense(type, value.type.pack([value.value.data] * width))
             self._constants[key] = self.hoist(llvm.ConstantOp(value, type)).result
         return self._constants[key]
 
@@ -133,7 +141,10 @@ class Builder:
         return self.hoist(llvm.ConstantOp(value, type)).result
 
     def poison(self, type: Attribute) -> SSAValue:
-        return self.emit("mlir.poison", (), type)
+        key = "poison", type
+        if key not in self._constants:
+            self._constants[key] = self.hoist(create("mlir.poison", (), type)).results[0]
+        return self._constants[key]
 
     def null(self) -> SSAValue:
         return self.hoist(create("mlir.zero", (), PTR)).results[0]
@@ -227,7 +238,7 @@ class Builder:
         return self.emit("extractelement", (row, self.value(index)), row.type.element_type)
 
     def with_lane(self, row: SSAValue, index: Index, element: SSAValue) -> SSAValue:
-        if not isinstance(row.type, VectorType):
+        if not isa(row.type, VectorType):
             return element
         return self.emit("insertelement", (row, element, self.value(index)), row.type)
 

@@ -5,7 +5,6 @@ from math import prod
 
 from xdsl.dialects import arith, llvm, memref
 from xdsl.dialects.builtin import (
-    BytesAttr,
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
@@ -18,7 +17,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm import create
 
-from .builder import Builder
+from .builder import Builder, dense
 from .symbols import EXTERNAL
 from .translator import Results, Rules, Translator
 from .types import PTR, Unsupported, llvm_type, row_count, row_type, row_width, static_layout
@@ -34,14 +33,10 @@ def _bytes(value: DenseIntOrFPElementsAttr) -> bytes:
     return value.data.data * (prod(value.get_shape()) if len(value) == 1 else 1)
 
 
-def _dense(type: Attribute, data: bytes) -> DenseIntOrFPElementsAttr:
-    return DenseIntOrFPElementsAttr.new((type, BytesAttr(data)))
-
-
 def _array(value: DenseIntOrFPElementsAttr) -> tuple[Attribute, Attribute]:
     """The type and the value of a global that holds these elements."""
     element, count = llvm_type(value.get_element_type()), prod(value.get_shape())
-    return llvm.LLVMArrayType(count, element), _dense(TensorType(element, [count]), _bytes(value))
+    return llvm.LLVMArrayType(count, element), dense(TensorType(element, [count]), _bytes(value))
 
 
 def _scalar(b: Builder, value: IntegerAttr | FloatAttr) -> SSAValue:
@@ -67,9 +62,9 @@ def _constant(t: Translator, op: arith.ConstantOp) -> Results:
     rows: dict[bytes, SSAValue] = {}
     for chunk in dict.fromkeys(chunks):
         if row_width(type) == 1:
-            rows[chunk] = _scalar(b, _dense(VectorType(row, [1]), chunk).get_attrs()[0])
+            rows[chunk] = _scalar(b, dense(VectorType(row, [1]), chunk).get_attrs()[0])
         else:
-            rows[chunk] = b.hoist(llvm.ConstantOp(_dense(row, chunk), row)).result
+            rows[chunk] = b.hoist(llvm.ConstantOp(dense(row, chunk), row)).result
     return [tuple(rows[chunk] for chunk in chunks)]
 
 

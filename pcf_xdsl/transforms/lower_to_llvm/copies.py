@@ -22,7 +22,11 @@ RULES = Rules()
 _LOOKAHEAD = 64
 """How many ops after a load from a buffer are searched for the last use of its tensor."""
 _STACK_ELEMENTS = 64
-_READERS = ("iree_codegen.load_from_buffer", "memref.load", "tensor.extract", "tensor.dim")
+_READERS = (
+    *("iree_codegen.load_from_buffer", "memref.load", "vector.transfer_read"),
+    *("tensor.extract", "tensor.dim"),
+)
+_CONSUMERS = (*_READERS, "iree_codegen.store_to_buffer")
 
 
 def _split_run(source: Buffer, target: Buffer) -> tuple[int, list[Index]]:
@@ -44,15 +48,12 @@ def _copy_disjoint(b: Builder, source: Buffer, target: Buffer) -> None:
     count = b.product(run)
 
     def copy(dimension: int, read: Index, written: Index) -> None:
+        def inner(index: SSAValue) -> None:
+            steps = [b.mul(index, buffer.strides[dimension]) for buffer in (source, target)]
+            copy(dimension + 1, b.add(read, steps[0]), b.add(written, steps[1]))
+
         if dimension < outer:
-            b.loop(
-                source.sizes[dimension],
-                lambda i: copy(
-                    dimension + 1,
-                    b.add(read, b.mul(i, source.strides[dimension])),
-                    b.add(written, b.mul(i, target.strides[dimension])),
-                ),
-            )
+            b.loop(source.sizes[dimension], inner)
             return
         old = b.advance(source.aligned, read, source.element)
         new = b.advance(target.aligned, written, source.element)
@@ -131,7 +132,7 @@ def _is_used_before_any_write(load: Operation) -> bool:
     for _ in range(_LOOKAHEAD):
         if op is None or not waiting:
             break
-        if op in waiting and any(isinstance(type, TensorType) for type in op.result_types):
+        if op in waiting and op.name not in _CONSUMERS:
             return False
         waiting.discard(op)
         if waiting and op.name not in _READERS and (op.regions or not is_side_effect_free(op)):

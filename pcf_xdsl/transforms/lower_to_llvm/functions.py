@@ -143,7 +143,7 @@ def _c_interface(
     if function.body.first_block is not None:
         b = Builder(signature.inputs.data, op.location)
         for argument, input in zip(b.entry.args[bool(stored) :], type.inputs, strict=True):
-            if isinstance(input, MemRefType):
+            if isa(input, MemRefType):
                 operands += _passed(b, unpack(b, b.load(argument, llvm_type(input)), input), input)
             else:
                 operands.append(argument)

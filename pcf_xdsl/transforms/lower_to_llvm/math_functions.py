@@ -3,13 +3,13 @@
 from math import inf
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerAttr, f32, f64, i1, i64
+from xdsl.dialects.builtin import IntegerAttr, bf16, f16, f32, f64, i1, i64
 from xdsl.ir import Attribute, SSAValue
 
 from .arithmetic import Formula, Site, compare_floats, floating, plain, rowwise
 from .builder import FALSE, Builder, Values
 from .translator import Rules
-from .types import FLOAT_NAMES, Unsupported, element_of, integer_width, row_of, row_width
+from .types import Unsupported, element_of, integer_width, row_of, row_width
 
 RULES = Rules()
 
@@ -23,7 +23,7 @@ def _convert(b: Builder, row: SSAValue, type: Attribute, *, widen: bool) -> SSAV
 def _c_function(name: str, type: Attribute) -> tuple[str, Attribute]:
     """The C library's version of `name` for the lanes of `type`, and the type that it takes."""
     element = element_of(type)
-    if element not in FLOAT_NAMES:
+    if element not in (f16, bf16, f32, f64):
         raise Unsupported(f"works on {element}; only f16, bf16, f32 and f64 are lowered")
     return (name, f64) if element == f64 else (f"{name}f", f32)
 

@@ -4,7 +4,7 @@ from xdsl.dialects import llvm, omp
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, SymbolRefAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import Operation, Region, SSAValue
 
-from .builder import Builder, Condition
+from .builder import CONSTANTS, Builder, Condition
 from .constants import zero_initializer
 from .no_alias import NO_ALIAS, unaliased
 from .symbols import INTERNAL
@@ -15,8 +15,8 @@ RULES = Rules()
 
 _ALIGNMENT = 16
 _EXIT = "omp.terminator"
-_REMATERIALIZED = {f"llvm.mlir.{name}" for name in ("constant", "zero", "addressof", "poison")}
-_PROC_BIND = {"primary": 2, "master": 2, "close": 3, "spread": 4}
+_BIND = omp.ProcBindKindEnum
+_PROC_BIND = {_BIND.PRIMARY: 2, _BIND.MASTER: 2, _BIND.CLOSE: 3, _BIND.SPREAD: 4}
 
 
 def _refuse_clauses(**clauses: object) -> None:
@@ -40,7 +40,7 @@ def _close_over(b: Builder) -> list[SSAValue]:
                     users.setdefault(value, []).append((op, index))
     inside: dict[SSAValue, SSAValue] = {}
     for value in users:
-        if isinstance(owner := value.owner, Operation) and owner.name in _REMATERIALIZED:
+        if isinstance(owner := value.owner, Operation) and owner.name in CONSTANTS:
             inside[value] = b.hoist(owner.clone()).results[0]
     captured = [value for value in users if value not in inside]
     for index, value in enumerate(captured):
@@ -93,7 +93,7 @@ def _parallel(t: Translator, op: omp.ParallelOp) -> None:
         threads = b.resize(t.scalar(op.num_threads), i32, signed=True)
     if op.if_expr is not None:
         threads = b.select(t.scalar(op.if_expr), threads, b.constant(1, i32))
-    flags = 0 if op.proc_bind_kind is None else _PROC_BIND[op.proc_bind_kind.data.value]
+    flags = 0 if op.proc_bind_kind is None else _PROC_BIND[op.proc_bind_kind.data]
     operands = [t.symbols.address(b, name), record, threads, b.constant(flags, i32)]
     t.symbols.call_c(b, "GOMP_parallel", operands, None)
 

@@ -116,8 +116,8 @@ class Symbols:
         """Whether some function could hold on to a memref argument after it returns."""
         for name, op in self.source.items():
             type = op.get_attr_or_prop("function_type")
-            external = isinstance(type, FunctionType) and not self.is_defined(name)
-            if external and _has_memref(type.inputs.data):
+            inputs = type.inputs.data if isinstance(type, FunctionType) else ()
+            if _has_memref(inputs) and not self.is_defined(name):
                 return True
         return any(
             op.name in TAKE_ADDRESS

@@ -17,6 +17,9 @@ from xdsl.dialects.builtin import (
     f16,
     f32,
     f64,
+    i8,
+    i16,
+    i32,
     i64,
 )
 from xdsl.ir import Attribute
@@ -25,9 +28,8 @@ from xdsl.utils.hints import isa
 
 PTR = llvm.LLVMPointerType()
 
-FLOAT_NAMES: dict[Attribute, str] = {f16: "f16", bf16: "bf16", f32: "f32", f64: "f64"}
-_PACKED_BYTES: dict[Attribute, int] = {f16: 2, bf16: 2, f32: 4, f64: 8} | {
-    IntegerType(8 * size): size for size in (1, 2, 4, 8)
+_PACKED_BYTES: dict[Attribute, int] = {
+    type: type.bitwidth // 8 for type in (f16, bf16, f32, f64, i8, i16, i32, i64)
 }
 
 
