@@ -53,7 +53,7 @@ def parse_affine_subscripts(parser: Parser) -> tuple[AffineMap, list[SSAValue]]:
 class MLIRParser(Parser):
     """xDSL's parser, with semi-affine maps and the bit patterns of floats in `dense<...>`."""
 
-    class _TensorLiteralElement(Parser._TensorLiteralElement):
+    class _TensorLiteralElement(Parser._TensorLiteralElement):  # pyright: ignore[reportPrivateUsage]
         def to_type(
             self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
         ):

@@ -36,10 +36,10 @@ class StandIn(IRDLOperation):
         for name, field in self.get_irdl_definition().properties.items():
             if name not in known and self.properties.get(name) == field.default_value:
                 self.properties.pop(name, None)
-        op: Operation = self
         if self.fits_stock():
-            op.__class__ = self.stock()
-        return op
+            # In place, since the op already uses its operands and owns its regions.
+            cast(object, self).__class__ = self.stock()
+        return self
 
     def verify_(self) -> None:
         """Run xDSL's verifier, hiding the added properties, which it would refuse."""
@@ -92,12 +92,11 @@ def reader(stand_in: type[StandIn]) -> type[Operation]:
     class Reader(stand_in):
         @classmethod
         def parse(cls, parser: Parser) -> Self:
-            start = parser.pos
             try:
                 op = stand_in.parse(parser)
             except (VerifyException, ValueError) as error:
                 # xDSL's parsing helpers and constructors check as they build.
-                parser.raise_error(str(error), start)
+                parser.raise_error(str(error))
             is_final = not isinstance(op, stand_in) or op.keeps_custom_form()
             return cast(Self, op if is_final else op.as_parsed())
 

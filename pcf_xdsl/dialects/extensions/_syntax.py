@@ -1,15 +1,34 @@
 """Pieces of custom syntax that several ops share."""
 
 from collections.abc import Callable, Sequence
+from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.dialects.utils import parse_assignment
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
+from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
+from xdsl.utils.str_enum import StrEnum
+
+_EnumT = TypeVar("_EnumT", bound=StrEnum)
 
 Assignments = Sequence[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]
+
+
+class KeywordAttr(Data[_EnumT], Generic[_EnumT]):
+    """`#dialect.name<keyword>`"""
+
+    KEYWORDS: ClassVar[type[StrEnum]]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> _EnumT:
+        with parser.in_angle_brackets():
+            return cast(_EnumT, parser.parse_str_enum(cls.KEYWORDS))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data.value}>")
 
 
 def parse_flag(parser: Parser, keyword: str) -> UnitAttr | None:

@@ -206,7 +206,7 @@ class TruncIOp(_Cast, arith.TruncIOp):
 
 
 class _Comparison(_Elementwise):
-    """xDSL gives a comparison of vectors a scalar result, and neither reads nor prints attributes."""
+    """xDSL gives a comparison of vectors a scalar result, and has no syntax for attributes."""
 
     # Without xDSL's folding of equal operands, which makes a scalar.
     traits = traits_def(Pure())

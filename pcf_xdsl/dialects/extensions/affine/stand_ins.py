@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects import affine
 from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType, MemRefType
@@ -39,7 +39,7 @@ class _MapApplication(IRDLOperation):
     """`affine.apply #map (%dim)[%symbol] {attributes}`"""
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse(cls, parser: Parser) -> Any:
         start = parser.pos
         if not isinstance(map := parser.parse_attribute(), AffineMapAttr):
             parser.raise_error("Expected affine map attr", start)
@@ -141,7 +141,7 @@ class _Access(StandIn):
         return bool(self.attributes or (isinstance(map, AffineMapAttr) and map.data.num_symbols))
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse(cls, parser: Parser) -> Any:
         names: list[UnresolvedOperand] = []
         if cls.is_store():
             names.append(parser.parse_unresolved_operand())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import auto
-from typing import ClassVar, Generic, Self, TypeVar, cast
+from typing import Self, cast
 
 from xdsl.dialects import gpu
 from xdsl.dialects.utils import EnumAttribute
@@ -12,7 +12,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
-_EnumT = TypeVar("_EnumT", bound=StrEnum)
+from pcf_xdsl.dialects.extensions._syntax import KeywordAttr
 
 
 class AddressSpace(StrEnum):
@@ -44,39 +44,25 @@ class MappingId(StrEnum):
     LINEAR_DIM_9 = auto()
 
 
-class _KeywordAttr(Data[_EnumT], Generic[_EnumT]):
-    """`#gpu.name<keyword>`"""
-
-    KEYWORDS: ClassVar[type[StrEnum]]
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> _EnumT:
-        with parser.in_angle_brackets():
-            return cast(_EnumT, parser.parse_str_enum(cls.KEYWORDS))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data.value}>")
-
-
 @irdl_attr_definition
-class AddressSpaceAttr(_KeywordAttr[AddressSpace]):
+class AddressSpaceAttr(KeywordAttr[AddressSpace]):
     name = "gpu.address_space"
     KEYWORDS = AddressSpace
 
 
 @irdl_attr_definition
-class MemorySpaceMappingAttr(_KeywordAttr[AddressSpace]):
+class MemorySpaceMappingAttr(KeywordAttr[AddressSpace]):
     name = "gpu.memory_space"
     KEYWORDS = AddressSpace
 
 
 @irdl_attr_definition
-class BarrierScopeAttr(_KeywordAttr[BarrierScope]):
+class BarrierScopeAttr(KeywordAttr[BarrierScope]):
     name = "gpu.barrier_scope"
     KEYWORDS = BarrierScope
 
 
-class MappingAttr(_KeywordAttr[MappingId]):
+class MappingAttr(KeywordAttr[MappingId]):
     """Maps one loop to a dimension of some kind of processor."""
 
     KEYWORDS = MappingId

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
     IntegerAttr,
+    IntegerType,
     SymbolRefAttr,
     i32,
     i64,
@@ -74,12 +75,10 @@ class LaunchOp(StandIn, gpu.LaunchOp):
 
     def as_parsed(self) -> Operation:
         segments = self.properties.get(_SEGMENTS)
-        if not isa(segments, DenseArrayBase) or segments.get_values()[11:] != (0,):
+        if not isa(segments, DenseArrayBase[IntegerType]) or segments.get_values()[11:] != (0,):
             return super().as_parsed()
         # IREE's generic form: one more operand group, and the buffer count as a property.
-        self.properties[_SEGMENTS] = DenseArrayBase.from_list(
-            i32, [int(size) for size in segments.get_values()[:11]]
-        )
+        self.properties[_SEGMENTS] = DenseArrayBase.from_list(i32, segments.get_values()[:11])
         if _WORKGROUP_BUFFERS in self.properties:
             self.attributes[_WORKGROUP_BUFFERS] = self.properties.pop(_WORKGROUP_BUFFERS)
         return self

@@ -9,7 +9,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, UnitAttr, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import opt_prop_def, traits_def
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.printer import Printer
 from xdsl.traits import (
@@ -118,7 +118,7 @@ class ForOp(StandIn, scf.ForOp):
     def parse(cls, parser: Parser) -> Self:
         unsigned = parse_flag(parser, "unsigned") is not None
         variable = parser.parse_argument(expect_type=False)
-        bounds = []
+        bounds: list[UnresolvedOperand] = []
         for word in ("=", "to", "step"):
             parser.parse_characters(word)
             bounds.append(parser.parse_unresolved_operand())

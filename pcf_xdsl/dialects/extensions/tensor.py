@@ -1,6 +1,7 @@
 """tensor.parallel_insert_slice."""
 
 from collections.abc import Sequence
+from typing import Self
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, TensorType, i64
 from xdsl.ir import SSAValue
@@ -19,6 +20,7 @@ from xdsl.traits import HasParent
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions.scf import InParallelOp
 from pcf_xdsl.support.mixed import (
     Mixed,
@@ -28,6 +30,8 @@ from pcf_xdsl.support.mixed import (
     split_mixed,
     verify_mixed,
 )
+
+__all__ = ["ParallelInsertSliceOp"]
 
 
 @irdl_op_definition
@@ -97,7 +101,7 @@ class ParallelInsertSliceOp(IRDLOperation):
                 raise VerifyException(f"the slice is out of bounds in dimension {dim}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> "ParallelInsertSliceOp":
+    def parse(cls, parser: Parser) -> Self:
         source = parser.parse_unresolved_operand()
         parser.parse_keyword("into")
         dest = parser.parse_unresolved_operand()
@@ -139,6 +143,10 @@ def _is_outside(offset: Mixed, size: Mixed, stride: Mixed, extent: int) -> bool:
         return True
     if extent == DYNAMIC_INDEX or size == 0:
         return False
-    is_static = isinstance(size, int) and isinstance(stride, int)
-    last = offset + (size - 1) * stride if is_static else offset
+    last = offset
+    if isinstance(size, int) and isinstance(stride, int):
+        last += (size - 1) * stride
     return offset >= extent or not 0 <= last < extent
+
+
+EXTENSION = Extension(added=[ParallelInsertSliceOp])

@@ -1,0 +1,73 @@
+// RUN: xdsl-opt %s | filecheck %s
+// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
+
+// CHECK-LABEL: func.func @linear_indices(
+// CHECK-NEXT:   %linear = affine.linearize_index disjoint [%i, %j] by (4, %n) {tag} : index
+// CHECK-NEXT:   %unbounded = affine.linearize_index [%i, %j] by (8) : index
+// CHECK-NEXT:   %r, %r_1, %r_2 = affine.delinearize_index %i into (%n, 8) : index, index, index
+func.func @linear_indices(%n: index, %i: index, %j: index) {
+  %linear = affine.linearize_index disjoint [%i, %j] by (4, %n) {tag} : index
+  %unbounded = affine.linearize_index [%i, %j] by (8) : index
+  %r:3 = affine.delinearize_index %i into (%n, 8) : index, index, index
+  return
+}
+
+// CHECK-LABEL: func.func @maps(
+// CHECK-NEXT:   %low = affine.min affine_map<(d0)[s0] -> ((d0 + s0), 4)> (%i)[%n] {tag}
+// CHECK-NEXT:   %high = affine.max affine_map<(d0)[s0] -> ((d0 + (s0 * -1)), 0)> (%i)[%n] {tag}
+// CHECK-NEXT:   %next = affine.apply affine_map<(d0) -> ((d0 + 1))> (%i) {tag}
+func.func @maps(%n: index, %i: index) {
+  %low = affine.min affine_map<(d0)[s0] -> (d0 + s0, 4)>(%i)[%n] {tag}
+  %high = affine.max affine_map<(d0)[s0] -> (d0 - s0, 0)>(%i)[%n] {tag}
+  %next = affine.apply affine_map<(d0) -> (d0 + 1)>(%i) {tag}
+  return
+}
+
+// CHECK-LABEL: func.func @semi_affine_maps(
+// CHECK-NEXT:   %product = affine.apply affine_map<()[s0, s1] -> ((s0 * s1))> ()[%i, %n]
+// CHECK-NEXT:   %parts = affine.apply affine_map<(d0)[s0] -> (((d0 ceildiv s0) + (d0 mod s0)))> (%i)[%n]
+func.func @semi_affine_maps(%n: index, %i: index) {
+  %product = affine.apply affine_map<()[s0, s1] -> (s0 * s1)>()[%i, %n]
+  %parts = affine.apply affine_map<(d0)[s0] -> (d0 ceildiv s0 + d0 mod s0)>(%i)[%n]
+  return
+}
+
+// CHECK-LABEL: func.func @subscripts(
+// CHECK-NEXT:   affine.for %k = 0 to 4 {
+// CHECK-NEXT:     %plain = affine.load %m[%k, 0] : memref<4x8xf32>
+// CHECK-NEXT:     %mixed = affine.load %m[(%k floordiv 2), (symbol(%i) + 1)] : memref<4x8xf32>
+// CHECK-NEXT:     affine.store %mixed, %m[(%k + symbol(%j)), %k] {tag} : memref<4x8xf32>
+// CHECK-NEXT:     %row = affine.vector_load %m[symbol(%i), %k] : memref<4x8xf32>, vector<4xf32>
+// CHECK-NEXT:     affine.vector_store %row, %m[%k, symbol(%j)] : memref<4x8xf32>, vector<4xf32>
+// CHECK-NEXT:   }
+func.func @subscripts(%i: index, %j: index, %m: memref<4x8xf32>) {
+  affine.for %k = 0 to 4 {
+    %plain = affine.load %m[%k, 0] : memref<4x8xf32>
+    %mixed = affine.load %m[%k floordiv 2, symbol(%i) + 1] : memref<4x8xf32>
+    affine.store %mixed, %m[%k + symbol(%j), %k] {tag} : memref<4x8xf32>
+    %row = affine.vector_load %m[symbol(%i), %k] : memref<4x8xf32>, vector<4xf32>
+    affine.vector_store %row, %m[%k, symbol(%j)] : memref<4x8xf32>, vector<4xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @conditions(
+// CHECK-NEXT:   "affine.if"(%i, %n) <{condition = affine_set<(d0)[s0] : ((d0 + (s0 * -1)) >= 0, d0 == 0)>}> ({
+// CHECK-NEXT:     affine.yield
+// CHECK-NEXT:   }, {
+// CHECK-NEXT:   }) : (index, index) -> ()
+// CHECK-NEXT:   %r = "affine.if"(%i) <{condition = affine_set<(d0) : (d0 >= 0)>}> ({
+// CHECK-NEXT:     affine.yield %x : f32
+// CHECK-NEXT:   }, {
+// CHECK-NEXT:     affine.yield %y : f32
+// CHECK-NEXT:   }) {tag} : (index) -> f32
+func.func @conditions(%n: index, %i: index, %x: f32, %y: f32) {
+  affine.if affine_set<(d0)[s0] : (d0 - s0 >= 0, d0 == 0)>(%i)[%n] {
+  }
+  %r = affine.if affine_set<(d0) : (d0 >= 0)>(%i) -> f32 {
+    affine.yield %x : f32
+  } else {
+    affine.yield %y : f32
+  } {tag}
+  return
+}

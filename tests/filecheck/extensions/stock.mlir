@@ -1,0 +1,125 @@
+// What xDSL reads by itself prints the same with the extensions on and off.
+
+// RUN: env PCF_XDSL_NO_EXTENSIONS=1 xdsl-opt %s > %t
+// RUN: xdsl-opt %s | diff - %t
+
+"memref.global"() <{sym_name = "table", sym_visibility = "private", type = memref<2xi32>, initial_value}> : () -> ()
+
+func.func @control_flow(%c: i1, %a: i32, %n: index) {
+  %sum = scf.for %i = %a to %a step %a iter_args(%last = %a) -> (i32) : i32 {
+    scf.yield %i : i32
+  } {tag}
+  scf.for %j = %n to %n step %n {
+    scf.if %c {
+    } {tag}
+  }
+  %picked = scf.if %c -> (i32) {
+    scf.yield %a : i32
+  } else {
+    scf.yield %sum : i32
+  }
+  %final = scf.while (%value = %a) : (i32) -> i32 {
+    scf.condition(%c) %value : i32
+  } do {
+  ^bb0(%next: i32):
+    scf.yield %next : i32
+  } attributes {tag}
+  %once = scf.execute_region -> (i32) {
+    scf.yield %a : i32
+  }
+  %case = scf.index_switch %n {tag} -> i32
+  case 2 {
+    scf.yield %a : i32
+  }
+  default {
+    scf.yield %once : i32
+  }
+  "scf.parallel"(%n, %n, %n) <{operandSegmentSizes = array<i32: 1, 1, 1, 0>}> ({
+  ^bb0(%k: index):
+    scf.reduce
+  }) : (index, index, index) -> ()
+  cf.cond_br %c, ^one(%a : i32), ^two {tag}
+^one(%passed: i32):
+  cf.br ^two
+^two:
+  return
+}
+
+func.func @arithmetic(%a: i32, %x: f32, %v: vector<4xf32>) {
+  %0 = arith.cmpi slt, %a, %a : i32
+  %1 = arith.cmpf olt, %x, %x fastmath<fast> : f32
+  %2 = arith.select %0, %v, %v {tag} : vector<4xf32>
+  %3 = arith.divsi %a, %a : i32
+  %4 = arith.divui %a, %a {tag} : i32
+  %5 = arith.shrsi %a, %a : i32
+  %6 = arith.shrui %a, %a : i32
+  %7 = arith.extf %v : vector<4xf32> to vector<4xf64>
+  %8 = arith.truncf %x : f32 to f16
+  %9 = arith.extsi %a : i32 to i64
+  %10 = arith.extui %a : i32 to i64
+  %11 = arith.trunci %a {tag} : i32 to i8
+  %12 = arith.fptosi %x : f32 to i32
+  %13 = arith.fptoui %x : f32 to i32
+  %14 = arith.sitofp %a : i32 to f32
+  %15 = arith.uitofp %a : i32 to f32
+  %16 = arith.index_cast %a : i32 to index
+  %17 = arith.constant dense<[1.5, 2.0]> : tensor<2xf32>
+  %18 = arith.constant dense<"0x0000803F"> : tensor<1xf32>
+  "vector.print"(%a) : (i32) -> ()
+  return
+}
+
+func.func @memory(%n: index, %x: f32) {
+  %m = memref.alloc(%n) {alignment = 64 : i64, tag} : memref<?xf32>
+  %stack = memref.alloca() {alignment = 16 : i64} : memref<4xf32>
+  %0 = memref.load %m[%n] {nontemporal = true, alignment = 4} : memref<?xf32>
+  memref.store %x, %m[%n] {tag} : memref<?xf32>
+  %1 = memref.dim %m, %n {tag} : memref<?xf32>
+  %2 = memref.reinterpret_cast %m to offset: [0], sizes: [2], strides: [1] : memref<?xf32> to memref<2xf32>
+  %3 = "memref.cast"(%m) : (memref<?xf32>) -> memref<*xf32>
+  %4 = "memref.memory_space_cast"(%m) : (memref<?xf32>) -> memref<?xf32, 1>
+  %5 = "memref.rank"(%m) : (memref<?xf32>) -> index
+  %6 = "memref.extract_aligned_pointer_as_index"(%m) : (memref<?xf32>) -> index
+  %7 = "memref.atomic_rmw"(%x, %m, %n) <{kind = 0}> : (f32, memref<?xf32>, index) -> f32
+  "memref.copy"(%m, %m) : (memref<?xf32>, memref<?xf32>) -> ()
+  return
+}
+
+func.func @affine(%n: index, %m: memref<4xf32>) {
+  %0 = affine.apply affine_map<(d0)[s0] -> (d0 * 2 + s0)>(%n)[%n]
+  %1 = affine.min affine_map<(d0) -> (d0, 4)>(%n)
+  %2 = affine.load %m[1] : memref<4xf32>
+  "affine.store"(%2, %m, %n) <{map = affine_map<(d0) -> (0)>}> : (f32, memref<4xf32>, index) -> ()
+  %3 = affine.vector_load %m[0] : memref<4xf32>, vector<4xf32>
+  affine.vector_store %3, %m[0] : memref<4xf32>, vector<4xf32>
+  "affine.if"(%n) <{condition = affine_set<(d0) : (d0 >= 0)>}> ({
+    affine.yield
+  }, {}) : (index) -> ()
+  return
+}
+
+func.func @structured(%t: tensor<4xf32>) {
+  %0 = linalg.generic {doc = "copy", library_call = "copy", indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]} ins(%t : tensor<4xf32>) outs(%t : tensor<4xf32>) attrs = {tag} {
+  ^bb0(%in: f32, %out: f32):
+    linalg.yield %in : f32
+  } -> tensor<4xf32>
+  return
+}
+
+func.func @gpu(%n: index) {
+  "gpu.launch"(%n, %n, %n, %n, %n, %n) <{operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0>}> ({
+  ^bb0(%bx: index, %by: index, %bz: index, %tx: index, %ty: index, %tz: index, %gx: index, %gy: index, %gz: index, %sx: index, %sy: index, %sz: index):
+    %0 = "gpu.thread_id"() <{dimension = #gpu<dim x>}> : () -> index
+    %1 = "gpu.block_id"() <{dimension = #gpu<dim y>}> : () -> index
+    %2 = "gpu.block_dim"() <{dimension = #gpu<dim z>}> : () -> index
+    %3 = "gpu.grid_dim"() <{dimension = #gpu<dim x>}> : () -> index
+    %4 = "gpu.global_id"() <{dimension = #gpu<dim x>}> : () -> index
+    %5 = "gpu.lane_id"() : () -> index
+    %6 = "gpu.subgroup_id"() : () -> index
+    %7 = "gpu.num_subgroups"() : () -> index
+    %8 = "gpu.subgroup_size"() : () -> index
+    "gpu.barrier"() : () -> ()
+    "gpu.terminator"() : () -> ()
+  }) : (index, index, index, index, index, index) -> ()
+  return
+}
