@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 
@@ -86,6 +87,16 @@ def _passes(pipeline: Pipeline) -> list[ModulePass]:
             return [module_pass for part in pipeline for module_pass in _passes(part)]
 
 
+def copy_of(module: ModuleOp) -> ModuleOp:
+    """A clone that also keeps the names of blocks."""
+    blocks: dict[Block, Block] = {}
+    with deep_stack(), collector_paused():
+        clone = module.clone(block_mapper=blocks)
+    for block, cloned in blocks.items():
+        cloned.name_hint = block.name_hint
+    return clone
+
+
 def stages(
     module: ModuleOp, pipeline: Pipeline, ctx: Context | None = None
 ) -> Iterator[tuple[ModulePass | None, ModuleOp]]:
@@ -93,8 +104,7 @@ def stages(
     passes = _passes(pipeline)
     ctx = _context(ctx)
     verify(module)
-    with deep_stack(), collector_paused():
-        module = module.clone()
+    module = copy_of(module)
     yield None, module
     for module_pass in passes:
         apply_pass(ctx, module, module_pass)
@@ -129,7 +139,6 @@ def dispatch(
     """Run a SPIR-V compute shader on the CPU. `buffers` maps (set, binding) to NumPy arrays."""
     from pcf_xdsl.native.dispatch import dispatch
 
-    verify(module)
     with deep_stack():
         dispatch(
             _context(ctx),

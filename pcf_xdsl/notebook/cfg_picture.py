@@ -1,7 +1,7 @@
 """A control-flow graph as SVG."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
@@ -20,40 +20,12 @@ _ARROW = 8
 _LOOP = 24
 
 
+@dataclass(frozen=True, repr=False)
 class CfgPicture(svg.Picture):
-    """The control-flow graphs of some functions, as `svg`, `mermaid` or `dot`."""
+    """A picture of control-flow graphs, with the same graphs as text for other tools."""
 
-    def __init__(self, graphs: Sequence[FlowGraph]) -> None:
-        self._graphs = graphs
-
-    @property
-    def mermaid(self) -> str:
-        return to_mermaid(self._graphs)
-
-    @property
-    def dot(self) -> str:
-        return to_dot(self._graphs)
-
-    @cached_property
-    def svg(self) -> str:
-        if (count := sum(len(graph.nodes) for graph in self._graphs)) > MAX_BLOCKS:
-            raise ValueError(
-                f"{count} blocks are more than the {MAX_BLOCKS} that a picture can show; "
-                "name one function, or give `.dot` to Graphviz"
-            )
-        parts: list[str] = []
-        width, y = 0.0, float(_MARGIN)
-        for graph in self._graphs:
-            drawing, graph_width, graph_height = _draw(graph)
-            parts.append(svg.text(_MARGIN, y + _LINE / 2, graph.name, font_weight="bold"))
-            y += _LINE + _PAD
-            parts.append(svg.element("g", drawing, transform=f"translate({_MARGIN} {y:.1f})"))
-            width = max(width, graph_width, svg.text_width(graph.name))
-            y += graph_height + _MARGIN
-        return svg.document(width + 2 * _MARGIN, y, repr(self), parts)
-
-    def __repr__(self) -> str:
-        return f"control-flow graph of {', '.join(graph.name for graph in self._graphs)}"
+    mermaid: str
+    dot: str
 
 
 def cfg(module: Operation, symbol: str | None = None, *, max_lines: int = MAX_LINES) -> CfgPicture:
@@ -61,7 +33,24 @@ def cfg(module: Operation, symbol: str | None = None, *, max_lines: int = MAX_LI
 
     A block shows at most `max_lines` lines; with 0, only its name and arguments.
     """
-    return CfgPicture(flow_graphs(module, symbol, max_lines))
+    graphs = flow_graphs(module, symbol, max_lines)
+    if (count := sum(len(graph.nodes) for graph in graphs)) > MAX_BLOCKS:
+        raise ValueError(
+            f"{count} blocks are more than the {MAX_BLOCKS} that a picture can show; name one "
+            "function, or give Graphviz the output of pcf-opt -t 'pcf-cfg{format=dot}'"
+        )
+    parts: list[str] = []
+    width, y = 0.0, float(_MARGIN)
+    for graph in graphs:
+        drawing, graph_width, graph_height = _draw(graph)
+        parts.append(svg.text(_MARGIN, y + _LINE / 2, graph.name, font_weight="bold"))
+        y += _LINE + _PAD
+        parts.append(svg.element("g", drawing, transform=f"translate({_MARGIN} {y:.1f})"))
+        width = max(width, graph_width, svg.text_width(graph.name))
+        y += graph_height + _MARGIN
+    title = f"control-flow graph of {', '.join(graph.name for graph in graphs)}"
+    image = svg.document(width + 2 * _MARGIN, y, title, parts)
+    return CfgPicture(image, title, to_mermaid(graphs), to_dot(graphs))
 
 
 def _draw(graph: FlowGraph) -> tuple[str, float, float]:

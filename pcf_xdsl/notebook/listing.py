@@ -22,9 +22,9 @@ def rows_html(rows: Sequence[Row]) -> str:
     if len(rows) > MAX_LINES:
         rows = [*rows[:MAX_LINES], ("~", f"{len(rows) - MAX_LINES} more lines are in .text")]
     return (
-        f'<div style="background:#fff;color:{INK};font:12px/1.5 {MONOSPACE};text-align:left;'
-        'overflow:auto;max-height:40em;padding:6px 0">'
-        f'<div style="min-width:max-content">{"".join(map(_row_html, rows))}</div></div>'
+        '<div style="overflow:auto;max-height:32em"><pre style="margin:0;padding:6px 0;border:0;'
+        f"background:#fff;color:{INK};font:12px/1.5 {MONOSPACE};text-align:left;white-space:pre;"
+        f'min-width:max-content">{"".join(map(_row_html, rows))}</pre></div>'
     )
 
 
@@ -38,7 +38,7 @@ def _row_html(row: Row) -> str:
     else:
         pieces = "".join(colored(*piece) for piece in highlight(line))
         content = colored(mark and f"{mark} ", color) + pieces
-    return f'<div style="white-space:pre;padding:0 10px;background:{background}">{content}</div>'
+    return f'<span style="display:block;padding:0 10px;background:{background}">{content}\n</span>'
 
 
 def colored(text: str, color: str) -> str:

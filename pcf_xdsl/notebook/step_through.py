@@ -9,11 +9,10 @@ from functools import cached_property
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from pcf_xdsl.api import Pipeline, stages
+from pcf_xdsl.api import Pipeline, copy_of, stages
 from pcf_xdsl.notebook.listing import MAX_LINES, Row, colored, framed, rows_html, show
 from pcf_xdsl.notebook.style import BORDER, GREEN, INK, MONOSPACE, MUTED, RED, SHADE
 from pcf_xdsl.support.diagnostics import op_name
-from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import walk
 
 _CONTEXT = 3
@@ -91,8 +90,7 @@ def steps(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -
     done: list[Step] = []
     for module_pass, stage in stages(module, pipeline, ctx):
         name = "input" if module_pass is None else str(module_pass)
-        with deep_stack():
-            done.append(Step(name, stage.clone(), done[-1] if done else None))
+        done.append(Step(name, copy_of(stage), done[-1] if done else None))
     return Steps(done)
 
 

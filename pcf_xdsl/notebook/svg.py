@@ -1,6 +1,7 @@
 """The few SVG elements that the pictures need. All text goes through `text`, which escapes it."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from unicodedata import east_asian_width
@@ -12,12 +13,12 @@ FONT_SIZE = 12
 _CHARACTER_WIDTH = 0.605 * FONT_SIZE
 
 
+@dataclass(frozen=True, repr=False)
 class Picture:
     """An SVG image. A notebook displays it when it is the value of a cell."""
 
-    @property
-    def svg(self) -> str:
-        raise NotImplementedError
+    svg: str
+    description: str
 
     def save(self, path: str | Path) -> None:
         """Write the image as an SVG file."""
@@ -26,12 +27,15 @@ class Picture:
     def _repr_svg_(self) -> str:
         return self.svg
 
+    def __repr__(self) -> str:
+        return self.description
+
 
 def text_width(content: str) -> float:
     return _CHARACTER_WIDTH * sum(1 + (east_asian_width(c) in "WF") for c in content)
 
 
-def element(tag: str, inner: str = "", **attributes: str | float) -> str:
+def element(tag: str, inner: str = "", /, **attributes: str | float) -> str:
     """`inner` is markup. An underscore in an attribute's name stands for a hyphen."""
     written = "".join(
         f' {name.replace("_", "-")}="{escape(v) if isinstance(v, str) else round(v, 1)}"'
@@ -63,6 +67,7 @@ def document(width: float, height: float, title: str, parts: Iterable[str]) -> s
         "\n".join((element("title", _escaped(title)), background, *parts)),
         xmlns="http://www.w3.org/2000/svg",
         role="img",
+        style="max-width:100%;height:auto",
         width=width,
         height=height,
         viewBox=f"0 0 {width:.1f} {height:.1f}",

@@ -4,7 +4,6 @@ import struct
 import zlib
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import ceil, isqrt, prod
 from typing import Any
 
@@ -29,20 +28,7 @@ _PALETTE = (
 )
 _RAMP = ("#5b6fd0", "#3fa7c9", "#52c596", "#b5de54", "#fde047")
 _RACE = "#d1001c"
-_UNWRITTEN = "#ffffff"
-
-
-@dataclass(frozen=True, repr=False)
-class _WorkerMap(svg.Picture):
-    _svg: str
-    _description: str
-
-    @property
-    def svg(self) -> str:
-        return self._svg
-
-    def __repr__(self) -> str:
-        return self._description
+_UNWRITTEN = "#e6eaef"
 
 
 def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Picture:
@@ -57,13 +43,14 @@ def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Pic
         raise TypeError("a worker map needs a trace: call pcf_xdsl.run with trace=True")
     chosen = _choose(trace, buffer)
     grid = _Grid(chosen, trace.workers)
-    title = f"{chosen.name}: {' x '.join(map(str, chosen.shape)) or 'one element'}"
+    title = f"{chosen.name} ({' x '.join(map(str, chosen.shape)) or 1}) by its last writer"
     if len(chosen.shape) > 2:
-        title += ", the leading dimensions stacked as rows"
+        title += "; leading dimensions stacked as rows"
 
     left = _MARGIN + svg.text_width(grid.row_label(grid.rows - 1)) + 6
     top = _MARGIN + 2 * _LINE
-    cells = "\n".join((*grid.axes(), *(grid.cells() if grid.is_small else grid.bitmap())))
+    drawn = (*grid.axes(), *(grid.cells() if grid.is_small else grid.bitmap()))
+    cells = "\n".join(drawn) if all(chosen.shape) else svg.text(0, 7, "empty")
     legend = list(grid.legend())
     legend_top = top + grid.height + _MARGIN
     parts = [
@@ -80,7 +67,7 @@ def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Pic
     width = max(left + grid.width, left + column_width, _MARGIN + svg.text_width(title)) + _MARGIN
     description = "\n".join((title, *(words for _, words in legend)))
     height = legend_top + rows * _LINE + _MARGIN / 2
-    return _WorkerMap(svg.document(width, height, title, parts), description)
+    return svg.Picture(svg.document(width, height, title, parts), description)
 
 
 def _choose(trace: Trace, wanted: str | int | None) -> BufferTrace:
@@ -106,8 +93,8 @@ class _Grid:
     def __init__(self, buffer: BufferTrace, workers: Sequence[Worker]) -> None:
         self._size = size = prod(buffer.shape)
         self._wrapped = len(buffer.shape) < 2
-        wrap = min(size, max(32, 1 << isqrt(2 * size).bit_length() >> 1))
-        self.columns = max(1, wrap if self._wrapped else buffer.shape[-1])
+        wrap = min(size, max(32, 1 << isqrt(size).bit_length()))
+        self.columns = max(1, wrap if self._wrapped or not size else buffer.shape[-1])
         self.rows = max(1, ceil(size / self.columns))
         self.is_small = size <= _MAX_CELLS and max(self.rows, self.columns) <= _SIDE // 5
         self._writer: NDArray[np.int32] = np.ravel(buffer.writer)
@@ -120,8 +107,8 @@ class _Grid:
         else:
             # A long thin buffer is stretched, so that there is something to see.
             self.width, self.height = (max(n * cell, min(n * 20, 160)) for n in self._shape)
-        self._counts = np.bincount(self._writer + 1, minlength=len(workers) + 1)
-        writers = [worker for worker in workers if self._counts[worker.number + 1]]
+        self._counts = np.bincount(self._writer[~self._raced] + 1, minlength=len(workers) + 1)
+        writers = buffer.writers
         self._writers = sorted(writers, key=lambda w: [(s, ids[::-1]) for s, ids in w.path])
         self._colors = dict(
             zip((w.number for w in self._writers), _colors(len(writers)), strict=True)
@@ -166,14 +153,16 @@ class _Grid:
             table[number + 1] = _rgb(color)
         image = table[as_rows(self._writer, -1)[np.ix_(y_samples, x_samples)] + 1]
         rings: list[str] = []
+        image[as_rows(np.zeros(self._size, bool), 1)[np.ix_(y_samples, x_samples)]] = 255
         # A pixel that stands for many elements must not hide the one that is wrong.
-        for flat, color in ((self._writer < 0, _UNWRITTEN), (self._raced, _RACE)):
+        marks = (self._writer < 0, _UNWRITTEN, MUTED), (self._raced, _RACE, _RACE)
+        for flat, color, ink in marks:
             hit = np.logical_or.reduceat(np.logical_or.reduceat(as_rows(flat, 0), xs, 1), ys, 0)
             image[hit] = _rgb(color)
             for y, x in np.argwhere(hit).tolist() if hit.sum() <= _MAX_RINGS else ():
                 cx, cy = (x + 0.5) * self.width / len(xs), (y + 0.5) * self.height / len(ys)
                 ring = {"cx": cx, "cy": cy, "r": 7, "fill": "none", "stroke_width": 2.5}
-                rings.append(svg.element("circle", **ring, stroke=color))
+                rings.append(svg.element("circle", **ring, stroke=ink))
         size = {"width": self.width, "height": self.height}
         yield svg.element(
             "image",
@@ -210,10 +199,8 @@ def _cell(x: float, y: float, size: float, color: str) -> str:
         cross = f"M{x + a} {y + a}l{b} {b}m0 {-b}l{-b} {b}"
         return square + svg.element("path", d=cross, stroke="#fff", stroke_width=size / 9)
     if color == _UNWRITTEN:
-        slashed = (
-            f"M{x + 0.5} {y + size - 0.5}v{1 - size}h{size - 1}v{size - 1}zl{size - 1} {1 - size}"
-        )
-        return svg.element("path", d=slashed, fill="none", stroke=BORDER)
+        slash = f"M{x + a} {y + a + b}l{b} {-b}"
+        return square + svg.element("path", d=slash, stroke="#8c959f")
     return square
 
 
@@ -226,7 +213,8 @@ def _colors(count: int) -> Sequence[str]:
     if count <= len(_PALETTE):
         return _PALETTE[:count]
     at = np.linspace(0, len(_RAMP) - 1, count)
-    channels = [np.interp(at, range(len(_RAMP)), c) for c in np.array([*map(_rgb, _RAMP)]).T]
+    stops = np.array([_rgb(color) for color in _RAMP], np.float64)
+    channels = [np.interp(at, range(len(_RAMP)), stops[:, channel]) for channel in range(3)]
     return [f"#{bytes(rgb).hex()}" for rgb in np.array(channels, np.uint8).T.tolist()]
 
 

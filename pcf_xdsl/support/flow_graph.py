@@ -22,7 +22,7 @@ from pcf_xdsl.support.rewriting import ancestors, walk
 from pcf_xdsl.support.source import printable
 
 MAX_LINES = 12
-_MAX_WIDTH = 88
+_MAX_WIDTH = 76
 
 EdgeKind = Literal["true", "false", "plain", "region"]
 EDGE_COLORS: dict[EdgeKind, str] = {
@@ -129,7 +129,7 @@ class _RecordingPrinter(Printer):
 
 class _Builder:
     def __init__(self, name: str, function: Operation, max_lines: int) -> None:
-        self.graph = FlowGraph(_one_line(f"@{name}"))
+        self.graph = FlowGraph(_one_line(f"@{name}", 3 * _MAX_WIDTH))
         self._printer = _RecordingPrinter(function)
         self._opened: set[Operation] = set()
         for op in walk(function):
@@ -140,7 +140,7 @@ class _Builder:
             node.lines = [_one_line(line) for line in _shortened(node.lines, max_lines)]
 
     def _add_node(self, title: str) -> int:
-        self.graph.nodes.append(Node(_one_line(title)))
+        self.graph.nodes.append(Node(_one_line(title, 3 * _MAX_WIDTH)))
         return len(self.graph.nodes) - 1
 
     def _add_edge(self, source: int, target: int, label: str, kind: EdgeKind) -> None:
@@ -222,6 +222,6 @@ def _shortened(lines: list[str], limit: int) -> list[str]:
     return [*lines[:head], f"... {left_out} more lines", *lines[head + left_out :]]
 
 
-def _one_line(text: str) -> str:
-    text = printable(text[: _MAX_WIDTH + 1]).replace("\n", "\\n").replace("\t", "\\t")
-    return text if len(text) <= _MAX_WIDTH else text[: _MAX_WIDTH - 3] + "..."
+def _one_line(text: str, width: int = _MAX_WIDTH) -> str:
+    text = printable(text[: width + 1]).replace("\n", "\\n").replace("\t", "\\t")
+    return text if len(text) <= width else text[: width - 3] + "..."

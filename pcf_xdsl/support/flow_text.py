@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from pcf_xdsl.support.flow_graph import EDGE_COLORS, EdgeKind, FlowGraph
 
-
 # Mermaid reads HTML, Markdown, math, icons and directives even in a quoted label.
 _MERMAID_SYNTAX = re.compile(
     r"""
@@ -39,13 +38,15 @@ def to_mermaid(graphs: Sequence[FlowGraph]) -> str:
             lines.append(f"    f{number}b{edge.source} {arrow}{label} f{number}b{edge.target}")
             links[edge.kind].append(str(link_count))
             link_count += 1
-        lines.append("  end")
-    lines.append("  classDef default font-family:monospace,text-align:left,white-space:nowrap")
+        lines += ("  end", f"  style f{number} fill:none,stroke:#d0d7de")
     lines += (
         f"  linkStyle {','.join(indices)} stroke:{EDGE_COLORS[kind]}"
         for kind, indices in links.items()
         if indices
     )
+    lines.append("  classDef default font-family:monospace,text-align:left")
+    # Left to itself, Mermaid wraps each label to a narrow column.
+    lines.append('%%{init: {"flowchart": {"wrappingWidth": 800}}}%%')
     return "\n".join(lines) + "\n"
 
 

@@ -10,23 +10,20 @@ from typing import Self, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
-    AnyFloat,
-    ComplexType,
     FileLineColLoc,
-    IndexType,
     IntAttr,
-    IntegerType,
     LocationAttr,
     ModuleOp,
     StringAttr,
     UnknownLoc,
 )
 from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import AttrParser, Parser, UnresolvedOperand
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from pcf_xdsl.support.builtin_syntax import MLIRParser
 from pcf_xdsl.support.diagnostics import describe
 from pcf_xdsl.support.limits import MAX_ATTRIBUTE_DEPTH, MAX_REGION_DEPTH, deep_stack
 from pcf_xdsl.support.rewriting import collector_paused, walk
@@ -98,19 +95,7 @@ class _ValueTable(dict[str, tuple[SSAValue, ...]]):
         return self
 
 
-class _LocatingParser(Parser):
-    class _TensorLiteralElement(Parser._TensorLiteralElement):
-        def to_type(
-            self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
-        ):
-            """A float in hexadecimal gives its bits, as for infinities; xDSL takes the number."""
-            if not isinstance(type, AnyFloat) or not self.span.text.startswith("0x"):
-                return super().to_type(parser, type)
-            bits = int(self.span.text, 16)
-            if bits.bit_length() > type.bitwidth:
-                parser.raise_error(f"{self.span.text} has more bits than {type}", self.span)
-            return type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)[0]
-
+class _LocatingParser(MLIRParser):
     def __init__(self, ctx: Context, source: Source) -> None:
         super().__init__(ctx, source.text, source.name)
         self.ssa_values = _ValueTable()
@@ -126,7 +111,7 @@ class _LocatingParser(Parser):
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         start = self.pos
-        if self._current_token.kind is MLIRTokenKind.EOF:
+        if start >= len(self._source.text):
             self.raise_error("the input holds no operation")
         try:
             module = super().parse_module(allow_implicit_module)
