@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue, Use
 
-from pcf_xdsl.native.symbols import Symbols, is_definition, top_level_ops
+from pcf_xdsl.native.symbols import Symbols, is_definition, symbol_name, top_level_ops
 from pcf_xdsl.support.branches import successor_operands
 from pcf_xdsl.support.rewriting import ancestors, walk
 
@@ -115,4 +115,4 @@ class Effects:
 
     def calls_malloc(self) -> bool:
         """Whether the program manages memory of its own."""
-        return any(op.properties.get("sym_name") == StringAttr("malloc") for op in self._users)
+        return any(symbol_name(op) in ("calloc", "malloc") for op in self._users)

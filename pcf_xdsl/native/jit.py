@@ -135,11 +135,12 @@ class NativeFunction:
         if len(arguments) != len(self._inputs):
             raise OpError(function, f"has a body whose arguments do not match {self._type}")
         self._writers = {i: op for i in arrays if (op := effects.writer(arguments[i])) is not None}
-        self._owns_results = not effects.stores_buffers()
-        self._keeps_buffers = effects.stores_buffers() or effects.calls_malloc()
+        stores_buffers, has_state = effects.stores_buffers(), effects.has_state()
+        self._owns_results = not (stores_buffers and has_state)
+        self._keeps_buffers = stores_buffers or effects.calls_malloc()
         # A second compilation would have globals of its own, and the module's own calls of the
         # function are not checked.
-        specialized = not (effects.has_state() or effects.is_used(function))
+        specialized = not (has_state or effects.is_used(function))
         self._pairs = [
             (i, j)
             for i in arrays

@@ -31,6 +31,11 @@ def _target_machine(level: int) -> Any:
 
 def _optimized(text: str, level: int) -> tuple[Any, Any]:
     machine, module = _target_machine(level), parse_ir(text)
+    if (
+        binding.get_triple_parts(module.triple).Arch
+        != binding.get_triple_parts(machine.triple).Arch
+    ):
+        raise JITException(f"the module is for {module.triple}, and this is {machine.triple}")
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     if level:
         options = binding.PipelineTuningOptions(speed_level=level)

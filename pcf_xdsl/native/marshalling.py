@@ -4,6 +4,7 @@ import ctypes
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from math import prod
 from numbers import Real
@@ -34,9 +35,11 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.native.export.constants import members
 
 Array = NDArray[Any]
+Extents = tuple[int, ...]
 Slots = Iterator[Any]
 
 MAX_LANES = 4096
+_ADDRESS_MASK = (1 << 64) - 1
 
 
 class Unsupported(Exception):
@@ -112,7 +115,7 @@ class Float(Scalar):
 
     def pack(self, value: Any) -> Sequence[Any]:
         if type(value) is not float:
-            if not isinstance(value, Real):
+            if not isinstance(value, np.floating | Real):
                 raise self._wrong(value, "a real number")
             try:
                 value = float(value)
@@ -189,11 +192,8 @@ class Memory(Marshal):
 
 
 def address_of(array: Array) -> int:
-    # Several times faster than `array.ctypes.data`, where it applies.
-    flags = array.flags
-    if flags.writeable and flags.c_contiguous and array.size:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    return array.ctypes.data
+    """`array.ctypes.data` at a tenth of the cost: NumPy's ABI has it first in the object."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 class Pointer(Memory):
@@ -205,7 +205,7 @@ class Pointer(Memory):
             raise TypeError(f"{self.type} needs an array of native numbers, not of {array.dtype}")
         if not array.flags.c_contiguous:
             raise ValueError(f"{self.type} needs a C-contiguous array; see np.ascontiguousarray")
-        return (array.ctypes.data,)
+        return (address_of(array),)
 
     def unpack(self, slots: Slots, buffers: list[int]) -> Any:
         return next(slots)
@@ -231,58 +231,42 @@ class MemRef(Memory):
         self._rank = type.get_num_dims()
         shape = (*type.get_shape(), *self._lanes)
         self._shape = tuple(None if size == DYNAMIC_INDEX else size for size in shape)
-        self._static = [(axis, size) for axis, size in enumerate(self._shape) if size is not None]
         self._strides = None if isinstance(type.layout, NoneAttr) else type.get_strides()
-        if self._strides is None and not isinstance(type.layout, NoneAttr):
+        if not isinstance(type.layout, NoneAttr) and len(self._strides or ()) != self._rank:
             raise Unsupported("its layout is not strided")
         self._offset = (type.get_offset() or 0) if self._strides is not None else 0
+        self._known_layout = lru_cache(maxsize=64)(self._layout)
 
     def pack(self, value: Any) -> Sequence[Any]:
         array = self._checked(value)
-        shape = array.shape
-        if array.dtype not in self._dtypes:
-            raise TypeError(f"{self.type} needs the dtype {self._dtypes[0]}, not {array.dtype}")
+        layout = self._known_layout(array.dtype, array.shape, array.strides)
+        return (0, (address_of(array) - self._offset * self._bytes) & _ADDRESS_MASK, *layout)
+
+    def _layout(self, dtype: np.dtype[Any], shape: Extents, strides: Extents) -> Extents:
+        """The offset, the sizes and the strides in elements, once they are checked."""
+        if dtype not in self._dtypes:
+            raise TypeError(f"{self.type} needs the dtype {self._dtypes[0]}, not {dtype}")
         if len(shape) != len(self._shape):
-            raise ValueError(
-                f"{self.type} needs the rank {len(self._shape)}, not the shape {shape}"
-            )
-        for axis, size in self._static:
-            if shape[axis] != size:
+            raise ValueError(f"{self.type} needs rank {len(self._shape)}, not the shape {shape}")
+        for axis, size in enumerate(self._shape):
+            if size not in (None, shape[axis]):
                 raise ValueError(
                     f"{self.type} needs size {size} on axis {axis}, not the shape {shape}"
                 )
-        sizes = shape[: self._rank]
-        if self._strides is not None:
-            strides = self._given_strides(array, self._strides)
-        elif array.flags.c_contiguous:
-            strides = [1] * self._rank
-            for axis in range(self._rank - 1, 0, -1):
-                strides[axis - 1] = strides[axis] * sizes[axis]
-        else:
-            raise ValueError(
-                f"{self.type} needs a C-contiguous array, not the strides {array.strides} (in "
-                "bytes); see np.ascontiguousarray, or give the memref a strided<[?, ...]> layout"
-            )
-        data = (address_of(array) - self._offset * self._bytes) % (1 << 64)
-        return (0, data, self._offset, *sizes, *strides)
-
-    def _given_strides(self, array: Array, wanted: Sequence[int | None]) -> list[int]:
-        if self._lanes and array.size and not array[(0,) * self._rank].flags.c_contiguous:
-            raise ValueError(
-                f"{self.type} needs each vector contiguous, not strides {array.strides}"
-            )
-        strides: list[int] = []
-        for axis, static in enumerate(wanted):
-            stride, rest = divmod(array.strides[axis], self._bytes)
+        wanted = [prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+        for axis, static in enumerate(self._strides or ()):
+            wanted[axis] = (
+                strides[axis] // self._bytes if static is None else static
+            ) * self._bytes
+        for axis, stride in enumerate(strides):
             # The stride of an axis that is never stepped along says nothing.
-            if array.size and array.shape[axis] > 1 and (rest or static not in (None, stride)):
-                elements = "a whole number of" if static is None else static
+            if stride != wanted[axis] and shape[axis] > 1 and 0 not in shape:
                 raise ValueError(
-                    f"{self.type} needs a stride of {elements} elements on axis {axis}, "
-                    f"not {array.strides[axis]} bytes"
+                    f"{self.type} needs the strides {tuple(wanted)}, not {strides} (in bytes); "
+                    "see np.ascontiguousarray, or give the memref a strided<[?, ...]> layout"
                 )
-            strides.append(stride if static is None else static)
-        return strides
+        steps = (stride // self._bytes for stride in wanted[: self._rank])
+        return (self._offset, *shape[: self._rank], *steps)
 
     def unpack(self, slots: Slots, buffers: list[int]) -> Any:
         allocation, data, offset, *extents = islice(slots, 3 + 2 * self._rank)
@@ -293,7 +277,9 @@ class MemRef(Memory):
             return np.empty([max(size, 0) for size in shape], dtype)
         strides = [stride * self._bytes for stride in extents[self._rank :]]
         strides += (dtype.itemsize * prod(self._lanes[i + 1 :]) for i in range(len(self._lanes)))
-        first = (ctypes.c_char * dtype.itemsize).from_address((data + offset * self._bytes) % 2**64)
+        first = (ctypes.c_char * dtype.itemsize).from_address(
+            data + offset * self._bytes & _ADDRESS_MASK
+        )
         view = np.lib.stride_tricks.as_strided(np.frombuffer(first, dtype), shape, strides)
         # Only the lowest bit of a stored i1 is defined.
         return np.array(view.view("u1") & 1, dtype, order="C") if dtype.kind == "b" else view.copy()

@@ -9,7 +9,7 @@ from functools import cache
 from threading import Lock
 
 from pcf_xdsl.native import machine, runtime_ir
-from pcf_xdsl.native.backend import MissingDependency
+from pcf_xdsl.native.backend import MissingDependency, binding
 
 _PROCESS = ctypes.CDLL(None)
 _OPENMP_LIBRARIES = (
@@ -21,6 +21,7 @@ _OPENMP_LIBRARIES = (
 )
 _WRAPPERS = {
     "malloc": "allocate",
+    "calloc": "allocate_zeroed",
     "free": "deallocate",
     "GOMP_barrier": "barrier",
     "GOMP_critical_end": "end_unnamed_critical",
@@ -79,8 +80,9 @@ class Runtime:
     """The support code, compiled and loaded."""
 
     def __init__(self) -> None:
+        text = f'target triple = "{binding.get_process_triple()}"\n{runtime_ir.TEXT}'
         exports = re.findall(r"(?m)^(?!.*internal)(?:define \w+ )?@(\w+)", runtime_ir.TEXT)
-        self._code = machine.load(machine.object_code(runtime_ir.TEXT, level=0), {}, exports)
+        self._code = machine.load(machine.object_code(text, level=0), {}, exports)
         _PROCESS.pthread_key_create(c_void_p(self._code["key"]), None)
         call = ctypes.POINTER(Call)
         self.run = CFUNCTYPE(None, c_void_p, c_void_p, call)(self._code["run"])
@@ -88,8 +90,11 @@ class Runtime:
         self.release = CFUNCTYPE(None, c_void_p, c_int32)(self._code["release"])
         self.free = CFUNCTYPE(None, c_void_p)(("free", _PROCESS))
         self.fail = self._code["fail"]
-        self.helpers = {"__truncsfbf2": self._code["round_to_bf16"]}
-        """What LLVM may call without a declaration, and the process may lack."""
+        self.helpers = {
+            "__truncsfbf2": self._code["round_to_bf16"],
+            "calloc": self._code["allocate_zeroed"],
+        }
+        """What LLVM may call although the program does not declare it."""
 
     def resolve(self, name: str, has_barriers: bool) -> int | None:
         """The address that a program's external symbol stands for."""

@@ -33,6 +33,7 @@ declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
 declare void @abort() noreturn
 declare ptr @malloc(i64)
+declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 
 define internal ptr @current() {{
@@ -268,6 +269,17 @@ define internal void @unlock(ptr %call) {{
 
 define ptr @allocate(i64 %bytes) {{
   %buffer = call ptr @malloc(i64 %bytes)
+  call void @track(ptr %buffer)
+  ret ptr %buffer
+}}
+
+define ptr @allocate_zeroed(i64 %count, i64 %bytes) {{
+  %buffer = call ptr @calloc(i64 %count, i64 %bytes)
+  call void @track(ptr %buffer)
+  ret ptr %buffer
+}}
+
+define internal void @track(ptr %buffer) {{
   %worker = call ptr @current()
   %foreign = icmp eq ptr %worker, null
   br i1 %foreign, label %done, label %check
@@ -293,7 +305,7 @@ record:
   call void @unlock(ptr %call)
   br label %done
 done:
-  ret ptr %buffer
+  ret void
 }}
 
 ; Takes the buffer off the list, and gives it back if it was there, or else null.
