@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.interpreter.elements import Array, element_of
 from pcf_xdsl.interpreter.findings import (
@@ -39,9 +39,11 @@ class Memory:
     note_unwritten: Callable[[Operation, Fault], None]
     traced: list[Buffer] | None
 
-    def allocate(self, result: SSAValue, shape: Sequence[int]) -> MemRef:
+    def allocate(
+        self, result: SSAValue, shape: Sequence[int], type: Attribute | None = None
+    ) -> MemRef:
         """A new buffer for `result`, whose elements have no values yet."""
-        element, size = element_of(result.type), checked_size(shape)
+        element, size = element_of(type or result.type), checked_size(shape)
         name = f"%{result.name_hint}" if result.name_hint else _describe(result)
         data, defined = np.zeros(size, element.dtype), np.zeros(size, bool)
         return self.adopt(Buffer(name, element, data, Window(0, shape), Shadow(size), defined))
@@ -134,7 +136,7 @@ class MemRef:
     def load_at(self, op: Operation, position: int) -> Any:
         buffer, memory = self.buffer, self.memory
         if buffer.freed_by:
-            raise self._used_after_free(op)
+            raise self.used_after_free(op)
         memory.races.read_one(memory.scheduler.current, op, buffer, position)
         if buffer.defined is not None and not buffer.defined[position]:
             self._note_unwritten(op, position)
@@ -165,7 +167,7 @@ class MemRef:
         """Read elements only to move them: those without a value stay so in the copy."""
         buffer, memory = self.buffer, self.memory
         if buffer.freed_by:
-            raise self._used_after_free(op)
+            raise self.used_after_free(op)
         memory.charge()
         memory.races.read(memory.scheduler.current, op, buffer, elements)
         return Tensor.copied(elements, buffer.data, buffer.defined)
@@ -200,7 +202,7 @@ class MemRef:
     def free(self, op: Operation) -> None:
         buffer, memory = self.buffer, self.memory
         if buffer.freed_by:
-            raise self._used_after_free(op)
+            raise self.used_after_free(op)
         if buffer.is_shared:
             return
         memory.races.free(memory.scheduler.current, op, buffer)
@@ -218,10 +220,10 @@ class MemRef:
     def _not_writable(self, op: Operation) -> Finding | Fault:
         name = self.buffer.name
         if self.buffer.freed_by:
-            return self._used_after_free(op)
+            return self.used_after_free(op)
         return Fault(f"writes to {name}, which is read-only", buffer=name)
 
-    def _used_after_free(self, op: Operation) -> Finding:
+    def used_after_free(self, op: Operation) -> Finding:
         buffer, worker = self.buffer, self.memory.scheduler.current
         problem = f"is a use after free of {buffer.name}" + (f" ({worker})" if worker.team else "")
         notes = [(buffer.freed_by, "its lifetime ended with this op")] if buffer.freed_by else []

@@ -8,8 +8,6 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    AnyFloat,
-    IndexType,
     IntAttr,
     IntegerType,
     MemRefType,
@@ -19,31 +17,56 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
     UnrankedTensorType,
     VectorType,
+    f16,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
 )
+from xdsl.dialects.llvm import LLVMPointerType
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.pcf import SRefType
 from pcf_xdsl.interpreter.access import Memory, MemRef
-from pcf_xdsl.interpreter.elements import Array, element_of
+from pcf_xdsl.interpreter.elements import Array, element_of, is_scalar
 from pcf_xdsl.interpreter.memory import Buffer, Shadow, Tensor, Window
 
-_BUFFER_TYPES = (MemRefType, UnrankedMemRefType, SRefType)
+_POINTEES = {element_of(type).dtype: type for type in (i8, i16, i32, i64, f16, f32, f64)}
+
+
+def _is_buffer(type: Attribute) -> bool:
+    return isinstance(type, MemRefType | UnrankedMemRefType | SRefType)
+
+
+def _as_passed(value: Any, type: Attribute, name: str) -> Attribute:
+    """A pointer takes the type of the array that is passed for it."""
+    if not isinstance(type, LLVMPointerType):
+        return type
+    array: Array | None = value if isa(value, np.ndarray) else None
+    if array is not None and array.flags.c_contiguous:
+        for dtype, pointee in _POINTEES.items():
+            if array.dtype.str.replace("u", "i") == dtype.str:
+                return MemRefType(pointee, array.shape)
+    raise TypeError(f"{name} is a pointer and needs a contiguous NumPy array of numbers")
 
 
 def to_values(
     memory: Memory, given: Sequence[Any], types: Sequence[Attribute], names: Sequence[str]
 ) -> list[Any]:
+    types = [*map(_as_passed, given, types, names)]
     values: list[Any] = []
     in_place: dict[int, Array] = {}
     for position, (value, type, name) in enumerate(zip(given, types, names, strict=True)):
-        if isinstance(type, IndexType | IntegerType | AnyFloat):
+        if is_scalar(type):
             value = _scalar(value, type, name)
-        elif isinstance(type, _BUFFER_TYPES):
+        elif _is_buffer(type):
             in_place[position] = _array(value, type, name)
-        elif isinstance(type, TensorType | UnrankedTensorType):
+        elif isa(type, TensorType | UnrankedTensorType):
             value = Tensor(_array(value, type, name).copy())
-        elif isinstance(type, VectorType):
+        elif isa(type, VectorType):
             value = _array(value, type, name).copy()
         values.append(value)
     buffers: dict[int, Buffer] = {}
@@ -55,26 +78,23 @@ def to_values(
 
 
 def to_python(function: Operation, value: Any, type: Attribute) -> Any:
+    """A memref argument comes back as a view of the caller's array; other arrays are new."""
     if isinstance(value, MemRef):
-        value = value.copy_out(function, value.window) if value.buffer.freed_by else _kept(value)
+        if value.buffer.freed_by:
+            raise value.used_after_free(function)
+        view = value.window.get(value.buffer.data)
+        return view if value.buffer.is_argument else view.copy()
     if isinstance(value, Tensor):
-        value = value.data
-    elif isa(value, np.ndarray) and isinstance(type, VectorType):
-        value = value.copy()
-    elif isa(type, IntegerType):
-        value = bool(value) if type.bitwidth == 1 else int(value)
-    return value
-
-
-def _kept(memref: MemRef) -> Array:
-    """A view of the caller's own array, or else an array that owns its memory."""
-    view = memref.window.get(memref.buffer.data)
-    return view if memref.buffer.is_argument else view.copy()
+        return value.data.copy()
+    if isinstance(type, VectorType):
+        return value.copy()
+    return bool(value) if isa(type, IntegerType) and type.bitwidth == 1 else value
 
 
 def _scalar(value: Any, type: Attribute, name: str) -> int | float:
     element = element_of(type)
-    if isinstance(value, Integral | np.bool_):
+    value = value.item() if isa(value, np.generic) else value
+    if isinstance(value, Integral):
         number = int(value)
         if element.is_float:
             return element.from_integer(number)
@@ -103,7 +123,7 @@ def _array(value: Any, type: Attribute, name: str) -> Array:
     is_padded = not element.is_native and dtype.kind != "b"
     if is_padded and not np.array_equal(element.each(element.fit, array), array, element.is_float):
         raise ValueError(f"{name} is of type {type}, but holds values that {element.type} cannot")
-    if isinstance(type, _BUFFER_TYPES):
+    if _is_buffer(type):
         _check_strides(array, type, name)
     return array
 

@@ -55,12 +55,8 @@ def _checked(count: Any) -> tuple[int, ...]:
 
 
 def _scopes_named(key: object) -> list[type[ScopeAttr]]:
-    if isinstance(key, ScopeAttr):
-        return [type(key)]
-    if isinstance(key, type) and issubclass(key, ScopeAttr):
-        return [key]
     known = [scope for scope in _subclasses(ScopeAttr) if "name" in vars(scope)]
-    name = str(key).removeprefix("#")
+    name = str(getattr(key, "name", key)).removeprefix("#")
     if found := [scope for scope in known if name in (scope.name, scope.name.partition(".")[2])]:
         return found
     names = ", ".join(sorted({scope.name for scope in known}))

@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     i64,
 )
+from xdsl.dialects.llvm import LLVMFunctionType, LLVMVoidType
 from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, Successor
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.traits import CallableOpInterface, SymbolOpInterface
@@ -27,7 +28,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.interpreter.counts import WorkerCounts
-from pcf_xdsl.interpreter.elements import INDEX_WIDTH, element_of
+from pcf_xdsl.interpreter.elements import INDEX_WIDTH, element_of, is_scalar
 from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.grid import GPU_OPS, Grid, WorkerOps
 from pcf_xdsl.interpreter.machine import Machine
@@ -192,6 +193,8 @@ def signature(function: Operation) -> tuple[Sequence[Attribute], Sequence[Attrib
     """The types of a function's arguments and of its results."""
     if interface := function.get_trait(CallableOpInterface):
         return interface.get_argument_types(function), interface.get_result_types(function)
+    if isinstance(type := function.properties.get("function_type"), LLVMFunctionType):
+        return type.inputs.data, () if isinstance(type.output, LLVMVoidType) else (type.output,)
     raise Unsupported(f"'{op_name(function)}' is not a function")
 
 
@@ -229,7 +232,7 @@ def _wrap(value: Any, type: Attribute) -> Any:
 
 
 def _unwrap(value: Any, type: Attribute) -> Any:
-    if isinstance(type, IndexType | IntegerType | AnyFloat):
+    if is_scalar(type):
         number = value.value.data if isinstance(value, IntegerAttr | FloatAttr) else value
         element = element_of(type)
         return element.fit(float(number) if element.is_float else int(number))

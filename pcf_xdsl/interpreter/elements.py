@@ -86,6 +86,10 @@ class Element:
         return np.asarray(np.frompyfunc(function, len(inputs), 1)(*inputs), self.dtype)
 
 
+def is_scalar(type: Attribute) -> bool:
+    return isinstance(type, IndexType | IntegerType | AnyFloat)
+
+
 def element_of(type: Attribute) -> Element:
     """The scalar type, or the element type of a shaped type."""
     return _element(get_element_type_or_self(type))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
-from xdsl.traits import CallableOpInterface
 from xdsl.utils.exceptions import InterpretationError
 
 from pcf_xdsl.dialects.pcf import ScopeAttr
@@ -89,7 +88,7 @@ def _find(module: ModuleOp, symbol: str) -> Operation:
             name = op.get_attr_or_prop("sym_name")
             if isinstance(op, ModuleOp):
                 modules.append(op)
-            elif isinstance(name, StringAttr) and op.get_trait(CallableOpInterface):
+            elif isinstance(name, StringAttr) and "function_type" in op.properties:
                 found.setdefault(name.data, op)
     if symbol not in found:
         names = ", ".join(f"@{name}" for name in found) or "none"

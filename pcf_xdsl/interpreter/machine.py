@@ -15,6 +15,7 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.interpreter.access import Memory, MemRef
 from pcf_xdsl.interpreter.counts import MAX_WORKERS, WorkerCounts
 from pcf_xdsl.interpreter.findings import (
+    BarrierDivergence,
     Fault,
     Finding,
     Race,
@@ -165,7 +166,7 @@ class Machine:
             try:
                 with np.errstate(all="ignore"):
                     body(worker, env.copy())
-            except (Race, StepLimit):
+            except (Race, StepLimit, BarrierDivergence):
                 raise
             except Finding as finding:
                 # The others go on: a race with one of them may be the cause.

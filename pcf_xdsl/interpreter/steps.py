@@ -28,6 +28,8 @@ Exit: TypeAlias = tuple[Block | None, Values]
 
 Step: TypeAlias = Callable[[Env], Any]
 Function: TypeAlias = Callable[..., Any]
+Unary: TypeAlias = Callable[[Any], Any]
+Binary: TypeAlias = Callable[[Any, Any], Any]
 Action: TypeAlias = Callable[[Env], Values]
 Leave: TypeAlias = Callable[[Env], Exit]
 
@@ -38,7 +40,12 @@ _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
 _MODULES = {
     **{name: [name] for name in ("affine", "arith", "cf", "func", "math", "omp", "pcf", "scf")},
     **{name: ["memref"] for name in ("bufferization", "iree_codegen", "memref")},
-    **{"builtin": ["arith"], "pcf_ext": ["pcf"], "tensor": ["tensor"], "vector": ["vector"]},
+    **{
+        "builtin": ["arith"],
+        "pcf_ext": ["pcf"],
+        "tensor": ["tensor"],
+        "vector": ["math", "vector"],
+    },
     **{"llvm": ["cf", "func", "llvm"], "ub": ["arith", "cf"], "util": ["func"]},
 }
 """The modules of `ops` that define each dialect. They are imported when a program needs them."""

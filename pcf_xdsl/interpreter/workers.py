@@ -72,7 +72,7 @@ class Worker:
         if other is self or other.team is None:
             return True
         mine = list(self.lineage())
-        if any(w.team and stamp < w.team.synced_at for w in mine if _is_under(other, w.team)):
+        if any(w.team and stamp < w.team.synced_at and _is_under(other, w.team) for w in mine):
             return True
         below = None
         for meeting in other.lineage():

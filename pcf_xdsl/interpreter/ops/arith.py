@@ -7,6 +7,7 @@ drop it. It gets some value of its type.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,9 +26,18 @@ from pcf_xdsl.interpreter.elements import Array, Element, element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported, shape_text
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor
-from pcf_xdsl.interpreter.steps import Action, Function, action, function, reader, shape_of
+from pcf_xdsl.interpreter.steps import (
+    Action,
+    Binary,
+    Function,
+    Unary,
+    action,
+    function,
+    reader,
+    shape_of,
+)
 
-Scalar: TypeAlias = Callable[[Element], Function]
+Scalar: TypeAlias = Callable[[Element], Binary]
 """Makes the function on scalars of a type."""
 
 
@@ -41,28 +51,28 @@ def _truncated(a: int, b: int) -> int:
     return abs(a) // abs(_nonzero(b)) * (1 if (a < 0) == (b < 0) else -1)
 
 
-def _plain(compute: Function) -> Scalar:
-    def scalar(element: Element) -> Function:
+def _plain(compute: Binary) -> Scalar:
+    def scalar(element: Element) -> Binary:
         fit = element.fit
         return lambda a, b: fit(compute(a, b))
 
     return scalar
 
 
-def _signed(compute: Function) -> Scalar:
+def _signed(compute: Binary) -> Scalar:
     # Only i1 is not held in its signed range already.
     return lambda e: _plain(compute if e.width > 1 else lambda a, b: compute(-a, -b))(e)
 
 
-def _unsigned(compute: Function) -> Scalar:
-    def scalar(element: Element) -> Function:
+def _unsigned(compute: Binary) -> Scalar:
+    def scalar(element: Element) -> Binary:
         fit, mask = element.fit, element.unsigned(-1)
         return lambda a, b: fit(compute(a & mask, b & mask))
 
     return scalar
 
 
-def _shift(compute: Function, read: Callable[[Element, int], int]) -> Scalar:
+def _shift(compute: Binary, read: Callable[[Element, int], int]) -> Scalar:
     return lambda e: lambda a, b: e.fit(compute(read(e, a), min(e.unsigned(b), e.width)))
 
 
@@ -70,12 +80,12 @@ def _extreme(choose: Function, keeps_nan: bool) -> Scalar:
     def compute(a: float, b: float) -> float:
         if a != a or b != b:
             return math.nan if keeps_nan else b if a != a else a
-        return choose(a, b, key=lambda x: (x, math.copysign(1, x)))
+        return choose((a, math.copysign(1, a)), (b, math.copysign(1, b)))[0]
 
     return lambda element: compute
 
 
-def remainder(a: int, b: int) -> int:
+def _remainder(a: int, b: int) -> int:
     return a - _truncated(a, b) * b
 
 
@@ -83,23 +93,23 @@ BINARY: dict[str, Scalar] = {
     "addi": _plain(operator.add),
     "subi": _plain(operator.sub),
     "muli": _plain(operator.mul),
-    "andi": _plain(operator.and_),
-    "ori": _plain(operator.or_),
-    "xori": _plain(operator.xor),
+    "andi": _plain(lambda a, b: a & b),
+    "ori": _plain(lambda a, b: a | b),
+    "xori": _plain(lambda a, b: a ^ b),
     "divsi": _signed(_truncated),
     "divui": _unsigned(lambda a, b: a // _nonzero(b)),
     "floordivsi": _signed(lambda a, b: a // _nonzero(b)),
     "ceildivsi": _signed(lambda a, b: -(-a // _nonzero(b))),
     "ceildivui": _unsigned(lambda a, b: -(-a // _nonzero(b))),
-    "remsi": _signed(remainder),
+    "remsi": _signed(_remainder),
     "remui": _unsigned(lambda a, b: a % _nonzero(b)),
     "minsi": _signed(min),
     "maxsi": _signed(max),
     "minui": _unsigned(min),
     "maxui": _unsigned(max),
-    "shli": _shift(operator.lshift, Element.unsigned),
-    "shrui": _shift(operator.rshift, Element.unsigned),
-    "shrsi": _shift(operator.rshift, Element.signed),
+    "shli": _shift(lambda a, b: a << b, Element.unsigned),
+    "shrui": _shift(lambda a, b: a >> b, Element.unsigned),
+    "shrsi": _shift(lambda a, b: a >> b, Element.signed),
     "addf": _plain(operator.add),
     "subf": _plain(operator.sub),
     "mulf": _plain(operator.mul),
@@ -119,7 +129,7 @@ _UFUNCS: dict[str, Function] = {
     **{"minsi": np.minimum, "maxsi": np.maximum, "divf": np.divide},
 }
 
-CASTS: dict[str, Callable[[Element, Element], Function]] = {
+CASTS: dict[str, Callable[[Element, Element], Unary]] = {
     "index_cast": lambda old, new: lambda a: new.fit(old.signed(a)),
     "index_castui": lambda old, new: lambda a: new.fit(old.unsigned(a)),
     "extsi": lambda old, new: old.signed,
@@ -134,10 +144,10 @@ CASTS: dict[str, Callable[[Element, Element], Function]] = {
     "bitcast": lambda old, new: lambda a: new.from_bits(old.to_bits(a)),
 }
 
-_ORDERS: list[Function] = [operator.lt, operator.le, operator.gt, operator.ge]
+_ORDERS: list[Binary] = [operator.lt, operator.le, operator.gt, operator.ge]
 
 # In the order of MLIR's numbers for the predicates.
-_ORDERED: list[Function] = [
+_ORDERED: list[Binary] = [
     lambda a, b: (a < b) & (a > b),
     *(operator.eq, operator.gt, operator.ge, operator.lt, operator.le),
     lambda a, b: (a < b) | (a > b),
@@ -185,7 +195,11 @@ def compare_integers(machine: Machine, op: Operation, predicate: int) -> Functio
     if predicate < 2 or (predicate < 6 and element.width > 1):
         return elementwise(machine, op, compare, compare)
     read = element.signed if predicate < 6 else element.unsigned
-    return elementwise(machine, op, lambda a, b: compare(read(a), read(b)))
+
+    def compare_as_read(a: int, b: int) -> bool:
+        return compare(read(a), read(b))
+
+    return elementwise(machine, op, compare_as_read)
 
 
 def compare_floats(machine: Machine, op: Operation, predicate: int) -> Function:
@@ -273,7 +287,7 @@ def define_extended(machine: Machine, op: Operation) -> Action:
         def scalar(a: int, b: int) -> int:
             return element.fit(combine(read(a), read(b)) >> shift)
 
-        return elementwise(machine, op, scalar, lambda a, b: element.each(scalar, a, b))
+        return elementwise(machine, op, scalar, partial(element.each, scalar))
 
     parts, operands = (part(low, 0), part(high, low.width)), reader(op.operands)
     return lambda env: [compute(*operands(env)) for compute in parts]
@@ -282,7 +296,7 @@ def define_extended(machine: Machine, op: Operation) -> Action:
 @action(builtin.UnrealizedConversionCastOp)
 def define_unrealized_cast(machine: Machine, op: Operation) -> Action:
     """Only between types whose values are held alike, such as index and i64."""
-    index_as_i64 = {builtin.IndexType(): builtin.i64}
+    index_as_i64: dict[Attribute, Attribute] = {builtin.IndexType(): builtin.i64}
     old, new = ([index_as_i64.get(t, t) for t in ts] for ts in (op.operand_types, op.result_types))
     if old != new:
         raise Unsupported("the cast has no meaning; finish the conversion that made it")

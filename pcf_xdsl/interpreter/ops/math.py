@@ -1,6 +1,7 @@
 """The math dialect. Floats are computed in double precision and then rounded to their type."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -10,7 +11,7 @@ from xdsl.ir import Operation
 from pcf_xdsl.interpreter.elements import Element, element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
 from pcf_xdsl.interpreter.machine import Machine
-from pcf_xdsl.interpreter.ops.arith import Scalar, elementwise
+from pcf_xdsl.interpreter.ops.arith import elementwise
 from pcf_xdsl.interpreter.steps import Function, function
 
 _SAME_NAME = "cbrt ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 sin sinh"
@@ -22,6 +23,10 @@ def _round_away(x: Any) -> Any:
     return np.copysign(np.abs(whole) + (np.abs(x - whole) >= 0.5), x)
 
 
+def _reciprocal_root(x: Any) -> Any:
+    return 1 / np.sqrt(x)
+
+
 _FLOAT: dict[str, Function] = {
     **{name: getattr(np, name) for name in f"{_SAME_NAME} sqrt tan tanh trunc".split()},
     **{f"a{name}": getattr(np, f"arc{name}") for name in _INVERSES},
@@ -30,11 +35,11 @@ _FLOAT: dict[str, Function] = {
     "erf": np.vectorize(math.erf, otypes=[float]),
     "round": _round_away,
     "roundeven": np.rint,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "rsqrt": _reciprocal_root,
 }
 
 
-def fused_multiply_add(element: Element) -> Function:
+def _fused_multiply_add(element: Element) -> Function:
     """`a * b + c` with one rounding."""
 
     def compute(a: float, b: float, c: float) -> float:
@@ -69,13 +74,11 @@ def _integer_power(element: Element) -> Function:
     return compute
 
 
-_EXACT: dict[str, Scalar] = {
-    "absi": lambda e: lambda a: e.fit(abs(a)),
-    "ctlz": lambda e: lambda a: e.fit(e.width - e.unsigned(a).bit_length()),
-    "cttz": lambda e: lambda a: e.fit((a & -a).bit_length() - 1 if a else e.width),
-    "ctpop": lambda e: lambda a: e.fit(e.unsigned(a).bit_count()),
-    "fma": fused_multiply_add,
-    "ipowi": _integer_power,
+_BITS: dict[str, Callable[[Element, int], int]] = {
+    "absi": lambda element, a: abs(a),
+    "ctlz": lambda element, a: element.width - element.unsigned(a).bit_length(),
+    "cttz": lambda element, a: (a & -a).bit_length() - 1 if a else element.width,
+    "ctpop": lambda element, a: element.unsigned(a).bit_count(),
 }
 
 
@@ -92,7 +95,21 @@ def define_float(machine: Machine, op: Operation) -> Function:
     return elementwise(machine, op, scalar, on_arrays if element.is_native else None)
 
 
-@function(*(f"math.{name}" for name in _EXACT))
-def define_exact(machine: Machine, op: Operation) -> Function:
-    scalar = _EXACT[op.name.removeprefix("math.")](element_of(op.result_types[0]))
+@function(*(f"math.{name}" for name in _BITS))
+def define_bits(machine: Machine, op: Operation) -> Function:
+    compute, element = _BITS[op.name.removeprefix("math.")], element_of(op.result_types[0])
+
+    def scalar(a: int) -> int:
+        return element.fit(compute(element, a))
+
     return elementwise(machine, op, scalar)
+
+
+@function("math.fma", "vector.fma")
+def define_fma(machine: Machine, op: Operation) -> Function:
+    return elementwise(machine, op, _fused_multiply_add(element_of(op.result_types[0])))
+
+
+@function("math.ipowi")
+def define_integer_power(machine: Machine, op: Operation) -> Function:
+    return elementwise(machine, op, _integer_power(element_of(op.result_types[0])))

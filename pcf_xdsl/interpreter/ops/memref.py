@@ -20,6 +20,7 @@ from pcf_xdsl.interpreter.ops.tensor import check_shape, groups_of
 from pcf_xdsl.interpreter.steps import (
     Action,
     Function,
+    Unary,
     Values,
     action,
     function,
@@ -141,12 +142,12 @@ def define_store_to_buffer(machine: Machine, op: Operation) -> Action:
 
 
 @function("bufferization.to_buffer")
-def define_to_buffer(machine: Machine, op: Operation) -> Function:
+def define_to_buffer(machine: Machine, op: Operation) -> Unary:
     return lambda source: machine.memory.holding(op.results[0], source)
 
 
 @function(memref.RankOp)
-def define_rank(machine: Machine, op: Operation) -> Function:
+def define_rank(machine: Machine, op: Operation) -> Unary:
     return lambda source: len(source.shape)
 
 

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
 from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.machine import Machine, team_of
-from pcf_xdsl.interpreter.steps import Action, Values, action
+from pcf_xdsl.interpreter.steps import Action, Values, action, reader
 from pcf_xdsl.interpreter.workers import Env, Worker
 
 _THREADS = ThreadsAttr()
@@ -53,3 +53,30 @@ def define_barrier(machine: Machine, op: Operation) -> Action:
         return ()
 
     return barrier
+
+
+@action("omp.master", "omp.masked")
+def define_masked(machine: Machine, op: Operation) -> Action:
+    chosen = reader(op.operands or [0])
+
+    def run(env: Env) -> Values:
+        is_chosen = _place(machine)[0] == chosen(env)[0]
+        return machine.run_region(op.regions[0], (), env) if is_chosen else ()
+
+    return run
+
+
+@action("omp.single")
+def define_single(machine: Machine, op: Operation) -> Action:
+    """The last thread runs it, which shows up code that counts on the first one doing so."""
+    if op.operands:
+        raise Unsupported("the interpreter has no data-sharing clauses")
+    barrier = define_barrier(machine, op)
+
+    def run(env: Env) -> Values:
+        thread, count = _place(machine)
+        if thread == count - 1:
+            machine.run_region(op.regions[0], (), env)
+        return () if "nowait" in op.properties else barrier(env)
+
+    return run

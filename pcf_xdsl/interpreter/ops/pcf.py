@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType, VectorType
-from xdsl.ir import SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf, pcf_ext
@@ -62,8 +61,8 @@ class _ParallelRun:
     def __init__(self, machine: Machine, op: pcf.GenericOp | pcf.LoopOp) -> None:
         self._machine, self._op, self._scope, self._body = machine, op, op.scope, op.body
         self._outs = [
-            (result, out if isinstance(out, SSAValue) else shape_reader(out.type, out.sizes))
-            for result, out in zip(op.results, op.outs, strict=True)
+            shape_reader(out.type, out.sizes) if isinstance(out, pcf.Untied) else id(out)
+            for out in op.outs
         ]
         self._gives_tensor = [isa(result.type, TensorType) for result in op.results]
         references = [ref.type for ref in op.refs if isinstance(ref.type, pcf.SRefType)]
@@ -78,7 +77,7 @@ class _ParallelRun:
         machine, op = self._machine, self._op
         member = machine.member_for(op, self._scope)
         in_team = None if machine.is_alone(op, self._scope) else member
-        references = self._references(env, member, in_team)
+        references = [self._reference(env, i, member, in_team) for i in range(len(self._outs))]
         arguments = [*self._initialize(env, in_team), *references]
 
         def run(shape: tuple[int, ...], index: int, env: Env) -> None:
@@ -101,28 +100,22 @@ class _ParallelRun:
             for ref, is_tensor in zip(references, self._gives_tensor, strict=True)
         ]
 
-    def _references(self, env: Env, member: Worker | None, in_team: Worker | None) -> list[MemRef]:
-        machine, memory = self._machine, self._machine.memory
+    def _reference(
+        self, env: Env, position: int, member: Worker | None, in_team: Worker | None
+    ) -> MemRef:
+        machine, out, result = self._machine, self._outs[position], self._op.results[position]
 
-        def reference(result: SSAValue, out: SSAValue | Action) -> MemRef:
-            if isinstance(out, SSAValue):
-                init = env[id(out)]
-                return memory.holding(result, init) if isinstance(init, Tensor) else init
-            return memory.allocate(result, out(env))
+        def make() -> MemRef:
+            if not isinstance(out, int):
+                return machine.memory.allocate(result, out(env))
+            init = env[out]
+            return machine.memory.holding(result, init) if isinstance(init, Tensor) else init
 
-        references: list[MemRef] = []
-        for (result, out), is_tensor in zip(self._outs, self._gives_tensor, strict=True):
-
-            def make(result: SSAValue = result, out: SSAValue | Action = out) -> MemRef:
-                return reference(result, out)
-
-            if is_tensor and in_team:
-                references.append(machine.from_first_worker(self._op, in_team, make, orders=False))
-            elif is_tensor or isinstance(out, SSAValue):
-                references.append(make())
-            else:
-                references.append(machine.shared(member, (result, *out(env)), make))
-        return references
+        if self._gives_tensor[position] and in_team:
+            return machine.from_first_worker(self._op, in_team, make, orders=False)
+        if self._gives_tensor[position] or isinstance(out, int):
+            return make()
+        return machine.shared(member, (result, *out(env)), make)
 
     def _initialize(self, env: Env, in_team: Worker | None) -> Values:
         machine, initializer = self._machine, self._initializer

@@ -16,6 +16,7 @@ from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor, Window
 from pcf_xdsl.interpreter.steps import (
     Action,
+    Binary,
     Function,
     Values,
     action,
@@ -81,7 +82,11 @@ def define_splat(machine: Machine, op: tensor.SplatOp) -> Action:
 @function(tensor.FromElementsOp)
 def define_from_elements(machine: Machine, op: tensor.FromElementsOp) -> Function:
     shape, dtype = shape_of(op.result.type), element_of(op.result.type).dtype
-    return lambda *elements: Tensor(np.array(elements, dtype).reshape(shape))
+
+    def from_elements(*elements: Any) -> Tensor:
+        return Tensor(np.array(elements, dtype).reshape(shape))
+
+    return from_elements
 
 
 @function(tensor.DimOp, "memref.dim")
@@ -176,7 +181,7 @@ def define_expand_shape(machine: Machine, op: tensor.ExpandShapeOp) -> Action:
 
 
 @function(tensor.ReshapeOp)
-def define_reshape(machine: Machine, op: tensor.ReshapeOp) -> Function:
+def define_reshape(machine: Machine, op: tensor.ReshapeOp) -> Binary:
     return lambda source, shape: _reshaped(source, machine.memory.values_of(op, shape).tolist())
 
 

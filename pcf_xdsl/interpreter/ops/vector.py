@@ -13,9 +13,18 @@ from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import Array, element_of
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Elements, Scattered, Tensor, Window, out_of_bounds
-from pcf_xdsl.interpreter.ops.arith import BINARY, elementwise
-from pcf_xdsl.interpreter.ops.math import fused_multiply_add
-from pcf_xdsl.interpreter.steps import Action, Function, Values, action, function, reader, shape_of
+from pcf_xdsl.interpreter.ops.arith import BINARY
+from pcf_xdsl.interpreter.steps import (
+    Action,
+    Binary,
+    Function,
+    Unary,
+    Values,
+    action,
+    function,
+    reader,
+    shape_of,
+)
 from pcf_xdsl.interpreter.workers import Env
 
 _NAME = "a vector"
@@ -167,7 +176,7 @@ def define_transfer(machine: Machine, op: vector.TransferReadOp | vector.Transfe
 
 
 @function(vector.BroadcastOp)
-def define_broadcast(machine: Machine, op: vector.BroadcastOp) -> Function:
+def define_broadcast(machine: Machine, op: vector.BroadcastOp) -> Unary:
     shape, dtype = shape_of(op.vector.type), element_of(op.vector.type).dtype
     return lambda source: np.full(shape, source, dtype)
 
@@ -212,11 +221,6 @@ def define_insert(machine: Machine, op: vector.InsertOp) -> Action:
     return insert
 
 
-@function(vector.FMAOp)
-def define_fma(machine: Machine, op: vector.FMAOp) -> Function:
-    return elementwise(machine, op, fused_multiply_add(element_of(op.res.type)))
-
-
 @function(vector.ReductionOp)
 def define_reduction(machine: Machine, op: vector.ReductionOp) -> Function:
     element, kind = element_of(op.result_types[0]), str(op.kind.data)
@@ -231,7 +235,7 @@ def define_reduction(machine: Machine, op: vector.ReductionOp) -> Function:
 
 
 @function(vector.ShuffleOp)
-def define_shuffle(machine: Machine, op: vector.ShuffleOp) -> Function:
+def define_shuffle(machine: Machine, op: vector.ShuffleOp) -> Binary:
     order = list(op.mask.get_values())
     return lambda a, b: np.concatenate([np.atleast_1d(a), np.atleast_1d(b)])[order]
 
