@@ -23,7 +23,7 @@ from pcf_xdsl.support.builtin_syntax import MLIRParser
 EXTENDED = [m.name for m in iter_modules(extensions.__path__) if not m.name.startswith("_")]
 FORMS = Path(__file__).parents[1] / "filecheck" / "extensions"
 STOCK_ONLY = (FORMS / "stock.mlir").read_text()
-FORM_FILES = ["affine", "arith", "gpu", "iree-spellings", "linalg", "memref", "scf"]
+FORM_FILES = ["affine", "arith", "gpu", "iree-spellings", "linalg", "memref", "scf", "vector"]
 
 
 @pytest.fixture(scope="module")

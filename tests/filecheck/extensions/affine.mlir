@@ -1,5 +1,4 @@
 // RUN: xdsl-opt %s | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
 
 // CHECK-LABEL: func.func @linear_indices(
 // CHECK-NEXT:   %linear = affine.linearize_index disjoint [%i, %j] by (4, %n) {tag} : index

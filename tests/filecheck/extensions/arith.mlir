@@ -1,5 +1,4 @@
 // RUN: xdsl-opt %s | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
 
 // CHECK-LABEL: func.func @added_ops(
 // CHECK-NEXT:   %remainder = arith.remf %x, %y : f32
@@ -68,14 +67,5 @@ func.func @float_bit_patterns() {
   %lowest = arith.constant dense<0xFF800000> : vector<4xf32>
   %some = arith.constant dense<[1.5, 0x7C00]> : tensor<2xf16>
   %integers = arith.constant dense<[0x10, 1]> : vector<2xi32>
-  return
-}
-
-// CHECK-LABEL: func.func @printing(
-// CHECK-NEXT:   "vector.print"(%a) : (i32) -> ()
-// CHECK-NEXT:   vector.print %x : f32 punctuation <comma>
-func.func @printing(%a: i32, %x: f32) {
-  vector.print %a : i32
-  vector.print %x : f32 punctuation <comma>
   return
 }

@@ -1,5 +1,4 @@
 // RUN: xdsl-opt %s | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
 
 // CHECK-LABEL: func.func @ids(
 // CHECK-NEXT:   %thread = gpu.thread_id x

@@ -335,3 +335,27 @@ func.func @f(%n: index) {
   }) : (index, index, index, index, index, index) -> ()
   return
 }
+
+// -----
+
+// CHECK: differ in their number of elements
+func.func @f(%v: vector<4xf32>) {
+  %r = vector.shape_cast %v : vector<4xf32> to vector<2x3xf32>
+  return
+}
+
+// -----
+
+// CHECK: expected a vector of one dimension
+func.func @f() {
+  %r = vector.step : vector<2x2xindex>
+  return
+}
+
+// -----
+
+// CHECK: expected one operand for each element of vector<2xf32>
+func.func @f(%x: f32) {
+  %r = vector.from_elements %x : vector<2xf32>
+  return
+}

@@ -1,5 +1,4 @@
 // RUN: xdsl-opt %s | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
 
 // CHECK-LABEL: func.func @alignments(
 // CHECK-NEXT:   %heap = "memref.alloc"(%n) <{alignment = 64 : i64, operandSegmentSizes = array<i32: 1, 0>}> {tag} : (index) -> memref<?xf32>

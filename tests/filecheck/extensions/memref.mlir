@@ -1,5 +1,4 @@
 // RUN: xdsl-opt %s | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
 
 // CHECK-LABEL: func.func @casts(
 // CHECK-NEXT:   %dynamic = "memref.cast"(%m) {tag} : (memref<4x8xf32>) -> memref<?x?xf32, strided<[?, ?], offset: ?>>

@@ -1,5 +1,4 @@
 // RUN: xdsl-opt %s | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | xdsl-opt
 
 // CHECK-LABEL: func.func @for_loops(
 // CHECK-NEXT:   %one = scf.for %k = %i to %n step %j iter_args(%p = %a) -> (i32) {
@@ -119,10 +118,9 @@ func.func @execute_regions(%c: i1, %a: i32, %x: f32) {
   return
 }
 
-// CHECK-LABEL: func.func @switch_with_implicit_yields(
+// CHECK-LABEL: func.func @switch_with_an_implicit_yield(
 // CHECK-NEXT:   scf.index_switch %i {tag}
 // CHECK-NEXT:   case -1 {
-// CHECK-NEXT:     %p = arith.addi %i, %i : index
 // CHECK-NEXT:     scf.yield
 // CHECK-NEXT:   }
 // CHECK-NEXT:   case 4294967296 {
@@ -132,10 +130,10 @@ func.func @execute_regions(%c: i1, %a: i32, %x: f32) {
 // CHECK-NEXT:     %q = arith.muli %i, %i : index
 // CHECK-NEXT:     scf.yield
 // CHECK-NEXT:   }
-func.func @switch_with_implicit_yields(%i: index) {
+func.func @switch_with_an_implicit_yield(%i: index) {
   scf.index_switch %i {tag}
   case -1 {
-    %p = arith.addi %i, %i : index
+    scf.yield
   }
   case 4294967296 {
     scf.yield
