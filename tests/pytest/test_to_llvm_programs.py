@@ -128,7 +128,8 @@ def test_switch_and_blocks_out_of_order():
       cf.switch %x : i64, [
         default: ^last(%x, %m : i64, memref<?xi64>),
         -1: ^last(%one, %m : i64, memref<?xi64>),
-        4294967296: ^last(%two, %m : i64, memref<?xi64>)
+        4294967296: ^last(%two, %m : i64, memref<?xi64>),
+        -1: ^last(%two, %m : i64, memref<?xi64>)
       ]
     }""")
     assert [f(x, np.array([100])) for x in (0, -1, 2**32)] == [100, 101, 102]
@@ -340,6 +341,8 @@ def test_captures_are_no_alias_only_where_that_holds(before, source, inside, mar
         ("%c = memref.alloc() : memref<2xf32, affine_map<(d0) -> (d0 mod 2)>>", "strided"),
         ("%s = memref.subview %m[%i][2][1] : memref<8xf32> to memref<2xf32>", "correct the type"),
         ("%s = memref.subview %m[0][2][2] : memref<8xf32> to memref<2xf32>", "correct the type"),
+        ("%v = vector.broadcast %i : index to vector<99999x99999xindex>", "at most 16384"),
+        ("%x = arith.constant 1.0 : f64\n%y = arith.extf %x : f64 to f32", "opposite cast"),
         ("%g = memref.get_global @absent : memref<2xf32>", "memref.global @absent"),
         ("%x = arith.constant 1.0 : f64\n%y = math.exp %x : f64", "another @exp; rename"),
     ],

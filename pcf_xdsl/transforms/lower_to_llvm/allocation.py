@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType, i8
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.utils.hints import isa
 
 from pcf_xdsl.support.branches import successor_operands
 
 from .builder import Builder, Index
 from .symbols import TAKE_ADDRESS
 from .translator import Results, Rules, Translator
-from .types import PTR, Unsupported, llvm_type, static_layout
+from .types import PTR, Unsupported, is_vector, llvm_type, static_layout
 from .values import Buffer, row_major
 
 RULES = Rules()
@@ -48,7 +47,7 @@ def _element_alignment(element: Attribute, b: Builder) -> int:
     """Code that MLIR compiles expects a vector element to be aligned to its size."""
     while isinstance(element, llvm.LLVMArrayType):
         element = element.type
-    if not isa(element, VectorType):
+    if not is_vector(element):
         return 0
     lane = b.size_of(element.element_type)
     return 1 << (element.element_count() * lane - 1).bit_length() if isinstance(lane, int) else 0

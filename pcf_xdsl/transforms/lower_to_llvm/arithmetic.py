@@ -4,13 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, llvm
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from .builder import Builder
 from .symbols import Symbols
 from .translator import Results, Rule, Rules, Translator
-from .types import Unsupported, integer_width, row_of, row_type, row_width, shape_of
+from .types import (
+    Unsupported,
+    element_of,
+    integer_width,
+    row_of,
+    row_type,
+    row_width,
+    shape_of,
+)
 from .values import from_parts
 
 RULES = Rules()
@@ -140,20 +148,27 @@ def _compare_integers(site: Site, *rows: SSAValue) -> SSAValue:
     return site.b.emit("icmp", rows, site.type, predicate=_predicate(site, 10))
 
 
-def compare_floats(site: Site, predicate: IntegerAttr, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
-    type = row_of(IntegerType(1), row_width(lhs.type))
-    return site.b.emit("fcmp", (lhs, rhs), type, predicate=predicate, fastmathFlags=site.fast_math)
+def _compare_floats(site: Site, *rows: SSAValue) -> SSAValue:
+    predicate = _predicate(site, 16)
+    return site.b.emit("fcmp", rows, site.type, predicate=predicate, fastmathFlags=site.fast_math)
 
 
-def _compare_floats(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
-    return compare_floats(site, _predicate(site, 16), lhs, rhs)
+def _float_width(type: Attribute) -> int:
+    element = element_of(type)
+    return element.bitwidth if isinstance(element, AnyFloat) else 0
 
 
-def _truncate_float(site: Site, row: SSAValue) -> SSAValue:
-    mode = site.op.get_attr_or_prop("roundingmode")
-    if mode is not None and not (isinstance(mode, IntegerAttr) and mode.value.data == 0):
-        raise Unsupported("has a rounding mode; only to_nearest_even is lowered")
-    return site.b.emit("fptrunc", (row,), site.type)
+def _convert_float(name: str) -> Formula:
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        mode = site.op.get_attr_or_prop("roundingmode")
+        if mode is not None and not (isinstance(mode, IntegerAttr) and mode.value.data == 0):
+            raise Unsupported("has a rounding mode; only to_nearest_even is lowered")
+        narrow, wide = (row.type, site.type) if name == "fpext" else (site.type, row.type)
+        if _float_width(narrow) >= _float_width(wide):
+            raise Unsupported(f"needs {wide} to be wider than {narrow}; use the opposite cast")
+        return site.b.emit(name, (row,), site.type)
+
+    return formula
 
 
 FORMULAS: dict[str, Formula] = {
@@ -197,8 +212,8 @@ FORMULAS: dict[str, Formula] = {
     "trunci": _truncate,
     "index_cast": _resized(signed=True),
     "index_castui": _resized(signed=False),
-    "extf": plain("fpext"),
-    "truncf": _truncate_float,
+    "extf": _convert_float("fpext"),
+    "truncf": _convert_float("fptrunc"),
     "sitofp": plain("sitofp"),
     "uitofp": plain("uitofp"),
     "fptosi": plain("fptosi"),

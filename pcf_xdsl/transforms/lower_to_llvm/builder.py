@@ -20,14 +20,15 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm import create
 
 from .types import (
     PTR,
+    Unsupported,
     element_of,
     integer_width,
+    is_vector,
     packed_bytes,
     row_of,
     row_width,
@@ -122,6 +123,8 @@ class Builder:
             if width > 1 and packed_bytes(element) is None and element != i1:
                 return self.splat(self.constant(number, element), width)
             if isinstance(element, AnyFloat):
+                if packed_bytes(element) is None:
+                    raise Unsupported(f"needs a constant of {element}; use f64 or a narrower type")
                 value = FloatAttr(number, element)
                 if width > 1:
                     value = dense(type, element.pack([number] * width))
@@ -192,7 +195,7 @@ class Builder:
         return start
 
     def compare(self, predicate: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
-        type = VectorType(i1, lhs.type.shape) if isa(lhs.type, VectorType) else i1
+        type = VectorType(i1, lhs.type.shape) if is_vector(lhs.type) else i1
         return self.emit("icmp", (lhs, rhs), type, predicate=_PREDICATES[predicate])
 
     def equal(self, lhs: Index, rhs: Index) -> Condition:
@@ -233,12 +236,12 @@ class Builder:
     # Rows and aggregates
 
     def lane(self, row: SSAValue, index: Index) -> SSAValue:
-        if not isa(row.type, VectorType):
+        if not is_vector(row.type):
             return row
         return self.emit("extractelement", (row, self.value(index)), row.type.element_type)
 
     def with_lane(self, row: SSAValue, index: Index, element: SSAValue) -> SSAValue:
-        if not isa(row.type, VectorType):
+        if not is_vector(row.type):
             return element
         return self.emit("insertelement", (row, element, self.value(index)), row.type)
 
@@ -374,6 +377,6 @@ def _alignment(type: Attribute) -> dict[str, Attribute]:
     """A vector in a buffer is aligned only as well as its elements."""
     while isinstance(type, llvm.LLVMArrayType):
         type = type.type
-    if not isa(type, VectorType):
+    if not is_vector(type):
         return {}
     return {"alignment": IntegerAttr(packed_bytes(type.element_type) or 1, i64)}

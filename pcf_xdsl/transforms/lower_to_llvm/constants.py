@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     MemRefType,
+    StringAttr,
     TensorType,
     VectorType,
 )
@@ -20,7 +21,16 @@ from pcf_xdsl.dialects.extensions.llvm import create
 from .builder import Builder, dense
 from .symbols import EXTERNAL
 from .translator import Results, Rules, Translator
-from .types import PTR, Unsupported, llvm_type, row_count, row_type, row_width, static_layout
+from .types import (
+    PTR,
+    Unsupported,
+    is_vector,
+    llvm_type,
+    row_count,
+    row_type,
+    row_width,
+    static_layout,
+)
 from .values import Buffer, from_parts, part_types, row_major
 
 RULES = Rules()
@@ -49,11 +59,11 @@ def _scalar(b: Builder, value: IntegerAttr | FloatAttr) -> SSAValue:
 @RULES("arith.constant")
 def _constant(t: Translator, op: arith.ConstantOp) -> Results:
     b, value, type = t.b, op.value, op.result.type
-    if isa(value, IntegerAttr | FloatAttr):
+    if isa(value, IntegerAttr) or isa(value, FloatAttr):
         return [(_scalar(b, value),)]
     if not isa(value, DenseIntOrFPElementsAttr):
         raise Unsupported("has a value that is not a number or dense<...>; write it as one")
-    if not isa(type, VectorType):
+    if not is_vector(type):
         pointer = t.symbols.constant(b, "constant", *_array(value))
         return [_global_buffer(b, llvm_type(value.get_element_type()), pointer, value.get_shape())]
     row, data = row_type(type), _bytes(value)
@@ -95,7 +105,7 @@ def lower_global(op: memref.GlobalOp) -> llvm.GlobalOp:
             value = None
     if initial is not None and value is None:
         body = zero_initializer(array)
-    is_local = initial is not None and op.sym_visibility.data == "private"
+    is_local = initial is not None and op.properties.get("sym_visibility") == StringAttr("private")
     return llvm.GlobalOp(
         array,
         op.sym_name,

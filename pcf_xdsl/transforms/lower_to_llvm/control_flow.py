@@ -27,7 +27,7 @@ def _branch(t: Translator, op: Operation) -> None:
     edges = [t.parts(operands) for operands in successor_operands(op) or ()]
     targets = [t.blocks[successor] for successor in op.successors]
     given = op.get_attr_or_prop("branch_weights")
-    weights = given.get_values() if isa(given, DenseArrayBase[I32]) else None
+    weights = given.get_values() if given is not None and isa(given, DenseArrayBase[I32]) else None
     hints = op.get_attr_or_prop("loop_annotation")
     if op.name.endswith(".br"):
         branch = br(targets[0], edges[0], hints)
@@ -37,7 +37,11 @@ def _branch(t: Translator, op: Operation) -> None:
     else:
         numbers = op.properties.get("case_values")
         values = numbers.get_values() if isa(numbers, DenseIntElementsAttr) else ()
-        cases = list(zip(values, targets[1:], edges[1:], strict=True))
+        # The first case with a value is the one that is taken, and LLVM allows no second.
+        kept = sorted({value: n for n, value in reversed(list(enumerate(values, 1)))}.values())
+        cases = [(values[n - 1], targets[n], edges[n]) for n in kept]
+        if weights is not None:
+            weights = [weights[n] for n in (0, *kept)] if len(weights) == len(targets) else None
         branch = SwitchOp(t.scalar(op.operands[0]), targets[0], edges[0], cases, weights)
     branch.attributes.update({k: v for k, v in op.attributes.items() if k not in _HINTS})
     t.b.append(branch)

@@ -6,7 +6,7 @@ A copy behaves as if it read all of its source before writing, so the two may ov
 from dataclasses import replace
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import MemRefType, NoneAttr, TensorType, i64
+from xdsl.dialects.builtin import NoneAttr, TensorType, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 from xdsl.utils.hints import isa
@@ -14,7 +14,7 @@ from xdsl.utils.hints import isa
 from .allocation import heap, scratch
 from .builder import Builder, Index
 from .translator import Results, Rules, Translator
-from .types import PTR, Unsupported, llvm_type
+from .types import PTR, Unsupported, is_memref, llvm_type
 from .values import Buffer, contiguous, fields_of
 
 RULES = Rules()
@@ -99,7 +99,7 @@ def _staged_copy(t: Translator, like: Buffer) -> str:
 
 
 def _is_dense(value: SSAValue) -> bool:
-    return isa(value.type, MemRefType) and isinstance(value.type.layout, NoneAttr)
+    return is_memref(value.type) and isinstance(value.type.layout, NoneAttr)
 
 
 @RULES("memref.copy", "iree_codegen.store_to_buffer")

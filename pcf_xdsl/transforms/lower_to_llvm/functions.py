@@ -22,14 +22,14 @@ from .builder import Builder, Values
 from .no_alias import NO_ALIAS
 from .symbols import EXTERNAL, Symbols, symbol_name
 from .translator import Results, Rule, Rules, Translator
-from .types import PTR, Unsupported, llvm_type, struct
+from .types import PTR, Unsupported, is_memref, llvm_type, struct
 from .values import Buffer, Lowered, buffer_of, fields_of, pack, unpack
 
 RULES = Rules()
 
 
 def _argument_types(type: Attribute) -> list[Attribute]:
-    if isa(type, MemRefType):
+    if is_memref(type):
         return [PTR, PTR, *[i64] * (1 + 2 * type.get_num_dims())]
     return [llvm_type(type)]
 
@@ -43,7 +43,7 @@ def _received(b: Builder, types: Sequence[Attribute]) -> list[Lowered]:
     remaining = iter(b.entry.args)
     return [
         buffer_of(type, list(islice(remaining, len(_argument_types(type)))))
-        if isa(type, MemRefType)
+        if is_memref(type)
         else unpack(b, next(remaining), type)
         for type in types
     ]
@@ -58,7 +58,7 @@ def _passed(b: Builder, value: Lowered, type: Attribute) -> Values:
 def _argument_attributes(op: Operation, type: FunctionType) -> Iterator[DictionaryAttr]:
     """Of a memref's fields, only the aligned pointer takes the argument's attributes."""
     given = op.get_attr_or_prop("arg_attrs")
-    if not isa(given, ArrayAttr[DictionaryAttr]):
+    if given is None or not isa(given, ArrayAttr[DictionaryAttr]):
         return
     if len(given) != len(type.inputs):
         raise Unsupported("needs one entry in arg_attrs per argument")
@@ -91,6 +91,9 @@ def lower_function(op: Operation, rules: Mapping[str, Rule], symbols: Symbols) -
         function.no_inline = UnitAttr()
     if attributes := list(_argument_attributes(op, type)):
         function.arg_attrs = ArrayAttr(attributes)
+    returned = op.get_attr_or_prop("res_attrs")
+    if returned is not None and isa(returned, ArrayAttr[DictionaryAttr]) and len(returned) == 1:
+        function.res_attrs = returned
     if op.regions[0].first_block is not None:
         _lower_body(op, function, type.inputs.data, rules, symbols)
     if function.attributes.pop("llvm.emit_c_interface", None) is None:
@@ -143,7 +146,7 @@ def _c_interface(
     if function.body.first_block is not None:
         b = Builder(signature.inputs.data, op.location)
         for argument, input in zip(b.entry.args[bool(stored) :], type.inputs, strict=True):
-            if isa(input, MemRefType):
+            if is_memref(input):
                 operands += _passed(b, unpack(b, b.load(argument, llvm_type(input)), input), input)
             else:
                 operands.append(argument)

@@ -1,12 +1,10 @@
 """The math dialect: LLVM's intrinsics where it has one, and otherwise the C library."""
 
-from math import inf
-
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerAttr, bf16, f16, f32, f64, i1, i64
+from xdsl.dialects.builtin import bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
 
-from .arithmetic import Formula, Site, compare_floats, floating, plain, rowwise
+from .arithmetic import Formula, Site, floating, plain, rowwise
 from .builder import FALSE, Builder, Values
 from .translator import Rules
 from .types import Unsupported, element_of, integer_width, row_of, row_width
@@ -97,20 +95,10 @@ def _integer_power(site: Site, base: SSAValue, power: SSAValue) -> SSAValue:
     return b.select(vanishes, zero, result)
 
 
-def _classify(predicate: str) -> Formula:
-    """Compares the magnitude with infinity."""
-
-    def formula(site: Site, row: SSAValue) -> SSAValue:
-        b, code = site.b, IntegerAttr(llvm.FCmpPredicateFlag(predicate).to_int(), i64)
-        return compare_floats(site, code, b.apply("intr.fabs", row), b.constant(inf, row.type))
-
-    return formula
-
-
 _EXACT = ("ceil", "copysign", "floor", "fma", "round", "roundeven", "sqrt", "trunc")
 _CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")
 _EXPONENTIAL = ("exp", "exp2", "log", "log2", "log10")
-_C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
+_C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "expm1", "log1p")
 
 _FORMULAS: dict[str, Formula] = {
     **{name: floating(f"intr.{name}") for name in _EXACT},
@@ -125,8 +113,5 @@ _FORMULAS: dict[str, Formula] = {
     "fpowi": _float_to_integer_power,
     "ipowi": _integer_power,
     "rsqrt": _reciprocal_root,
-    "isnan": _classify("uno"),
-    "isinf": _classify("oeq"),
-    "isfinite": _classify("olt"),
 }
 RULES.update({f"math.{name}": rowwise(formula) for name, formula in _FORMULAS.items()})

@@ -189,6 +189,8 @@ def _transfer(
     t: Translator, op: vector.TransferReadOp | vector.TransferWriteOp, type: Attribute
 ) -> _Transfer:
     b, shape, indices = t.b, shape_of(type), t.indices(op.indices)
+    if t.buffer(op.source).element != element_of(row_type(type)):
+        raise Unsupported("needs a buffer of the vector's element type, not of vectors")
     is_read, results = isinstance(op, vector.TransferReadOp), op.permutation_map.data.results
     dimensions = [r.position if isinstance(r, AffineDimExpr) else None for r in results]
     in_memory = sorted((d, own) for own, d in enumerate(dimensions) if d is not None)

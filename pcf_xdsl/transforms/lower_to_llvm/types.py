@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import TypeGuard
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
@@ -28,6 +29,9 @@ from xdsl.utils.hints import isa
 
 PTR = llvm.LLVMPointerType()
 
+MAX_VECTOR_ELEMENTS = 16384
+"""Code grows with the size of a vector, and LLVM aborts on one of 65536 lanes."""
+
 _PACKED_BYTES: dict[Attribute, int] = {
     type: type.bitwidth // 8 for type in (f16, bf16, f32, f64, i8, i16, i32, i64)
 }
@@ -35,6 +39,14 @@ _PACKED_BYTES: dict[Attribute, int] = {
 
 class Unsupported(Exception):
     """A problem with the op that is being lowered; the translator names that op."""
+
+
+def is_vector(type: Attribute) -> TypeGuard[VectorType]:
+    return isinstance(type, VectorType)
+
+
+def is_memref(type: Attribute) -> TypeGuard[MemRefType]:
+    return isinstance(type, MemRefType)
 
 
 def struct(fields: Sequence[Attribute]) -> llvm.LLVMStructType:
@@ -47,7 +59,7 @@ def shape_of(type: Attribute) -> tuple[int, ...]:
 
 
 def element_of(type: Attribute) -> Attribute:
-    return type.element_type if isa(type, VectorType) else type
+    return type.element_type if is_vector(type) else type
 
 
 def row_width(type: Attribute) -> int:
@@ -66,10 +78,12 @@ def row_of(element: Attribute, width: int) -> Attribute:
 
 def row_type(type: Attribute) -> Attribute:
     """The type of one row of a vector along its last dimension, or that of a scalar."""
-    if not isa(type, VectorType):
+    if not is_vector(type):
         return llvm_type(type)
     if type.get_num_scalable_dims() or 0 in type.get_shape():
         raise Unsupported(f"uses {type}; only vectors of a fixed, positive size are lowered")
+    if type.element_count() > MAX_VECTOR_ELEMENTS:
+        raise Unsupported(f"uses {type}; tile it to at most {MAX_VECTOR_ELEMENTS} elements")
     return row_of(llvm_type(type.element_type), row_width(type))
 
 
@@ -79,12 +93,12 @@ def llvm_type(type: Attribute) -> Attribute:
         return i64
     if isa(type, IntegerType) and type.bitwidth:
         return IntegerType(type.bitwidth)
-    if isa(type, VectorType):
+    if is_vector(type):
         result: Attribute = VectorType(element_of(row_type(type)), [row_width(type)])
         for size in reversed(type.get_shape()[:-1]):
             result = llvm.LLVMArrayType(size, result)
         return result
-    if isa(type, MemRefType):
+    if is_memref(type):
         extents = llvm.LLVMArrayType(type.get_num_dims(), i64)
         return struct([PTR, PTR, i64, extents, extents] if type.get_num_dims() else [PTR, PTR, i64])
     if isinstance(type, TensorType):

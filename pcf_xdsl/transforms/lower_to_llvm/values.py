@@ -10,13 +10,14 @@ from itertools import islice, product
 
 from xdsl.dialects.builtin import MemRefType, VectorType, i64
 from xdsl.ir import Attribute, SSAValue
-from xdsl.utils.hints import isa
 
 from .builder import Builder, Index, Values
 from .types import (
     PTR,
     Unsupported,
     element_of,
+    is_memref,
+    is_vector,
     llvm_type,
     row_count,
     row_type,
@@ -100,7 +101,7 @@ def row_positions(shape: Sequence[int]) -> Iterator[tuple[int, ...]]:
 def part_types(types: Sequence[Attribute]) -> list[Attribute]:
     result: list[Attribute] = []
     for type in types:
-        if isa(type, MemRefType):
+        if is_memref(type):
             result += [PTR, PTR, *[i64] * static_layout(type).count(None)]
         else:
             result += [row_type(type)] * row_count(type)
@@ -112,7 +113,7 @@ def to_parts(b: Builder, values: Sequence[Lowered], types: Sequence[Attribute]) 
     for value, type in zip(values, types, strict=True):
         if not isinstance(value, Buffer):
             parts += value
-        elif isa(type, MemRefType):
+        elif is_memref(type):
             pairs = zip(static_layout(type), value.layout, strict=True)
             parts += [value.allocated, value.aligned]
             parts += [b.value(own) for stated, own in pairs if stated is None]
@@ -125,7 +126,7 @@ def from_parts(parts: Values, types: Sequence[Attribute]) -> list[Lowered]:
     remaining = iter(parts)
     values: list[Lowered] = []
     for type in types:
-        if isa(type, MemRefType):
+        if is_memref(type):
             element = llvm_type(type.element_type)
             pointers = Buffer(element, next(remaining), next(remaining), 0, (), ())
             layout = [next(remaining) if known is None else known for known in static_layout(type)]
@@ -145,7 +146,7 @@ def _descriptor_paths(rank: int) -> list[tuple[int, ...]]:
 def pack(b: Builder, value: Lowered, type: Attribute) -> SSAValue:
     if isinstance(value, Buffer):
         fields, paths = fields_of(b, value), _descriptor_paths(len(value.sizes))
-    elif not isa(type, VectorType):
+    elif not is_vector(type):
         return value[0]
     else:
         fields, paths = value, row_positions(shape_of(type))
@@ -161,10 +162,10 @@ def pack(b: Builder, value: Lowered, type: Attribute) -> SSAValue:
 
 
 def unpack(b: Builder, packed: SSAValue, type: Attribute) -> Lowered:
-    if isa(type, MemRefType):
+    if is_memref(type):
         paths = _descriptor_paths(type.get_num_dims())
         return buffer_of(type, [b.field(packed, PTR if p[0] < 2 else i64, *p) for p in paths])
-    if not isa(type, VectorType):
+    if not is_vector(type):
         return (packed,)
     rows = [packed]
     if type.get_num_dims() > 1:

@@ -153,7 +153,9 @@ def _candidates(
 def _extract(t: Translator, op: vector.ExtractOp) -> Results:
     b, rows = t.b, t.rows(op.vector)
     runs, lane = _candidates(t, op.get_mixed_position(), shape_of(op.vector.type))
-    result = rows[runs[0][1]]
+    result, shape = rows[runs[0][1]], shape_of(op.result.type)
+    if shape != shape_of(op.vector.type)[len(op.static_position) :]:
+        raise Unsupported("has a result whose shape is not that of the place it comes from")
     for when, run in runs[1:]:
         result = tuple(b.select(when, *pair) for pair in zip(rows[run], result, strict=True))
     return [result if lane is None else (b.lane(result[0], lane),)]

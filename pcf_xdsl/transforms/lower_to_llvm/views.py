@@ -6,13 +6,12 @@ from dataclasses import replace
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i8
 from xdsl.ir import Operation
-from xdsl.utils.hints import isa
 
 from pcf_xdsl.support.mixed import merge_mixed
 
 from .builder import Index
 from .translator import Results, Rules, Translator
-from .types import Unsupported, llvm_type, static_layout
+from .types import Unsupported, is_memref, llvm_type, static_layout
 from .values import Buffer, row_major
 
 RULES = Rules()
@@ -20,7 +19,7 @@ RULES = Rules()
 
 def _result_type(op: Operation) -> MemRefType:
     type = op.results[0].type
-    if not isa(type, MemRefType):
+    if not is_memref(type):
         raise Unsupported(f"gives {type}; only ranked memrefs are lowered")
     return type
 
