@@ -143,9 +143,7 @@ class VectorShuffleOp(ValueOp):
     components = prop_def(ArrayAttr[IntegerAttr])
     result = result_def(VECTOR)
 
-    assembly_format = (
-        "attr-dict $components $x `,` $y `:` type($x) `,` type($y) `->` type($result)"
-    )
+    assembly_format = "attr-dict $components $x `,` $y `:` type($x) `,` type($y) `->` type($result)"
 
     def verify_(self) -> None:
         scalar = scalar_of(self.x.type)

@@ -184,7 +184,9 @@ class SpecConstantOp(IRDLOperation):
         printer.print_symbol_name(self.sym_name)
         if (spec_id := self.attributes.get("spec_id")) is not None:
             plain = isa(spec_id, IntegerAttr) and spec_id.type == i64
-            printer.print_string(f" spec_id({str(spec_id).partition(' ')[0] if plain else spec_id})")
+            printer.print_string(
+                f" spec_id({str(spec_id).partition(' ')[0] if plain else spec_id})"
+            )
         printer.print_string(" = ")
         printer.print_attribute(self.default_value)
         printer.print_op_attributes(self.attributes, reserved_attr_names=["spec_id"])

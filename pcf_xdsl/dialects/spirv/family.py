@@ -16,7 +16,9 @@ class ValueOp(IRDLOperation):
     def __init__(
         self, *operands: SSAValue, result_type: Attribute, **properties: Attribute
     ) -> None:
-        Operation.__init__(self, operands=operands, result_types=[result_type], properties=properties)
+        Operation.__init__(
+            self, operands=operands, result_types=[result_type], properties=properties
+        )
 
 
 def define(table: Mapping[type[IRDLOperation], str]) -> list[type[Operation]]:

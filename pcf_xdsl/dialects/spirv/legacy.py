@@ -21,7 +21,9 @@ _RENAMED = {
 }
 
 
-def _aliases(real: type[Operation | Attribute], bases: tuple[type, ...], *methods: str) -> list[Any]:
+def _aliases(
+    real: type[Operation | Attribute], bases: tuple[type, ...], *methods: str
+) -> list[Any]:
     name = real.name.removeprefix("spirv.")
     names = dict.fromkeys([name, _RENAMED.get(name, name), name.replace("GL.", "GLSL.")])
     fields = {method: getattr(real, method) for method in methods}

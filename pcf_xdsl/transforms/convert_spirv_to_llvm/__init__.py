@@ -42,7 +42,7 @@ def _dissolve(module: spirv.ModuleOp, taken: set[str]) -> None:
     own_name = set[str]() if module.sym_name is None else {module.sym_name.data}
     if (names & taken) <= own_name:
         taken -= own_name
-        taken |= names
+        taken.update(names)
         rewriter.inline_block(module.body.block, InsertPoint.before(module))
         rewriter.erase(module)
     else:

@@ -86,7 +86,9 @@ class Emitter:
             if type == scalar:
                 value = IntegerAttr(signed[0], scalar)
             else:
-                value = DenseIntOrFPElementsAttr.from_list(VectorType(scalar, [len(signed)]), signed)
+                value = DenseIntOrFPElementsAttr.from_list(
+                    VectorType(scalar, [len(signed)]), signed
+                )
         elif type == scalar:
             value = FloatAttr(float(numbers[0]), scalar)
         elif all(map(_reads_back, numbers)):

@@ -1,0 +1,113 @@
+"""Bounds checks for a converted shader.
+
+The size of a runtime array is only known to the host, and a grid that is too large for its buffer
+is the commonest mistake. Each pointer parameter gets a second one, its size in bytes, and each
+access is checked against the variable that its address comes from.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import i8, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from pcf_xdsl.native.checks import Checks
+from pcf_xdsl.support.rewriting import rewriter_at
+from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter
+from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of
+
+_UNKNOWN_SIZE = 2**62
+# The position of each op's address. What it moves is its result, or else its first operand.
+_ACCESSES = {"llvm.load": 0, "llvm.store": 1, "llvm.atomicrmw": 0, "llvm.cmpxchg": 0}
+
+
+def _bytes_in(type: Attribute) -> int:
+    """Of the types that the conversion allocates, accesses and steps over."""
+    if isinstance(type, llvm.LLVMArrayType):
+        return type.size.data
+    return 8 if type == POINTER else layout_of(type).size
+
+
+class _Address(NamedTuple):
+    root: SSAValue
+    offset: int
+    steps: Sequence[tuple[SSAValue, int]]
+    """Each index that is not a constant, with its stride."""
+
+    @classmethod
+    def of(cls, pointer: SSAValue) -> "_Address":
+        offset = 0
+        steps: list[tuple[SSAValue, int]] = []
+        while isinstance(step := pointer.owner, llvm.GEPOp):
+            if step.elem_type == i8:
+                offset += step.rawConstantIndices.get_values()[0]
+            else:
+                steps.append((step.ssa_indices[0], _bytes_in(step.elem_type)))
+            pointer = step.ptr
+        return cls(pointer, offset, steps)
+
+    def distance(self, emit: Emitter) -> SSAValue:
+        terms = [emit("mul", emit.resize(index, i64, "sext"), by) for index, by in self.steps]
+        return emit.fold("add", [emit.constant(i64, self.offset), *terms])
+
+
+class BoundsChecks(Checks):
+    def guard(self, functions: Sequence[llvm.FuncOp], names: Mapping[SSAValue, str]) -> None:
+        """`names` describes the parameters that stand for global variables."""
+        defined = {function.sym_name.data for function in functions}
+        for function in functions:
+            entry = function.body.blocks[0]
+            pointers = [argument for argument in entry.args if argument.type == POINTER]
+            sizes: dict[SSAValue, SSAValue] = {
+                pointer: entry.insert_arg(i64, len(entry.args)) for pointer in pointers
+            }
+            output = function.function_type.output
+            function.function_type = llvm.LLVMFunctionType(entry.arg_types, output)
+            for op in [op for block in function.body.blocks for op in block.ops]:
+                if op.name in _ACCESSES:
+                    self._guard_access(op, sizes, names)
+                elif isinstance(op, llvm.CallOp) and op.callee:
+                    if op.callee.string_value() in defined:
+                        _pass_sizes(op, op.callee.string_value(), sizes)
+
+    def _guard_access(
+        self, op: Operation, sizes: Mapping[SSAValue, SSAValue], names: Mapping[SSAValue, str]
+    ) -> None:
+        position = _ACCESSES[op.name]
+        address = _Address.of(op.operands[position])
+        is_load = op.name == "llvm.load"
+        width = _bytes_in((op.results[0] if is_load else op.operands[1 - position]).type)
+        local = address.root.owner
+        if isinstance(local, llvm.AllocaOp) and not address.steps:
+            if address.offset + width <= _bytes_in(local.elem_type):
+                return
+        rewriter = rewriter_at(op)
+        emit = Emitter(rewriter)
+        if (size := _size_of(address.root, sizes, emit)) is not None:
+            starts = emit("intr.usub.sat", size, width - 1)
+            inside = emit.compare("ult", address.distance(emit), starts)
+            where = names.get(address.root, "its variable")
+            self.require(
+                rewriter, inside, op, f"{'reads' if is_load else 'writes'} outside {where}"
+            )
+
+
+def _size_of(root: SSAValue, sizes: Mapping[SSAValue, SSAValue], emit: Emitter) -> SSAValue | None:
+    """None for an address that was selected, loaded, returned or passed to a block."""
+    if isinstance(root.owner, llvm.AllocaOp):
+        return emit.constant(i64, _bytes_in(root.owner.elem_type))
+    return sizes.get(root)
+
+
+def _pass_sizes(call: llvm.CallOp, callee: str, sizes: Mapping[SSAValue, SSAValue]) -> None:
+    rewriter = rewriter_at(call)
+    emit = Emitter(rewriter)
+    remaining: list[SSAValue] = []
+    for address in [_Address.of(argument) for argument in call.args if argument.type == POINTER]:
+        if (size := _size_of(address.root, sizes, emit)) is None:
+            remaining.append(emit.constant(i64, _UNKNOWN_SIZE))
+        else:
+            remaining.append(emit("intr.usub.sat", size, address.distance(emit)))
+    type = None if call.returned is None else call.returned.type
+    rewriter.replace(call, llvm.CallOp(callee, *call.args, *remaining, return_type=type))
