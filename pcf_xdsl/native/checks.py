@@ -1,5 +1,7 @@
 """Checks that turn what would end the process into an error from the call."""
 
+from typing import cast
+
 from xdsl.dialects import cf, llvm
 from xdsl.dialects.builtin import (
     DenseIntElementsAttr,
@@ -27,8 +29,8 @@ from pcf_xdsl.support.rewriting import rewriter_at, walk
 FAIL = "pcf.fail"
 """The external function that takes the number of a failed check, and does not return."""
 
-MAX_STACK_BYTES = 1 << 20
-"""The most that one `alloca` may take. A thread's stack may be as small as 2 MiB."""
+MAX_STACK_BYTES = 4 << 20
+"""The most that one `alloca` may take. A thread's stack is commonly twice that."""
 
 _CHECK = "pcf.check"
 _DIVISIONS = ("llvm.sdiv", "llvm.srem", "llvm.udiv", "llvm.urem")
@@ -139,12 +141,12 @@ def _aborts(op: Operation, symbols: Symbols) -> bool:
 
 
 def _constant(rewriter: PatternRewriter, number: int, type: Attribute) -> SSAValue:
-    if isa(type, VectorType[IntegerType]):
-        value = DenseIntElementsAttr.from_list(type, [number])
+    if isinstance(type, VectorType):
+        value = DenseIntElementsAttr.from_list(cast("VectorType[IntegerType]", type), [number])
     else:
-        assert isinstance(type, IntegerType)
+        assert isa(type, IntegerType)
         value = IntegerAttr(number, type)
-    return rewriter.insert(llvm.ConstantOp(value, type)).result
+    return rewriter.insert(llvm.ConstantOp(value, value.type)).result
 
 
 def _check_function() -> list[Operation]:

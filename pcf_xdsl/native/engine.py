@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntAttr, ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IntAttr, ModuleOp, VectorType
+from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import JITException
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.native import machine, runtime_ir
@@ -133,7 +134,11 @@ def _may_defeat_llvm(op: Operation) -> bool:
         if op.thread_local_ is not None:
             raise OpError(op, "is thread_local, which the JIT does not support")
         return op.section is not None
-    spaces = (getattr(element_type(type), "addr_space", None) for type in op.result_types)
-    return isinstance(op, llvm.InlineAsmOp) or any(
-        isinstance(s, IntAttr) and s.data for s in spaces
-    )
+    return isinstance(op, llvm.InlineAsmOp) or any(map(_is_exotic, op.result_types))
+
+
+def _is_exotic(type: Attribute) -> bool:
+    element = element_type(type)
+    if isinstance(element, llvm.LLVMPointerType) and isa(element.addr_space, IntAttr):
+        return element.addr_space.data != 0
+    return isa(type, VectorType) and type.element_count() > 4096

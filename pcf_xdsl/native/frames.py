@@ -7,7 +7,7 @@ convention has to agree with LLVM's on vectors, structs or f16.
 from collections.abc import Iterator
 from itertools import count
 
-from xdsl.builder import Builder, InsertPoint
+from xdsl.builder import Builder
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     DenseArrayBase,
@@ -22,6 +22,8 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.native.export.constants import members
@@ -95,7 +97,7 @@ class _Entry:
                 value = self.add(create(cast, [value], source))
             self.block.add_op(llvm.StoreOp(value, self._next_slot()))
         for index, member in enumerate(inner or ()):
-            if isinstance(value.type, VectorType):
+            if isa(value.type, VectorType):
                 self.write(self.add(create("extractelement", [value, self._lane(index)], member)))
             else:
                 position = DenseArrayBase.from_list(i64, [index])

@@ -11,7 +11,7 @@ from pcf_xdsl.support.rewriting import walk
 # How the names of the ops that each pass removes begin.
 _REMOVES = {
     "convert-spirv-to-llvm": ("spirv.",),
-    "lower-omp-scan": ("omp.scan",),
+    "lower-omp-scan": ("omp.scan", "omp.simd", "omp.wsloop"),
     "lower-pcf": ("pcf.", "pcf_ext."),
     "lower-scf-to-cf": ("scf.",),
 }

@@ -118,7 +118,7 @@ class Float(Scalar):
             if not isinstance(value, np.floating | Real):
                 raise self._wrong(value, "a real number")
             try:
-                value = float(value)
+                value = float(cast(Any, value))
             except OverflowError:
                 raise ValueError(f"the number is too large for {self.type}") from None
         if self._short is None:
@@ -280,7 +280,9 @@ class MemRef(Memory):
         first = (ctypes.c_char * dtype.itemsize).from_address(
             data + offset * self._bytes & _ADDRESS_MASK
         )
-        view = np.lib.stride_tricks.as_strided(np.frombuffer(first, dtype), shape, strides)
+        view = np.lib.stride_tricks.as_strided(
+            np.frombuffer(memoryview(first), dtype), shape, strides
+        )
         # Only the lowest bit of a stored i1 is defined.
         return np.array(view.view("u1") & 1, dtype, order="C") if dtype.kind == "b" else view.copy()
 

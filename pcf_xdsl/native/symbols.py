@@ -55,7 +55,7 @@ class Symbols:
     def referenced_by(self, user: Operation) -> Iterator[Operation]:
         values: list[Attribute] = [*user.properties.values(), *user.attributes.values()]
         for value in values:
-            if isinstance(value, ArrayAttr) and isa(value, ArrayAttr):
+            if isa(value, ArrayAttr):
                 values += value
             elif isinstance(value, SymbolRefAttr) and (target := self.lookup(user, value)):
                 yield target
@@ -123,6 +123,6 @@ class Linkage:
 
     def name_of(self, user: Operation, reference: SymbolRefAttr) -> str:
         target = self._scopes.lookup(user, reference)
-        if target not in self._names:
+        if target is None or target not in self._names:
             raise OpError(user, f"refers to {reference}, which is no llvm.func or llvm.mlir.global")
         return self._names[target]

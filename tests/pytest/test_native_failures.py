@@ -33,7 +33,8 @@ def function(body, arguments=""):
         ),
         (
             function(
-                "pcf.generic scope(#pcf_ext.gpu_thread) execute[%i: index, %n: index] { pcf.return }"
+                "pcf.generic scope(#pcf_ext.gpu_thread) execute[%i: index, %n: index] "
+                "{ pcf.return }"
             ),
             "GPU",
         ),
@@ -68,7 +69,7 @@ def test_inline_assembly_that_is_valid_runs():
 
 def test_an_assertion_gives_its_message_and_line():
     f = compiled(function('cf.assert %ok, "100% \\"wrong\\""', "%ok: i1"))
-    with pytest.raises(DiagnosticException, match='input.mlir:2:1.*failed: 100% "wrong"'):
+    with pytest.raises(DiagnosticException, match=r'input\.mlir:2:1.*failed: 100% "wrong"'):
         f(False)
     assert f(True) is None
 

@@ -63,10 +63,11 @@ def members(type: Attribute) -> list[Attribute] | None:
 
 def aggregate(type: Attribute, elements: list[str]) -> str:
     """The constant of an array, struct or vector type with these elements."""
-    names = {member: str(ir_type(member)) for member in set(members(type) or ())}
-    typed = (f"{names[t]} {text}" for t, text in zip(members(type) or (), elements, strict=True))
-    brackets = {llvm.LLVMArrayType: "[]", llvm.LLVMStructType: "{}"}.get(type.__class__, "<>")
-    return f"{brackets[0]}{', '.join(typed)}{brackets[1]}"
+    inner = members(type) or ()
+    typed = ", ".join(f"{ir_type(t)} {text}" for t, text in zip(inner, elements, strict=True))
+    if isinstance(type, llvm.LLVMStructType):
+        return f"{{{typed}}}"
+    return f"[{typed}]" if isinstance(type, llvm.LLVMArrayType) else f"<{typed}>"
 
 
 def quoted(text: str | bytes) -> str:
@@ -110,7 +111,7 @@ def constant(type: Attribute, value: Attribute) -> str:
         if type != llvm.LLVMArrayType(len(data), i8):
             raise LLVMTranslationException(f"a string of {len(data)} bytes is not a {type}")
         return f"c{quoted(data)}"
-    if isa(value, IntegerAttr | FloatAttr):
+    if isa(value, IntegerAttr) or isa(value, FloatAttr):
         return _scalar(type, value.value.data)
     if not isa(value, DenseIntOrFPElementsAttr):
         raise LLVMTranslationException(f"{value} is not a number, a string or dense elements")

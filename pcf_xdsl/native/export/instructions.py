@@ -1,7 +1,7 @@
 """The text of each instruction that xDSL's exporter lacks, or exports with something missing."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
@@ -19,6 +19,7 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.dialects.extensions.llvm.intrinsics import IntrinsicOp
 from pcf_xdsl.dialects.extensions.llvm.memory import enum_name, no_wrap_flags
+from pcf_xdsl.native.backend import ir
 from pcf_xdsl.native.export.constants import constant, ir_type, quoted
 
 
@@ -40,7 +41,8 @@ class Names(Protocol):
 
 def words(*parts: object) -> str:
     """The parts that are not empty, with spaces between them."""
-    return " ".join(str(part) for part in parts if part)
+    # llvmlite's type for an empty array or struct is false.
+    return " ".join(str(part) for part in parts if part or isinstance(part, ir.Type))
 
 
 def number(op: Operation, name: str) -> int | None:
@@ -67,9 +69,7 @@ def _result(op: Operation) -> Any:
 
 
 def _integers(op: Operation, name: str) -> Sequence[int]:
-    values = op.properties[name]
-    assert isa(values, DenseArrayBase[IntegerType])
-    return values.get_values()
+    return cast("DenseArrayBase[IntegerType]", op.properties[name]).get_values()
 
 
 def _fastmath(op: Operation) -> str:

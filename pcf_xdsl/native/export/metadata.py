@@ -59,7 +59,8 @@ class Metadata:
     def of_branch(self, op: Operation) -> str:
         """What follows a branch instruction."""
         text = ""
-        if isa(weights := op.get_attr_or_prop("branch_weights"), DenseArrayBase[I32]):
+        weights = op.get_attr_or_prop("branch_weights")
+        if weights is not None and isa(weights, DenseArrayBase[I32]):
             numbers = "".join(f", i32 {weight}" for weight in weights.get_values())
             text += f', !prof !{{!"branch_weights"{numbers}}}'
         # The second name is the one that the attribute has on its way down from scf.

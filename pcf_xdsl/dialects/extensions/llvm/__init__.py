@@ -6,6 +6,7 @@ from xdsl.dialects import llvm
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.dialects.extensions import Extension
+from pcf_xdsl.dialects.extensions._stand_in import reader
 from pcf_xdsl.dialects.extensions.llvm import branches, intrinsics, loop_hints, memory, values
 from pcf_xdsl.dialects.extensions.llvm.branches import SwitchOp, br, cond_br
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
@@ -40,17 +41,18 @@ EXTENSION = Extension(
         *loop_hints.PARTS.values(),
     ),
     stand_ins=(
-        branches.BrOp,
-        branches.CondBrOp,
-        intrinsics.MaskedStoreOp,
-        memory.GEPOp,
-        memory.LoadOp,
-        memory.StoreOp,
-        values.FCmpOp,
-        values.ICmpOp,
-        values.SelectOp,
-        values.TruncOp,
-        values.ZeroOp,
+        reader(branches.BrOp),
+        reader(branches.CondBrOp),
+        reader(intrinsics.MaskedStoreOp),
+        reader(memory.GEPOp),
+        reader(memory.GlobalOp),
+        reader(memory.LoadOp),
+        reader(memory.StoreOp),
+        reader(values.FCmpOp),
+        reader(values.ICmpOp),
+        reader(values.SelectOp),
+        reader(values.TruncOp),
+        reader(values.ZeroOp),
     ),
 )
 

@@ -1,38 +1,26 @@
 """What the llvm ops here share."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects.builtin import VectorType, i1
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions._stand_in import StandIn
 
-class WidenedOp(IRDLOperation):
-    """An op that xDSL has in a narrower form. It is built as xDSL's class wherever that fits."""
 
-    STOCK: ClassVar[type[Operation]]
+class WidenedOp(StandIn):
+    """A stand-in that is no subclass of `STOCK`, whose exporter would drop what is added."""
 
-    def fits_stock(self) -> bool:
-        """Whether xDSL's class holds and prints this op without loss."""
-        return self.properties.keys() <= self._stock_properties()
-
-    def _stock_properties(self) -> set[str]:
-        assert issubclass(self.STOCK, IRDLOperation)
-        return set(self.STOCK.get_irdl_definition().properties)
-
-    def _narrowed(self) -> Self:
-        if self.fits_stock():
-            self.__class__ = self.STOCK  # pyright: ignore[reportAttributeAccessIssue]
-        return self
+    STOCK: ClassVar[type[IRDLOperation]]
 
     @classmethod
-    def create(cls, **parts: Any) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return super().create(**parts)._narrowed()
+    def stock(cls) -> type[IRDLOperation]:
+        return cls.STOCK
 
-    @classmethod
-    def build(cls, **parts: Any) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return super().build(**parts)._narrowed()
+    def verify_(self) -> None:
+        """xDSL's verifier would refuse the wider types."""
 
 
 def element_type(type: Attribute) -> Attribute:

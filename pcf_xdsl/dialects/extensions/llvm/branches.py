@@ -32,6 +32,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
@@ -160,7 +161,7 @@ def br(
     """An `llvm.br`."""
     return BrOp.build(
         operands=[values], successors=[block], properties={"loop_annotation": loop_annotation}
-    )
+    ).as_parsed()
 
 
 def cond_br(
@@ -177,7 +178,7 @@ def cond_br(
         operands=[condition, then_values, else_values],
         successors=[then_block, else_block],
         properties={"branch_weights": _weights(weights), "loop_annotation": loop_annotation},
-    )
+    ).as_parsed()
 
 
 @irdl_op_definition
@@ -207,7 +208,7 @@ class SwitchOp(IRDLOperation, Branch):
         weights: Sequence[int] | None = None,
     ) -> None:
         """A case's number may be signed or unsigned. The default's weight comes first."""
-        assert isinstance(value.type, IntegerType)
+        assert isa(value.type, IntegerType)
         type = IntegerType(value.type.width.data)
         half = 1 << type.bitwidth - 1
         numbers = [(number + half) % (2 * half) - half for number, _, _ in cases]
@@ -254,7 +255,7 @@ class SwitchOp(IRDLOperation, Branch):
         value = parser.parse_unresolved_operand()
         parser.parse_punctuation(":")
         type = parser.parse_type()
-        if not isinstance(type, IntegerType) or not 0 < type.bitwidth <= 64:
+        if not isa(type, IntegerType) or not 0 < type.bitwidth <= 64:
             parser.raise_error("expected an integer type of at most 64 bits")
         parser.parse_punctuation(",")
         default = _parse_edge(parser)

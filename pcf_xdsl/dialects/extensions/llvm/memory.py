@@ -1,4 +1,4 @@
-"""Addresses, and the volatile and atomic accesses to memory."""
+"""Globals, addresses, and the volatile and atomic accesses to memory."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
@@ -36,6 +36,7 @@ from xdsl.traits import NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions._stand_in import StandIn
 from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp, element_type
 
 ORDERINGS: Mapping[str, int] = {name: n for n, name in llvm.ATOMIC_ORDERING_KEYWORDS.items()}
@@ -268,6 +269,18 @@ class FenceOp(_AccessOp):
     ordering = prop_def(IntegerAttr[I64])
 
 
+class GlobalOp(StandIn, llvm.GlobalOp):
+    """Drops the default visibility, which xDSL would print where MLIR does not read it."""
+
+    def as_parsed(self) -> Operation:
+        if self.visibility_ == IntegerAttr(0, i64):
+            self.visibility_ = None
+        return super().as_parsed()
+
+    def fits_stock(self) -> bool:
+        return True
+
+
 _NO_WRAP = {"inbounds": 3, "nusw": 2, "nuw": 4}
 
 
@@ -299,10 +312,10 @@ class GEPOp(WidenedOp):
     def _indexed_types(self) -> list[Attribute]:
         """The type that each index after the first steps into."""
         indices = self.properties.get("rawConstantIndices")
-        if not isa(indices, DenseArrayBase[I32]) or "elem_type" not in self.properties:
+        if not isinstance(indices, DenseArrayBase) or "elem_type" not in self.properties:
             return []
         types = [self.elem_type]
-        for index in indices.get_values()[1:]:
+        for index in self.rawConstantIndices.get_values()[1:]:
             match types[-1]:
                 case llvm.LLVMArrayType(type=element):
                     types.append(element)

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
+from xdsl.ir import Operation
 from xdsl.irdl import (
     AnyAttr,
     AttrConstraint,
@@ -34,6 +35,7 @@ from xdsl.traits import NoMemoryEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions._stand_in import StandIn
 from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp, booleans_like
 
 
@@ -90,26 +92,17 @@ class AddrSpaceCastOp(_CastOp):
     res = result_def(_POINTERS)
 
 
-@irdl_op_definition
-class TruncOp(WidenedOp):
+class TruncOp(StandIn, llvm.TruncOp):
     """Reads the flags as MLIR's generic form has them, as a number."""
 
-    name = "llvm.trunc"
-    STOCK: ClassVar = llvm.TruncOp
-
-    arg = operand_def(_INTEGERS)
-    res = result_def(_INTEGERS)
-    overflowFlags = opt_prop_def(llvm.OverflowAttr)
-
-    def fits_stock(self) -> bool:
+    def as_parsed(self) -> Operation:
         flags = self.properties.get("overflowFlags")
         if isa(flags, IntegerAttr) and 0 <= flags.value.data <= 3:
             self.overflowFlags = llvm.OverflowAttr.from_int(flags.value.data)
-        return True
+        return super().as_parsed()
 
-    @classmethod
-    def parse(cls, parser: Parser) -> llvm.TruncOp:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return llvm.TruncOp.parse(parser)
+    def fits_stock(self) -> bool:
+        return True
 
 
 class _CompareOp(WidenedOp):
