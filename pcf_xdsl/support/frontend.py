@@ -1,16 +1,20 @@
-"""xDSL's MLIR frontend, for files that an editor saved with a byte order mark."""
+"""xDSL's MLIR frontend, with our builtin syntax and for files that start with a byte order mark."""
 
-from codecs import BOM_UTF8
 from dataclasses import dataclass
-from io import BytesIO
 from typing import IO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.frontend.mlir import MLIRFrontend
 
+from pcf_xdsl.support.builtin_syntax import MLIRParser
+from pcf_xdsl.support.limits import deep_stack
+
 
 @dataclass(frozen=True)
 class TolerantMLIRFrontend(MLIRFrontend):
     def parse(self, ctx: Context, input: IO[bytes], input_name: str = "input") -> ModuleOp:
-        return super().parse(ctx, BytesIO(input.read().removeprefix(BOM_UTF8)), input_name)
+        parser = MLIRParser(ctx, input.read().decode("utf-8-sig"), input_name)
+        # Our stand-ins add frames per nested op, which must not lower the depth that parses.
+        with deep_stack():
+            return parser.parse_module(not self.no_implicit_module)

@@ -60,7 +60,9 @@ class ConvertForall(RewritePattern):
             for number, index in zip(order, loop.indices, strict=True)
             if number is not None
         }
-        reference_of = dict[SSAValue, SSAValue](zip(op.shared_out_arguments, loop.refs, strict=True))
+        reference_of = dict[SSAValue, SSAValue](
+            zip(op.shared_out_arguments, loop.refs, strict=True)
+        )
         for insert in list(op.terminator.region.ops):
             assert isinstance(insert, ParallelInsertSliceOp)
             _write(insert, reference_of[insert.dest], op.terminator)

@@ -20,7 +20,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import ancestors, rewrite_each, walk
 from pcf_xdsl.transforms.pcf_common.flow import Call, Flow, Function
 from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
-from pcf_xdsl.transforms.pcf_common.scopes import blaming, is_ambient, load_dialects
+from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient, load_dialects
 
 __all__ = [
     "LowerBarrier",
@@ -132,7 +132,8 @@ class LowerLoop(_LowerParallelOp):
         if not (self.inner_first or _is_ready(op)):
             return
         with blaming(op):
-            if self.begin(op, rewriter) is pcf.Nesting.ALONE or op.scope.fixed_num_workers == 1:
+            self.begin(op, rewriter)
+            if has_one_worker(op):
                 indices = build_whole(rewriter, op.counts)
             else:
                 indices = op.scope.distribute(rewriter, op.counts)

@@ -30,7 +30,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.pcf_common.flow import Flow, Function, check_carriers, values_of
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute, retype
-from pcf_xdsl.transforms.pcf_common.scopes import blaming, load_dialects
+from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, load_dialects
 
 __all__ = ["DropSyncScopes", "PCFResolveTokensPass", "RequestSync"]
 
@@ -63,7 +63,7 @@ class RequestSync(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> None:
-        if op.sync or op.scope.fixed_num_workers == 1:
+        if op.sync or has_one_worker(op):
             return
         if any(isinstance(ref.type, pcf.SRefType) and ref.type.syncs_on_return for ref in op.refs):
             op.sync_on_return = BoolAttr.from_bool(True)

@@ -1,5 +1,7 @@
 """The dialect's own scopes and sync scope."""
 
+from typing import NoReturn
+
 from xdsl.builder import Builder
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition
@@ -32,10 +34,13 @@ class TestScopeAttr(ScopeAttr):
 
     name = "pcf.test_scope"
 
-    def build_id(self, builder: Builder, dimension: int) -> SSAValue:
+    def build_workers(self, builder: Builder, num_ids: int) -> NoReturn:
         raise DiagnosticException(
             f"{self} has no worker ids; use a real scope, such as {SequentialAttr()}"
         )
+
+    def build_id(self, builder: Builder, dimension: int) -> NoReturn:
+        self.build_workers(builder, 1)
 
     build_count = build_id
 

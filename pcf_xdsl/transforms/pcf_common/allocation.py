@@ -10,6 +10,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import is_side_effect_free, is_speculatable
 
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.memref import AllocOp
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.transforms.pcf_common.scopes import blaming
 
@@ -40,9 +41,7 @@ def allocate_shared(
         builder.insertion_point = InsertPoint.before(root)
         hoister = _SizeHoister(builder, op, root, scope)
         sizes = [hoister.before_root(size) for size in sizes]
-    alloc = builder.insert(
-        memref.AllocOp(sizes, (), buffer_type, IntegerAttr(scope.alignment, i64))
-    )
+    alloc = builder.insert(AllocOp(sizes, (), buffer_type, IntegerAttr(scope.alignment, i64)))
     builder.insertion_point = here
     return alloc
 

@@ -24,7 +24,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import materialize
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.pcf_common.allocation import allocate_shared, memory_space_for
-from pcf_xdsl.transforms.pcf_common.scopes import blaming
+from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker
 
 
 class LowerInitializer(RewritePattern):
@@ -43,9 +43,9 @@ class LowerInitializer(RewritePattern):
             return
         terminator = block.last_op
         assert terminator is not None
-        scope, nesting = op.scope, pcf.nesting(op, op.scope)
-        forks = scope.launches and nesting is pcf.Nesting.OUTERMOST
-        is_shared = not (forks or scope.fixed_num_workers == 1 or nesting is pcf.Nesting.ALONE)
+        scope = op.scope
+        forks = scope.launches and pcf.nesting(op, scope) is pcf.Nesting.OUTERMOST
+        is_shared = not (forks or has_one_worker(op))
         once = _ops_to_run_once(op, block) if is_shared else []
 
         rewriter.insertion_point = InsertPoint.before(terminator)

@@ -27,6 +27,14 @@ def load_dialects(ctx: Context, scopes: Iterable[pcf.ScopeAttr | pcf.SyncScopeAt
         ctx.get_optional_dialect(name)
 
 
+def has_one_worker(op: pcf.ParallelOp) -> bool:
+    """Whether just one worker runs `op`. In a running team, the team's size is what counts."""
+    nesting = pcf.nesting(op, op.scope)
+    if op.scope.launches and nesting is pcf.Nesting.IN_TEAM:
+        return False
+    return op.scope.fixed_num_workers == 1 or nesting is pcf.Nesting.ALONE
+
+
 def is_ambient(scope: pcf.ScopeAttr) -> bool:
     """Whether several workers of the scope run the enclosing function."""
     return not scope.launches and scope.fixed_num_workers != 1

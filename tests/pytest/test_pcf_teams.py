@@ -1,0 +1,210 @@
+"""Ops nested in ops of the same scope, and what their workers share."""
+
+import numpy as np
+import pytest
+from pcf_programs import (
+    assert_gives,
+    assert_gives_in_mlir,
+    assert_refused,
+    bump,
+    count,
+    lowered,
+    program,
+)
+
+import pcf_xdsl
+
+TEAM = """#team = #pcf_ext.threads<4>
+!slots = !pcf.sref<?xindex, #team>
+!view = memref<?xindex, strided<[?], offset: ?>>
+"""
+
+# Each worker leaves id + 1 in its slot, then adds its right neighbour's to its own digit.
+EXCHANGE = f"""
+%slots = pcf.get_memref %shared[0] [%n] [1] : !slots to !view
+%next = arith.addi %id, %c1 : index
+memref.store %next, %slots[%id] : !view
+pcf_ext.barrier scope(#team)
+%right = arith.remui %next, %n : index
+%theirs = memref.load %slots[%right] : !view
+{bump("%id", "%theirs")}
+pcf.return"""
+
+
+def in_team(body):
+    return f"pcf.generic scope(#team) execute[%me: index, %all: index] {{\n{body}\npcf.return\n}}"
+
+
+def loop(counted, index, body, scope="#team", sync="false"):
+    head = f"pcf.loop sync {sync} scope({scope}) count({counted}) execute[{index}: index]"
+    return f"{head} {{\n{body}\npcf.return\n}}"
+
+
+CELL = "%base = arith.muli %i, %c2 : index\n%at = arith.addi %base, %j : index\n" + bump("%at")
+PROGRAMS = {
+    "loops share the team": (
+        in_team(
+            loop("%c8", "%i", bump("%i"), sync="true")
+            + loop("%c7", "%i", bump("%i"), "#pcf_ext.threads<cyclic>")
+        ),
+        "22222221",
+    ),
+    "a one-thread loop shares the team too": (
+        in_team(loop("%c8", "%i", bump("%i"), "#pcf_ext.threads<1>")),
+        "11111111",
+    ),
+    "a loop in a user's omp.parallel": (
+        f"omp.parallel {{\n{loop('%c8', '%i', bump('%i'))}\nomp.terminator\n}}",
+        "11111111",
+    ),
+    "a loop in an iteration runs whole": (
+        loop("%c3", "%i", loop("%c2", "%j", CELL, sync="true")),
+        "11111100",
+    ),
+    "a generic in an iteration has one worker": (
+        loop(
+            "%c3",
+            "%i",
+            f"""pcf.generic scope(#team) execute[%id: index, %n: index] {{
+              pcf_ext.barrier scope(#team)
+              %at = arith.addi %i, %id : index
+              {bump("%at", "%n")}
+              pcf.return
+            }}""",
+        ),
+        "11100000",
+    ),
+    "an initializer runs once": (
+        f"""pcf.generic scope(#team) initialize {{
+          {bump("%c7")}
+          pcf.yield %c3 : index
+        }} -> (%x: index) execute[%id: index, %n: index] {{
+          {bump("%id", "%x")}
+          pcf.return
+        }}""",
+        "33330001",
+    ),
+    "a nested initializer runs once each time, and all get its value": (
+        in_team(f"""scf.for %round = %c0 to %c3 step %c1 {{
+          pcf.generic scope(#team) initialize {{
+            {bump("%c7")}
+            %seen = memref.load %out[%c7] : memref<8xi64>
+            %x = arith.index_cast %seen : i64 to index
+            pcf.yield %x : index
+          }} -> (%x: index) execute[%id: index, %n: index] {{
+            {bump("%id", "%x")}
+            pcf.return
+          }}
+        }}"""),
+        "66660003",
+    ),
+    "an allocation in the body is shared, and may use the count": (
+        f"""pcf.generic scope(#team) execute[%id: index, %n: index] {{
+          %size = arith.muli %n, %c2 : index
+          %shared = pcf.alloc(%size) : !slots
+          {EXCHANGE}
+        }}""",
+        "23410000",
+    ),
+    "a nested initializer's allocation is shared": (
+        in_team(f"""pcf.generic scope(#team) initialize {{
+          %new = pcf.alloc(%all) : !slots
+          pcf.yield %new : !slots
+        }} -> (%shared: !slots) execute[%id: index, %n: index] {{ {EXCHANGE} }}"""),
+        "23410000",
+    ),
+    "a nested untied result is shared": (
+        in_team(f"""%r = pcf.generic scope(#team) execute(%shared)[%id: index, %n: index]
+          : (!slots) -> (memref<?xindex>{{%c4}}) {{ {EXCHANGE} }}"""),
+        "23410000",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_in_the_interpreter(name):
+    body, digits = PROGRAMS[name]
+    module = assert_gives(program(body, TEAM), digits)
+    assert count(module, "omp.parallel") == 1
+    assert count(module, "memref.dealloc") == count(module, "memref.alloc") - 1
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_on_libomp(name):
+    body, digits = PROGRAMS[name]
+    assert_gives_in_mlir(program(body, TEAM), digits)
+
+
+def test_scratch_can_follow_the_size_of_a_team_that_the_runtime_chooses():
+    body, _ = PROGRAMS["an allocation in the body is shared, and may use the count"]
+    assert_gives(program(body, TEAM.replace("<4>", "")), "23451000", workers=5)
+
+
+def test_a_gpu_initializer_with_effects_runs_on_one_thread():
+    module = lowered(
+        """
+    !counter = memref<i32>
+    func.func @kernel(%calls: !counter, %seen: memref<?xi32>) {
+      %one = arith.constant 1 : i32
+      pcf.generic scope(#pcf_ext.gpu_thread) initialize {
+        %old = memref.load %calls[] : !counter
+        %new = arith.addi %old, %one : i32
+        memref.store %new, %calls[] : !counter
+        pcf.yield %new : i32
+      } -> (%value: i32) execute[%id: index, %n: index] {
+        memref.store %value, %seen[%id] : memref<?xi32>
+        pcf.return
+      }
+      return
+    }""",
+        "lower-structural-pcf",
+    )
+    calls, seen = np.array(4, np.int32), np.zeros(6, np.int32)
+    pcf_xdsl.run(module, "kernel", calls, seen, workers={"gpu_thread": (3, 2)})
+    assert (calls, seen.tolist()) == (5, [5] * 6)
+
+
+def initialized(scope, initializer, leading="index"):
+    return f"""pcf.generic scope({scope}) initialize {{
+      {initializer}
+    }} -> (%given: {leading}) execute[] {{ pcf.return }}"""
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (in_team("%s = pcf.alloc(%me) : !slots"), "a size is only known later"),
+        (
+            in_team("%size = arith.divui %c8, %all : index\n%s = pcf.alloc(%size) : !slots"),
+            "a size is only known later",
+        ),
+        (
+            in_team(
+                initialized(
+                    "#team",
+                    "%m = memref.alloc() : memref<i1>\npcf.yield %m : memref<i1>",
+                    "memref<i1>",
+                )
+            ),
+            "cannot hand a memref<i1> from its initializer",
+        ),
+        (
+            in_team(initialized("#team", loop("%c2", "%i", "") + "\npcf.yield %c0 : index")),
+            "in their initializer; move it to the body",
+        ),
+        (
+            initialized(
+                "#pcf_ext.gpu_block",
+                "memref.store %one, %out[%c0] : memref<8xi64>\npcf.yield %c0 : index",
+            ),
+            "'memref.store' must run once for all workers",
+        ),
+    ],
+)
+def test_what_workers_cannot_share_is_refused(body, message):
+    assert_refused(program(body, TEAM), "lower-pcf", message)
+
+
+def test_an_unrelated_function_with_openmps_name_is_refused():
+    text = program(in_team(""), TEAM + "func.func private @omp_get_thread_num(i8)")
+    assert_refused(text, "lower-pcf", "@omp_get_thread_num must be OpenMP's function")

@@ -1,0 +1,112 @@
+"""How the package gets into xdsl-opt, and into a Context of the user's own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects, scf
+from xdsl.dialects.builtin import Builtin
+from xdsl.parser import Parser
+
+import pcf_xdsl
+
+ROOT = Path(__file__).parents[2]
+HELLO = ROOT / "examples" / "hello.mlir"
+FORALL = """func.func @f(%m: memref<4xi1, #gpu.address_space<workgroup>>) {
+  scf.forall (%i) in (4) {}
+  pcf.generic scope(#pcf.sequential) execute[] { pcf.return }
+  return
+}"""
+
+
+def execute(*command, stdin=b"", cwd=None, **environment):
+    return subprocess.run(
+        list(map(str, command)),
+        input=stdin,
+        capture_output=True,
+        cwd=cwd,
+        env=os.environ | environment,
+        timeout=300,
+    )
+
+
+def output_of(*command, **options):
+    done = execute(*command, **options)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
+@pytest.mark.parametrize("before", ["nothing", "registered", "loaded", "registered by us"])
+def test_register_extends_any_context(before):
+    ctx = Context()
+    if before == "registered":
+        for name, factory in get_all_dialects().items():
+            ctx.register_dialect(name, factory)
+    elif before == "loaded":
+        ctx.load_dialect(Builtin)
+        ctx.load_dialect(scf.Scf)
+        ctx.load_dialect(get_all_dialects()["gpu"]())
+    elif before == "registered by us":
+        pcf_xdsl.register(ctx)
+        ctx.get_dialect("scf")
+    pcf_xdsl.register(ctx)
+    module = Parser(ctx, FORALL).parse_module()
+    module.verify()
+    assert {"scf.forall", "pcf.generic"} <= {op.name for op in module.walk()}
+    assert "scf.forall" not in [op.name for op in scf.Scf.operations]
+
+
+def test_starting_xdsl_opt_imports_no_dialect_or_pass_of_ours():
+    script = """import sys; from xdsl.xdsl_opt_main import xDSLOptMain; xDSLOptMain(args=[])
+print(*sorted(m for m in sys.modules if m.startswith(("pcf_xdsl", "numpy", "llvmlite"))))"""
+    imported = output_of(sys.executable, "-c", script).split()
+    assert imported == ["pcf_xdsl", "pcf_xdsl.registry", "pcf_xdsl.universe"]
+
+
+@pytest.mark.parametrize(("value", "works"), [("1", False), ("scf,cf", False), ("tensor", True)])
+def test_the_environment_turns_extensions_off(value, works):
+    done = execute("xdsl-opt", stdin=FORALL.encode(), PCF_XDSL_NO_EXTENSIONS=value)
+    assert (done.returncode == 0) is works
+    assert works or b"is not registered" in done.stderr
+
+
+def test_a_byte_order_mark_and_crlf_change_nothing():
+    clean = HELLO.read_bytes()
+    saved = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n")
+    command = "xdsl-opt", "-p", "lower-structural-pcf"
+    assert output_of(*command, stdin=saved) == output_of(*command, stdin=clean)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_works_outside_the_checkout(source, tmp_path):
+    project, site = tmp_path / "project", tmp_path / "site"
+    shutil.copytree(
+        ROOT / "pcf_xdsl", project / "pcf_xdsl", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, project)
+    pip = sys.executable, "-m", "pip"
+    offline = "--no-deps", "--no-index", "--no-build-isolation"
+    if source == "wheel":
+        output_of(*pip, "wheel", *offline, "-w", tmp_path, project)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        if shutil.which("git") is None:
+            pytest.skip("git is not installed")
+        identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+        for step in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]:
+            output_of("git", *identity, *step, cwd=project)
+        requirement = f"git+{project.as_uri()}"
+    output_of(*pip, "install", *offline, "--no-compile", "--target", site, requirement)
+
+    script = "import pcf_xdsl, xdsl.tools.xdsl_opt as t; print(pcf_xdsl.__file__); t.main()"
+    flags = "-p", "lower-structural-pcf", HELLO
+    out = output_of(sys.executable, "-c", script, *flags, cwd=tmp_path, PYTHONPATH=str(site))
+    assert out.startswith(str(site)) and "scf.forall" in out
+    assert (site / "pcf_xdsl" / "py.typed").exists()
+    (entry_points,) = site.glob("*.dist-info/entry_points.txt")
+    assert "pcf_xdsl.universe:UNIVERSE" in entry_points.read_text()
