@@ -88,7 +88,7 @@ class PCFOptMain(xDSLOptMain):
                 print(f"Pass {module_pass.name} took {time.perf_counter() - start} seconds")
             self._verify(prog, f" after pass '{module_pass.name}'")
             if self.args.print_between_passes and number < len(self.pipeline.passes):
-                print(f"IR after {module_pass.name}:\n{prog}\n\n\n")
+                print(f"IR after {module_pass.name}:\n{prog!s}\n\n\n")
 
     def _verify(self, module: ModuleOp, when: str) -> None:
         if not self.args.disable_verify:

@@ -178,11 +178,11 @@ class _Builder:
                 continue
             self.graph.nodes[node].lines += [f"{line} ... }}" for line in lines[:1]]
             exits: list[tuple[int, str]] = []
-            for number, region in enumerate(op.regions):
-                if region.blocks:
-                    label = f"region {number}" if len(op.regions) > 1 else ""
-                    self._add_edge(node, len(self.graph.nodes), label, "region")
-                    exits += self._add_region(region, f"in {op_name(op)}")
+            regions = {number: region for number, region in enumerate(op.regions) if region.blocks}
+            for number, region in regions.items():
+                label = f"region {number}" if len(regions) > 1 else ""
+                self._add_edge(node, len(self.graph.nodes), label, "region")
+                exits += self._add_region(region, f"in {op_name(op)}")
             node = self._add_node(f"after {op_name(op)}")
             for source, label in exits:
                 self._add_edge(source, node, label, "true" if label else "region")

@@ -44,9 +44,8 @@ def to_mermaid(graphs: Sequence[FlowGraph]) -> str:
         for kind, indices in links.items()
         if indices
     )
-    lines.append("  classDef default font-family:monospace,text-align:left")
     # Left to itself, Mermaid wraps each label to a narrow column.
-    lines.append('%%{init: {"flowchart": {"wrappingWidth": 800}}}%%')
+    lines.append('%%{init: {"fontFamily": "monospace", "flowchart": {"wrappingWidth": 800}}}%%')
     return "\n".join(lines) + "\n"
 
 

@@ -18,7 +18,16 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("downstream")
     source = shutil.copytree(PACKAGE, folder / "source")
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    install = [sys.executable, "-m", "pip", "install", *offline, "--target", folder / "site", source]
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        *offline,
+        "--target",
+        folder / "site",
+        source,
+    ]
     done = subprocess.run(install, text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
