@@ -17,11 +17,14 @@ from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import collector_paused
-
-from .base import SCFLowering
-from .loops import LowerFor, LowerWhile
-from .parallel import ForallToParallel, ParallelToFor
-from .selections import LowerExecuteRegion, LowerIf, LowerIndexSwitch
+from pcf_xdsl.transforms.lower_scf_to_cf.base import SCFLowering
+from pcf_xdsl.transforms.lower_scf_to_cf.loops import LowerFor, LowerWhile
+from pcf_xdsl.transforms.lower_scf_to_cf.parallel import ForallToParallel, ParallelToFor
+from pcf_xdsl.transforms.lower_scf_to_cf.selections import (
+    LowerExecuteRegion,
+    LowerIf,
+    LowerIndexSwitch,
+)
 
 __all__ = [
     "ForallToParallel",

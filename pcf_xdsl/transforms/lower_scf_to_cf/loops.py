@@ -17,8 +17,14 @@ from pcf_xdsl.support.cfg import (
     split_after,
 )
 from pcf_xdsl.support.diagnostics import OpError
-
-from .base import SCFLowering, fork, jump, loop_annotations, make_room, terminator
+from pcf_xdsl.transforms.lower_scf_to_cf.base import (
+    SCFLowering,
+    fork,
+    jump,
+    loop_annotations,
+    make_room,
+    terminator,
+)
 
 # Properties by whether the loop is unsigned.
 _LESS_THAN: dict[bool, dict[str, Attribute]] = {

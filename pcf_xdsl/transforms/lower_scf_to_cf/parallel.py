@@ -14,8 +14,12 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.support.regions import check_regions
 from pcf_xdsl.support.rewriting import walk
-
-from .base import SCFLowering, insert_at, loop_annotations, terminator
+from pcf_xdsl.transforms.lower_scf_to_cf.base import (
+    SCFLowering,
+    insert_at,
+    loop_annotations,
+    terminator,
+)
 
 
 def _check_mapping(op: Operation) -> None:

@@ -16,8 +16,14 @@ from pcf_xdsl.support.cfg import (
     split_after,
     wire_exits,
 )
-
-from .base import SCFLowering, can_split_at, fork, insert_at, jump, make_room
+from pcf_xdsl.transforms.lower_scf_to_cf.base import (
+    SCFLowering,
+    can_split_at,
+    fork,
+    insert_at,
+    jump,
+    make_room,
+)
 
 
 def _inline_arm(region: Region, join: Block, rewriter: PatternRewriter) -> Block:
