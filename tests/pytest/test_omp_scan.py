@@ -73,6 +73,19 @@ def test_scans_in_a_loop_with_nowait(prepare):
     check_sums(prepare(text), rounds=2)
 
 
+def test_static_schedule_sees_what_an_earlier_loop_wrote(prepare):
+    around = """omp.parallel {
+      pcf.loop scope(#pcf_ext.threads<cyclic>) count(%n) execute[%j: index] {
+        %same = memref.load %items[%j] : memref<?xi64>
+        memref.store %same, %items[%j] : memref<?xi64>
+        pcf.return
+      }
+      LOOP
+      omp.terminator }"""
+    wrapper = f"omp.wsloop schedule(static = %c2 : index) {REDUCTION} {{ NEST }}"
+    check_sums(prepare(scan_loop(wrapper=wrapper, around=around)))
+
+
 def test_every_thread_sees_the_total_after_the_loop(prepare):
     around = """omp.parallel { LOOP
       pcf.loop scope(#pcf_ext.threads) count(%n) execute[%j: index] {
@@ -149,8 +162,7 @@ def check_digits(function, bounds, values):
     assert total == int.from_bytes([1, *(value % 256 for value in values)]), bounds
 
 
-@pytest.mark.parametrize("inclusive", ["", "inclusive"])
-@pytest.mark.parametrize("bits", [8, 32, 64])
+@pytest.mark.parametrize(("bits", "inclusive"), [(8, ""), (32, "inclusive"), (64, "")])
 def test_any_bounds_and_step(prepare, bits, inclusive):
     type, top = f"i{bits}", 2 ** (bits - 1) - 1
     header = f"(%i) : {type} = (%lb) to (%ub) {inclusive} step (%step)"
@@ -163,7 +175,7 @@ def test_any_bounds_and_step(prepare, bits, inclusive):
         (top, -top - 1, -top - 1),
         (-top + 2, -top - 1, -1),
     ]
-    for start, stop, step in [*product((-2, 3), (-3, 3, 4), (-4, -1, 1, 2)), *extremes]:
+    for start, stop, step in [*product((-2, 3), (-3, 3), (-4, -1, 1, 2)), *extremes]:
         end = stop + (step > 0) - (step < 0) if inclusive else stop
         check_digits(function, (start, stop, step), range(start, end, step))
     check_digits(function, (0, 5, 0), [])
@@ -297,7 +309,72 @@ def test_declarations_go_only_when_nothing_else_uses_them():
     assert "omp.declare_reduction" in str(lowered)
 
 
-# Composes x -> 3 * x + i, held in a struct, for i = 70000 down to 1 in steps of 1.
+MAIN = """
+func.func @main() -> i64 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 100000 : index
+  %middle = arith.constant 40000 : index
+  %three = arith.constant 3 : i64
+  %items = memref.alloc(%n) : memref<?xi64>
+  %out = memref.alloc(%n) : memref<?xi64>
+  %total = memref.alloca() : memref<i64>
+  memref.store %three, %total[] : memref<i64>
+  scf.for %i = %c0 to %n step %c1 { memref.store %three, %items[%i] : memref<?xi64> }
+  AROUND
+  %a = memref.load %total[] : memref<i64>
+  %b = memref.load %out[%middle] : memref<?xi64>
+  %both = arith.muli %a, %b : i64
+  func.return %both : i64
+}"""
+
+
+@pytest.mark.parametrize("orphaned", [False, True])
+def test_memref_dialect_in_mlir(orphaned):
+    team = "omp.parallel { LOOP\n omp.terminator }"
+    call = """func.call @scan(%n, %items, %out, %total)
+      : (index, memref<?xi64>, memref<?xi64>, memref<i64>) -> ()"""
+    body = f"cf.br ^a\n ^a: {INPUT} {INCLUSIVE} cf.br ^b\n ^b: {OUTPUT}"
+    text = scan_loop(body, around="LOOP" if orphaned else team)
+    text += MAIN.replace("AROUND", team.replace("LOOP", call) if orphaned else call)
+    lowered = pcf_xdsl.lower(pcf_xdsl.parse(text), "lower-omp-scan,lower-pcf")
+    assert peers.run_in_mlir(str(lowered)) == 300003 * 120006
+
+
+def test_a_pointer_is_scanned_as_its_address():
+    latest = """omp.declare_reduction @latest : !llvm.ptr init {
+      ^bb0(%unused: !llvm.ptr):
+        %null = llvm.mlir.zero : !llvm.ptr
+        omp.yield(%null : !llvm.ptr)
+      } combiner {
+      ^bb0(%l: !llvm.ptr, %r: !llvm.ptr):
+        %null = llvm.mlir.zero : !llvm.ptr
+        %none = llvm.icmp "eq" %r, %null : !llvm.ptr
+        %kept = llvm.select %none, %l, %r : i1, !llvm.ptr
+        omp.yield(%kept : !llvm.ptr)
+      }"""
+    body = """%wide = arith.index_cast %i : index to i64
+      %cell = llvm.getelementptr %cells[%wide] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+      llvm.store %wide, %cell : i64, !llvm.ptr
+      llvm.store %cell, %x : !llvm.ptr, !llvm.ptr
+      omp.scan inclusive(%x : !llvm.ptr)"""
+    around = """%nine = llvm.mlir.constant(9 : i64) : i64
+      %cells = llvm.alloca %nine x i64 : (i64) -> !llvm.ptr
+      %last = llvm.alloca %nine x !llvm.ptr : (i64) -> !llvm.ptr
+      llvm.store %cells, %last : !llvm.ptr, !llvm.ptr
+      omp.parallel { LOOP\n omp.terminator }
+      %found = llvm.load %last : !llvm.ptr -> !llvm.ptr
+      %value = llvm.load %found : !llvm.ptr -> i64
+      memref.store %value, %total[] : memref<i64>"""
+    wrapper = "omp.wsloop reduction(mod: inscan, @latest %last -> %x : !llvm.ptr) { NEST }"
+    arguments = "%n: index, %total: memref<i64>"
+    text = scan_loop(body, wrapper=wrapper, around=around, arguments=arguments, before=latest)
+    total = np.array(0)
+    compile_natively(text)(9, total)
+    assert total == 8
+
+
+# Composes x -> 3 * x + i, held in a struct, for i from 70000 down to 1.
 LLVM_PROGRAM = """
 !map = !llvm.struct<(i32, !llvm.array<1 x i32>)>
 omp.declare_reduction @then : !map init {

@@ -115,7 +115,6 @@ REFUSED = {
         scan_loop(SET_CONSTANT + CALL + READ_TEMPORARY, around=TEMPORARY, before=WITH_USE),
         "may or may not be changed",
     ),
-    "schedule": (with_clause("schedule(static)"), "`schedule` clause"),
     "ordered": (with_clause("ordered(0)"), "`ordered` clause"),
     "linear": (
         with_clause("linear(%total = %s : memref<i64>)", arguments=ARGUMENTS + ", %s: i32"),

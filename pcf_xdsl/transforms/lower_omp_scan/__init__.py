@@ -25,6 +25,7 @@ from pcf_xdsl.transforms.lower_scan.code import Code, Values
 
 __all__ = ["LowerOMPScanLoop", "LowerOMPScanPass"]
 
+_STATIC = omp.ScheduleKindAttr(omp.ScheduleKind.STATIC)
 _ON_THE_SAME_THREAD = (
     scf.ExecuteRegionOp,
     scf.ForOp,
@@ -116,6 +117,9 @@ class LowerOMPScanLoop(RewritePattern):
         def scan_alone() -> Values:
             return write_back(_build_scan(loop, pcf.SequentialAttr(), code))
 
+        if isinstance(op, omp.WsLoopOp) and op.schedule_kind == _STATIC:
+            # The loop may count on getting the threads of an earlier `nowait` loop's iterations.
+            threads.build_barrier(rewriter)
         if loop.is_in_team:
             totals = _build_scan(loop, threads, code)
             # Even with `nowait`, or the next scan of the variable could read it too early.

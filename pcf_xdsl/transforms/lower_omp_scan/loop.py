@@ -18,13 +18,7 @@ from pcf_xdsl.transforms.lower_omp_scan.variables import privates_of, reductions
 
 Wrapper = omp.WsLoopOp | omp.SimdOp
 
-# OpenMP forbids the first two beside an inscan reduction.
-_REFUSED_CLAUSES = {
-    "schedule": "schedule_kind",
-    "ordered": "ordered",
-    "linear": "linear_vars",
-    "allocate": "allocate_vars",
-}
+_REFUSED_CLAUSES = {"ordered": "ordered", "linear": "linear_vars", "allocate": "allocate_vars"}
 _FOR_THE_WHOLE_TEAM = (
     omp.BarrierOp,
     omp.CancelOp,
