@@ -188,6 +188,33 @@ def test_a_one_worker_attribute_still_shares_an_existing_team():
         assert a.tolist() == [0, 1, 3, 6, 10]
 
 
+@pytest.mark.parametrize(
+    ("scope", "around"),
+    [
+        (
+            "#pcf_ext.gpu_thread",
+            "pcf.loop scope(#pcf_ext.gpu_block) count(%rows) execute[%row: index] { SCAN",
+        ),
+        (
+            THREADS,
+            f"pcf.loop scope({THREADS}) count(%rows) execute[%row: index] {{"
+            "omp.parallel { SCAN omp.terminator }",
+        ),
+    ],
+    ids=["blocks", "nested teams"],
+)
+def test_teams_that_scan_side_by_side_have_their_own_scratch(scope, around):
+    write = """%first = arith.muli %row, %n : index
+               %at = arith.addi %first, %i : index
+               memref.store %p, %a[%at] : memref<?xindex>"""
+    around = f"%rows = arith.constant 4 : index\n {around}\n pcf.return }}"
+    module = pcf_xdsl.parse(simple(scan=write, scope=scope, around=around))
+    for stage in (module, pcf_xdsl.lower(module, "lower-pcf,verify-cfg")):
+        a = np.zeros(20, np.int64)
+        pcf_xdsl.run(stage, "f", 5, a, workers=2)
+        assert a.tolist() == [0, 1, 3, 6, 10] * 4
+
+
 WRITE_OWN = "memref.store %i, %a[%i] : memref<?xindex>"
 WRITE_FIRST = "memref.store %i, %a[%c0] : memref<?xindex>"
 READ_NEXT = "%j = arith.addi %i, %c1 : index\n %next = memref.load %a[%j] : memref<?xindex>"
