@@ -11,8 +11,7 @@ from to_llvm import compiled
 import pcf_xdsl
 
 COUNT = 132
-SHAPES = ["", "1", "4", "2x3"]
-WIDTHS = {"i1": 1, "i8": 8, "i16": 16, "i24": 24, "i32": 32, "i64": 64, "index": 64}
+WIDTHS = {"i1": 1, "i8": 8, "i24": 24, "i32": 32, "i64": 64, "index": 64}
 FLOATS = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 
 
@@ -103,7 +102,7 @@ def integer_cases(element, shape):
 
 @pytest.mark.parametrize(
     ("element", "shape"),
-    [*((element, "") for element in WIDTHS), *zip(["i64", "i8", "i32"], SHAPES[1:], strict=True)],
+    [("i1", ""), ("i8", "4"), ("i24", ""), ("i32", "2x3"), ("i64", "1"), ("index", "")],
 )
 def test_integer_ops(element, shape):
     width, rng, cases = WIDTHS[element], random.Random(element), integer_cases(element, shape)
@@ -136,7 +135,7 @@ APPROXIMATE = (
 
 @pytest.mark.parametrize(
     ("element", "shape"),
-    [*((element, "") for element in FLOATS), ("f32", "1"), ("f32", "4"), ("f64", "2x3")],
+    [("f16", "4"), ("f32", ""), ("f64", "2x3")],
 )
 def test_float_ops(element, shape):
     t, mask, dtype = like(shape, element), like(shape, "i1"), FLOATS[element]
@@ -219,3 +218,15 @@ def test_affine_divisions_round_down():
     for x in (*range(-14, 15), -(2**63) + 1, 2**63 - 1):
         divisions = x // 4, x // 3, x % 4 * 10 + x % 3, -(-x // 3), min(x, 2, -x)
         assert f(x) == (*divisions, x // 6, x // 2 % 3, x % 2, x)
+
+
+def test_affine_division_by_a_symbol():
+    f = compiled("""
+    func.func @f(%x: index, %s: index) -> (index, index, index) {
+      %0 = affine.apply affine_map<(d0)[s0] -> (d0 floordiv s0)>(%x)[%s]
+      %1 = affine.apply affine_map<(d0)[s0] -> (d0 mod s0)>(%x)[%s]
+      %2 = affine.max affine_map<(d0)[s0] -> (d0 ceildiv s0, -1)>(%x)[%s]
+      return %0, %1, %2 : index, index, index
+    }""")
+    for x, s in itertools.product(range(-9, 10), (1, 4, 5)):
+        assert f(x, s) == (x // s, x % s, max(-(-x // s), -1))

@@ -33,9 +33,13 @@ def random_subview(rng, name, sizes, kept):
     ]
     static = [[rng.random() < 0.6 for _ in SHAPE] for _ in range(3)]
     static[1] = [known or not keep for known, keep in zip(static[1], kept, strict=True)]
+
+    def entry(value, known):
+        return str(value) if known else f"%c{value}".replace("-", "m")
+
     lists = "".join(
-        f"[{', '.join(str(v) if k else f'%c{v}'.replace('-', 'm') for v, k in zip(*pair, strict=True))}]"
-        for pair in zip((starts, sizes, steps), static, strict=True)
+        f"[{', '.join(map(entry, values, known))}]"
+        for values, known in zip((starts, sizes, steps), static, strict=True)
     )
     outer = (42, 7, 1)
     type = strided(
@@ -113,6 +117,26 @@ def test_reshapes_and_casts():
     assert [f(x, 0), f(x, 1)] == [(11, 9, 12, 2), (11, 9, 12, 3)]
 
 
+def test_views_of_bytes_and_metadata():
+    line = strided([None], [None], None)
+    f = compiled(f"""
+    func.func @f(%bytes: memref<?xi8>, %shift: index) -> (i32, index, index, index) {{
+      {INDICES}
+      %words = memref.view %bytes[%shift][%c5] : memref<?xi8> to memref<?xi32>
+      %s = memref.subview %words[%c1][%c2][%c3] : memref<?xi32> to {line}
+      %base, %offset, %size, %stride = memref.extract_strided_metadata %s
+        : {line} -> memref<i32>, index, index, index
+      %v = "memref.alloca_scope"() ({{
+        %copy = memref.alloca(%size) : memref<?xi32>
+        memref.copy %s, %copy : {line} to memref<?xi32>
+        %last = memref.load %copy[%c1] : memref<?xi32>
+        "memref.alloca_scope.return"(%last) : (i32) -> ()
+      }}) : () -> i32
+      return %v, %offset, %size, %stride : i32, index, index, index
+    }}""")
+    assert f(np.arange(100, 108, dtype=np.int32).view(np.int8), 8) == (106, 1, 2, 3)
+
+
 def test_collapse_skips_a_dimension_that_is_a_unit_at_run_time():
     any, line = strided([None] * 2, [None] * 2, None), strided([None], [None], None)
     f = compiled(f"""
@@ -127,7 +151,8 @@ def test_collapse_skips_a_dimension_that_is_a_unit_at_run_time():
 
 def test_memrefs_pass_through_branches_selects_calls_and_memory():
     f = compiled("""
-    func.func private @swap(%a: memref<?xf64>, %b: memref<?xf64>) -> (memref<?xf64>, memref<?xf64>) {
+    func.func private @swap(%a: memref<?xf64>, %b: memref<?xf64>)
+        -> (memref<?xf64>, memref<?xf64>) {
       return %b, %a : memref<?xf64>, memref<?xf64>
     }
     func.func @f(%a: memref<?xf64>, %b: memref<?xf64>, %n: index, %first: i1) -> (f64, index) {
@@ -135,7 +160,8 @@ def test_memrefs_pass_through_branches_selects_calls_and_memory():
       %c1 = arith.constant 1 : index
       %p, %q = scf.for %i = %c0 to %n step %c1 iter_args(%x = %a, %y = %b)
           -> (memref<?xf64>, memref<?xf64>) {
-        %r:2 = func.call @swap(%x, %y) : (memref<?xf64>, memref<?xf64>) -> (memref<?xf64>, memref<?xf64>)
+        %r:2 = func.call @swap(%x, %y)
+          : (memref<?xf64>, memref<?xf64>) -> (memref<?xf64>, memref<?xf64>)
         scf.yield %r#0, %r#1 : memref<?xf64>, memref<?xf64>
       }
       %chosen = arith.select %first, %p, %q : memref<?xf64>

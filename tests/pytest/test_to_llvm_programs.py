@@ -25,12 +25,13 @@ def test_random_control_flow(seed):
 
 
 def test_mlir_runs_our_lowering_to_the_value_of_its_own():
+    odd = "memref<?xi64, strided<[2], offset: ?>>"
     text = f"""
-    func.func private @ends(%m: memref<?xi64, strided<[2], offset: ?>>) -> (i64, vector<2x2xi64>) {{
+    func.func private @ends(%m: {odd}) -> (i64, vector<2x2xi64>) {{
       {INDICES}
       %pad = arith.constant -5 : i64
-      %first = memref.load %m[%c0] : memref<?xi64, strided<[2], offset: ?>>
-      %v = vector.transfer_read %m[%c2], %pad : memref<?xi64, strided<[2], offset: ?>>, vector<2xi64>
+      %first = memref.load %m[%c0] : {odd}
+      %v = vector.transfer_read %m[%c2], %pad : {odd}, vector<2xi64>
       %w = vector.broadcast %v : vector<2xi64> to vector<2x2xi64>
       return %first, %w : i64, vector<2x2xi64>
     }}
@@ -42,10 +43,10 @@ def test_mlir_runs_our_lowering_to_the_value_of_its_own():
         %square = arith.muli %v, %v overflow<nsw> : i64
         affine.store %square, %m[%i] : memref<?xi64>
       }}
-      %view = memref.subview %m[%c1][%c3][2] : memref<?xi64> to memref<?xi64, strided<[2], offset: ?>>
+      %view = memref.subview %m[%c1][%c3][2] : memref<?xi64> to {odd}
       %copy = memref.alloc(%c3) : memref<?xi64>
-      memref.copy %view, %copy : memref<?xi64, strided<[2], offset: ?>> to memref<?xi64>
-      %a, %w = func.call @ends(%view) : (memref<?xi64, strided<[2], offset: ?>>) -> (i64, vector<2x2xi64>)
+      memref.copy %view, %copy : {odd} to memref<?xi64>
+      %a, %w = func.call @ends(%view) : ({odd}) -> (i64, vector<2x2xi64>)
       %tail = vector.transfer_read %copy[%c1], %a : memref<?xi64>, vector<4xi64>
       vector.transfer_write %tail, %m[%c6] : vector<4xi64>, memref<?xi64>
       %all = vector.load %m[%c0] : memref<?xi64>, vector<8xi64>
@@ -178,6 +179,19 @@ def test_lowering_twice_changes_nothing():
     once = lowered(random_case(0)[0])
     twice = pcf_xdsl.lower(once, "lower-to-llvm")
     assert once.is_structurally_equivalent(twice)
+
+
+def test_nested_modules_are_lowered_and_ops_keep_their_lines():
+    module = lowered("""builtin.module { builtin.module @inner {
+      func.func @f(%n: index) {
+        %m = memref.alloc(%n) : memref<?xi8>
+        return
+      }
+    } }""")
+    (inner,) = module.ops
+    malloc, function = inner.ops
+    assert (malloc.sym_name.data, function.name) == ("malloc", "llvm.func")
+    assert [op.location.line.data for op in function.body.ops][-2:] == [3, 4]
 
 
 def test_regions_nest_to_the_limit():
@@ -343,6 +357,13 @@ def test_captures_are_no_alias_only_where_that_holds(before, source, inside, mar
         ("%s = memref.subview %m[0][2][2] : memref<8xf32> to memref<2xf32>", "correct the type"),
         ("%v = vector.broadcast %i : index to vector<99999x99999xindex>", "at most 16384"),
         ("%x = arith.constant 1.0 : f64\n%y = arith.extf %x : f64 to f32", "opposite cast"),
+        (
+            """%s = memref.reinterpret_cast %m to offset: [0], sizes: [2, 2], strides: [4, 1]
+              : memref<8xf32> to memref<2x2xf32, strided<[4, 1]>>
+            %c = memref.collapse_shape %s [[0, 1]]
+              : memref<2x2xf32, strided<[4, 1]>> into memref<4xf32>""",
+            "a gap between them",
+        ),
         ("%g = memref.get_global @absent : memref<2xf32>", "memref.global @absent"),
         ("%x = arith.constant 1.0 : f64\n%y = math.exp %x : f64", "another @exp; rename"),
     ],

@@ -186,6 +186,24 @@ def test_step_from_elements_and_shuffle():
     assert evaluate(body, (4,), 7, 9, element="index") == [9, 2, 0, 7]
 
 
+def test_masked_load_and_store_and_bitcast():
+    f = compiled("""
+    func.func @f(%a: memref<?xi32>, %b: memref<?xf32>, %n: index) {
+      %c1 = arith.constant 1 : index
+      %fill = arith.constant dense<0x3F800000> : vector<4xi32>
+      %some = "vector.create_mask"(%n) : (index) -> vector<4xi1>
+      %odd = arith.constant dense<[true, false, true, false]> : vector<4xi1>
+      %v = vector.maskedload %a[%c1], %some, %fill
+        : memref<?xi32>, vector<4xi1>, vector<4xi32> into vector<4xi32>
+      %w = vector.bitcast %v : vector<4xi32> to vector<4xf32>
+      vector.maskedstore %b[%c1], %odd, %w : memref<?xf32>, vector<4xi1>, vector<4xf32>
+      return
+    }""")
+    out = np.zeros(4, np.float32)
+    f(np.array([5, 6, 7], np.float32).view(np.int32), out, 2)
+    assert out.tolist() == [0, 6, 0, 1]
+
+
 def test_create_mask():
     body = '%r = "vector.create_mask"(%i, %j) : (index, index) -> vector<2x3xi1>'
     assert evaluate(body, (2, 3), 1, 2, element="i1") == [[1, 1, 0], [0, 0, 0]]

@@ -13,9 +13,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each
-from pcf_xdsl.transforms.verify_cfg import verify_cfg
-
-from . import (
+from pcf_xdsl.transforms.lower_to_llvm import (
     access,
     affine,
     allocation,
@@ -30,9 +28,10 @@ from . import (
     vectors,
     views,
 )
-from .refusals import advice
-from .symbols import Symbols
-from .types import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported
+from pcf_xdsl.transforms.verify_cfg import verify_cfg
 
 __all__ = ["LowerToLLVMPass"]
 

@@ -19,14 +19,13 @@ from xdsl.ir.affine import (
 )
 
 from pcf_xdsl.dialects.extensions.affine.index_ops import DelinearizeIndexOp, LinearizeIndexOp
-
-from .access import load_element, store_element
-from .arithmetic import divide_rounding
-from .builder import Builder, Index, Values
-from .transfers import read_whole, write_whole
-from .translator import Results, Rules, Translator
-from .types import Unsupported
-from .values import from_parts, to_parts
+from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
+from pcf_xdsl.transforms.lower_to_llvm.arithmetic import divide_rounding
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, Values
+from pcf_xdsl.transforms.lower_to_llvm.transfers import read_whole, write_whole
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.values import from_parts, to_parts
 
 RULES = Rules()
 

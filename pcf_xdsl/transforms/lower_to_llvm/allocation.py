@@ -7,12 +7,17 @@ from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pcf_xdsl.support.branches import successor_operands
-
-from .builder import Builder, Index
-from .symbols import TAKE_ADDRESS
-from .translator import Results, Rules, Translator
-from .types import PTR, Unsupported, is_vector, llvm_type, static_layout
-from .values import Buffer, row_major
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index
+from pcf_xdsl.transforms.lower_to_llvm.symbols import TAKE_ADDRESS
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import (
+    PTR,
+    Unsupported,
+    is_vector,
+    llvm_type,
+    static_layout,
+)
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
 

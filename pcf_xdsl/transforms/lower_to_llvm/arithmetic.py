@@ -7,10 +7,10 @@ from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from .builder import Builder
-from .symbols import Symbols
-from .translator import Results, Rule, Rules, Translator
-from .types import (
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import (
     Unsupported,
     element_of,
     integer_width,
@@ -19,7 +19,7 @@ from .types import (
     row_width,
     shape_of,
 )
-from .values import from_parts
+from pcf_xdsl.transforms.lower_to_llvm.values import from_parts
 
 RULES = Rules()
 

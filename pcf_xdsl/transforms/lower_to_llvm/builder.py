@@ -22,8 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pcf_xdsl.dialects.extensions.llvm import create
-
-from .types import (
+from pcf_xdsl.transforms.lower_to_llvm.types import (
     PTR,
     Unsupported,
     element_of,

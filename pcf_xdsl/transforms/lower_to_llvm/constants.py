@@ -17,11 +17,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm import create
-
-from .builder import Builder, dense
-from .symbols import EXTERNAL
-from .translator import Results, Rules, Translator
-from .types import (
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, dense
+from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import (
     PTR,
     Unsupported,
     is_vector,
@@ -31,7 +30,7 @@ from .types import (
     row_width,
     static_layout,
 )
-from .values import Buffer, from_parts, part_types, row_major
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, from_parts, part_types, row_major
 
 RULES = Rules()
 

@@ -14,8 +14,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm import SwitchOp, br, cond_br
 from pcf_xdsl.support.branches import successor_operands
-
-from .translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 
 RULES = Rules()
 

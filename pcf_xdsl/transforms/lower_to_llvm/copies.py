@@ -11,11 +11,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 from xdsl.utils.hints import isa
 
-from .allocation import heap, scratch
-from .builder import Builder, Index
-from .translator import Results, Rules, Translator
-from .types import PTR, Unsupported, is_memref, llvm_type
-from .values import Buffer, contiguous, fields_of
+from pcf_xdsl.transforms.lower_to_llvm.allocation import heap, scratch
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, is_memref, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, contiguous, fields_of
 
 RULES = Rules()
 

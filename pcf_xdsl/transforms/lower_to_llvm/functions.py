@@ -17,13 +17,19 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.iree import util
-
-from .builder import Builder, Values
-from .no_alias import NO_ALIAS
-from .symbols import EXTERNAL, Symbols, symbol_name
-from .translator import Results, Rule, Rules, Translator
-from .types import PTR, Unsupported, is_memref, llvm_type, struct
-from .values import Buffer, Lowered, buffer_of, fields_of, pack, unpack
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Values
+from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS
+from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Symbols, symbol_name
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, is_memref, llvm_type, struct
+from pcf_xdsl.transforms.lower_to_llvm.values import (
+    Buffer,
+    Lowered,
+    buffer_of,
+    fields_of,
+    pack,
+    unpack,
+)
 
 RULES = Rules()
 

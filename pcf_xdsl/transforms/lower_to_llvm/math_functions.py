@@ -4,10 +4,16 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
 
-from .arithmetic import Formula, Site, floating, plain, rowwise
-from .builder import FALSE, Builder, Values
-from .translator import Rules
-from .types import Unsupported, element_of, integer_width, row_of, row_width
+from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Formula, Site, floating, plain, rowwise
+from pcf_xdsl.transforms.lower_to_llvm.builder import FALSE, Builder, Values
+from pcf_xdsl.transforms.lower_to_llvm.translator import Rules
+from pcf_xdsl.transforms.lower_to_llvm.types import (
+    Unsupported,
+    element_of,
+    integer_width,
+    row_of,
+    row_width,
+)
 
 RULES = Rules()
 

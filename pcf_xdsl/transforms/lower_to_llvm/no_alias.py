@@ -13,8 +13,8 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from .symbols import Symbols
-from .types import element_of
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.types import element_of
 
 NO_ALIAS = "llvm.noalias"
 

@@ -4,12 +4,12 @@ from xdsl.dialects import llvm, omp
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, SymbolRefAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import Operation, Region, SSAValue
 
-from .builder import CONSTANTS, Builder, Condition
-from .constants import zero_initializer
-from .no_alias import NO_ALIAS, unaliased
-from .symbols import INTERNAL
-from .translator import Rules, Translator
-from .types import PTR, Unsupported, struct
+from pcf_xdsl.transforms.lower_to_llvm.builder import CONSTANTS, Builder, Condition
+from pcf_xdsl.transforms.lower_to_llvm.constants import zero_initializer
+from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS, unaliased
+from pcf_xdsl.transforms.lower_to_llvm.symbols import INTERNAL
+from pcf_xdsl.transforms.lower_to_llvm.translator import Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, struct
 
 RULES = Rules()
 

@@ -9,9 +9,8 @@ from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from pcf_xdsl.support.rewriting import walk
-
-from .builder import Builder, Values
-from .types import PTR, Unsupported, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Values
+from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, llvm_type
 
 EXTERNAL = llvm.LinkageAttr("external")
 INTERNAL = llvm.LinkageAttr("internal")

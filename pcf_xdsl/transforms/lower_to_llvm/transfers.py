@@ -15,11 +15,10 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
 from pcf_xdsl.dialects.extensions.llvm import create
-
-from .access import load_element, store_element
-from .builder import Builder, Condition, Index, Values
-from .translator import Results, Rules, Translator
-from .types import (
+from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Condition, Index, Values
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import (
     Unsupported,
     element_of,
     llvm_type,
@@ -29,8 +28,8 @@ from .types import (
     row_type,
     shape_of,
 )
-from .values import Buffer, Rows, row_positions
-from .vectors import lanes_below, rearrange
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, Rows, row_positions
+from pcf_xdsl.transforms.lower_to_llvm.vectors import lanes_below, rearrange
 
 RULES = Rules()
 

@@ -9,12 +9,20 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.dominance import DominatorTree, reverse_post_order
-
-from .builder import Builder, Index, folded
-from .refusals import advice
-from .symbols import Symbols
-from .types import PTR, Unsupported, llvm_type
-from .values import Buffer, Lowered, Rows, from_parts, pack, part_types, to_parts, unpack
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, folded
+from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.values import (
+    Buffer,
+    Lowered,
+    Rows,
+    from_parts,
+    pack,
+    part_types,
+    to_parts,
+    unpack,
+)
 
 Results = Sequence[Lowered]
 Rule = Callable[["Translator", Any], Results | None]

@@ -11,8 +11,8 @@ from itertools import islice, product
 from xdsl.dialects.builtin import MemRefType, VectorType, i64
 from xdsl.ir import Attribute, SSAValue
 
-from .builder import Builder, Index, Values
-from .types import (
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, Values
+from pcf_xdsl.transforms.lower_to_llvm.types import (
     PTR,
     Unsupported,
     element_of,

@@ -8,11 +8,17 @@ from xdsl.dialects import vector
 from xdsl.dialects.builtin import AnyFloat, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from .arithmetic import Site, floating, rowwise
-from .builder import Builder, Condition, Index
-from .translator import Results, Rules, Translator
-from .types import Unsupported, row_of, row_type, row_width, shape_of
-from .values import Rows, row_positions
+from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Site, floating, rowwise
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Condition, Index
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import (
+    Unsupported,
+    row_of,
+    row_type,
+    row_width,
+    shape_of,
+)
+from pcf_xdsl.transforms.lower_to_llvm.values import Rows, row_positions
 
 RULES = Rules({"vector.fma": rowwise(floating("intr.fma"))})
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i8
 from xdsl.ir import Operation
 
 from pcf_xdsl.support.mixed import merge_mixed
-
-from .builder import Index
-from .translator import Results, Rules, Translator
-from .types import Unsupported, is_memref, llvm_type, static_layout
-from .values import Buffer, row_major
+from pcf_xdsl.transforms.lower_to_llvm.builder import Index
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported, is_memref, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
 
@@ -108,18 +108,29 @@ def _expand(t: Translator, op: memref.ExpandShapeOp) -> Results:
     return _checked(source.with_layout([source.offset, *sizes, *strides]), op)
 
 
+def _check_adjacent(source: Buffer, group: Sequence[int]) -> None:
+    """Refuse to merge dimensions that are known not to follow each other in memory."""
+    for outer, inner in pairwise(d for d in group if source.sizes[d] != 1):
+        size, step, stride = source.sizes[inner], source.strides[inner], source.strides[outer]
+        if isinstance(size, int) and isinstance(step, int) and isinstance(stride, int):
+            is_used = size != 0 and isinstance(source.sizes[outer], int)
+            if is_used and stride != size * step:
+                raise Unsupported("merges dimensions with a gap between them; copy it first")
+
+
 @RULES("memref.collapse_shape")
 def _collapse(t: Translator, op: memref.CollapseShapeOp) -> Results:
     b, source, type = t.b, t.buffer(op.src), _result_type(op)
     groups = _groups(op, type.get_num_dims(), len(source.sizes))
     sizes = [b.product(source.sizes[d] for d in group) for group in groups]
     strides: list[Index] = []
-    for group, stated in zip(groups, static_layout(type)[1 + len(groups) :], strict=True):
+    for group in groups:
+        _check_adjacent(source, group)
         stride = source.strides[group[0]]
         for d in group[1:]:
             # The innermost dimension that is not a unit one has the stride that counts.
             stride = b.choose(b.equal(source.sizes[d], 1), stride, source.strides[d])
-        strides.append(stride if stated is None else stated)
+        strides.append(stride)
     return _checked(source.with_layout([source.offset, *sizes, *strides]), op)
 
 

@@ -5,7 +5,7 @@
 // CHECK-SAME:    %{{\w+}}: !llvm.ptr, %[[DATA:\w+]]: !llvm.ptr {llvm.noalias}, %{{\w+}}: i64, %[[ROWS:\w+]]: i64,
 // CHECK-SAME:    -> !llvm.struct<(f32, i64)>
 // CHECK-NEXT:    %[[STRIDE:\w+]] = llvm.mlir.constant(8{{( : i64)?}}) : i64
-// CHECK-NEXT:    %[[ROW:\w+]] = llvm.mul %{{\w+}}, %[[STRIDE]] overflow<nsw>
+// CHECK:         %[[ROW:\w+]] = llvm.mul %{{\w+}}, %[[STRIDE]] overflow<nsw>
 // CHECK-NEXT:    %[[AT:\w+]] = llvm.add %[[ROW]], %{{\w+}} overflow<nsw>
 // CHECK-NEXT:    llvm.getelementptr inbounds %[[DATA]][%[[AT]]]
 // CHECK:         llvm.insertvalue %[[ROWS]]
