@@ -76,9 +76,9 @@ def checked_size(shape: Sequence[int]) -> int:
     return prod(shape)
 
 
-def unwritten(element: Sequence[int], name: str, in_buffer: bool = False) -> Fault:
+def unwritten(element: Sequence[int], name: str) -> Fault:
     problem = f"reads uninitialized memory: element {list(element)} of {name} was never written"
-    return Fault(problem, UninitializedRead, name if in_buffer else None, element)
+    return Fault(problem, UninitializedRead, name, element)
 
 
 def _describe(result: SSAValue) -> str:
@@ -215,7 +215,7 @@ class MemRef:
 
     def _note_unwritten(self, op: Operation, position: int) -> None:
         element = self.buffer.index_of(position)
-        self.memory.note_unwritten(op, unwritten(element, self.buffer.name, in_buffer=True))
+        self.memory.note_unwritten(op, unwritten(element, self.buffer.name))
 
     def _not_writable(self, op: Operation) -> Finding | Fault:
         name = self.buffer.name

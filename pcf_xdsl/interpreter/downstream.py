@@ -11,6 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import (
     AnyFloat,
     FloatAttr,
+    FunctionType,
     IndexType,
     IntegerAttr,
     IntegerType,
@@ -23,7 +24,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.llvm import LLVMFunctionType, LLVMVoidType
 from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, Successor
 from xdsl.ir import Attribute, Operation, Region, SSAValue
-from xdsl.traits import CallableOpInterface, SymbolOpInterface
+from xdsl.traits import SymbolOpInterface
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.pcf import ScopeAttr
@@ -191,11 +192,13 @@ class PCFInterpreter(Interpreter):
 
 def signature(function: Operation) -> tuple[Sequence[Attribute], Sequence[Attribute]]:
     """The types of a function's arguments and of its results."""
-    if interface := function.get_trait(CallableOpInterface):
-        return interface.get_argument_types(function), interface.get_result_types(function)
-    if isinstance(type := function.properties.get("function_type"), LLVMFunctionType):
-        return type.inputs.data, () if isinstance(type.output, LLVMVoidType) else (type.output,)
-    raise Unsupported(f"'{op_name(function)}' is not a function")
+    match function.properties.get("function_type"):
+        case FunctionType(inputs=inputs, outputs=outputs):
+            return inputs.data, outputs.data
+        case LLVMFunctionType(inputs=inputs, output=output):
+            return inputs.data, () if isinstance(output, LLVMVoidType) else (output,)
+        case _:
+            raise Unsupported(f"'{op_name(function)}' is not a function")
 
 
 def _offered_for(module: ModuleOp) -> Iterator[Functions]:

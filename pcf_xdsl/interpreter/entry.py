@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects import gpu
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import InterpretationError
@@ -12,7 +13,7 @@ from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.interpreter.arguments import to_python, to_values
 from pcf_xdsl.interpreter.counts import Counts, WorkerCounts
 from pcf_xdsl.interpreter.downstream import Functions, PCFInterpreter, signature
-from pcf_xdsl.interpreter.findings import Finding, Race, Unsupported
+from pcf_xdsl.interpreter.findings import Finding, Unsupported
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.scheduler import Stalled
 from pcf_xdsl.interpreter.steps import Values
@@ -65,13 +66,13 @@ def run(
             finally:
                 machine.shut_down()
     except Finding as finding:
-        machine.findings.append(finding)
+        machine.note(finding)
     except Unsupported as error:
         raise OpError(function, f"cannot be run: {error}") from None
     except (OpError, Stalled):
-        if not machine.findings:
+        if machine.verdict is None:
             raise
-    finding = machine.verdict()
+    finding = machine.verdict
     traced = _trace(machine, None if finding else results) if trace else None
     if finding:
         finding.trace = traced
@@ -82,11 +83,11 @@ def run(
 def _find(module: ModuleOp, symbol: str) -> Operation:
     """The function of that name in `module`, or else in a module inside it."""
     found: dict[str, Operation] = {}
-    modules = [module]
+    modules: list[Operation] = [module]
     for outer in modules:
-        for op in outer.ops:
+        for op in outer.regions[0].ops:
             name = op.get_attr_or_prop("sym_name")
-            if isinstance(op, ModuleOp):
+            if isinstance(op, ModuleOp | gpu.ModuleOp):
                 modules.append(op)
             elif isinstance(name, StringAttr) and "function_type" in op.properties:
                 found.setdefault(name.data, op)
@@ -107,7 +108,9 @@ def _call(machine: Machine, function: Operation, symbol: str, args: Sequence[Any
     hints = [argument.name_hint for argument in entry.args] if entry else [None] * len(args)
     names = [f"%{hint}" if hint else f"argument {i}" for i, hint in enumerate(hints)]
     arguments = to_values(machine.memory, args, argument_types, names)
-    values = _call_on_grid(machine, function, arguments, machine.grid.scopes_of(function))
+    values = _call_on_grid(
+        machine, function, arguments, machine.grid.scopes_of(function, machine.symbols)
+    )
     if len(values) != len(result_types):
         raise Unsupported(f"it returns {len(values)} values, but declares {len(result_types)}")
     results = [to_python(function, *pair) for pair in zip(values, result_types, strict=True)]
@@ -134,5 +137,4 @@ def _call_on_grid(
 
 def _trace(machine: Machine, results: Any) -> Trace:
     buffers = [BufferTrace(buffer) for buffer in machine.memory.traced or ()]
-    races = [finding for finding in machine.findings if isinstance(finding, Race)]
-    return Trace(results, machine.scheduler.workers, buffers, races)
+    return Trace(results, machine.scheduler.workers, buffers, machine.races)

@@ -21,7 +21,7 @@ class Finding(OpError):
     """The op that met the fault, then the others that are involved."""
     workers: tuple[Worker, ...]
     buffer: str | None
-    """The name of the buffer, if the fault is in memory."""
+    """How the message names the buffer, tensor or vector, if the fault is in one."""
     element: tuple[int, ...] | None
     trace: Trace | None = None
     """The trace up to the end of the run, if one was asked for."""

@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Attribute, Operation
-from xdsl.traits import SymbolTable
+from xdsl.utils.symbol_table import SymbolTableCollection
 
 from pcf_xdsl.dialects.iree import hal
 from pcf_xdsl.dialects.iree.codegen import WorkgroupScopeAttr
@@ -37,7 +37,7 @@ class WorkerOps:
     """Where a `memref.alloc` is shared by the workers, if not in the scope's own memory space."""
 
 
-def _xyz(op: gpu.ThreadIdOp) -> int:
+def xyz(op: gpu.ThreadIdOp | gpu.GlobalIdOp) -> int:
     return "xyz".index(op.dimension.data)
 
 
@@ -45,18 +45,18 @@ def _hal_dimension(op: hal.WorkgroupIdOp) -> int:
     return op.dimension.value.data
 
 
-_WORKGROUP, _BLOCK, _THREAD = WorkgroupScopeAttr(), GPUBlockAttr(), GPUThreadAttr()
+_WORKGROUP, BLOCK, THREAD = WorkgroupScopeAttr(), GPUBlockAttr(), GPUThreadAttr()
 _SUBGROUP, _LANE = SubgroupScopeAttr(), LaneScopeAttr()
 
 _GRID = (
     WorkerOps(_WORKGROUP, hal.WorkgroupIdOp, hal.WorkgroupCountOp, None, _hal_dimension),
-    WorkerOps(_BLOCK, gpu.BlockIdOp, gpu.GridDimOp, None, _xyz),
+    WorkerOps(BLOCK, gpu.BlockIdOp, gpu.GridDimOp, None, xyz),
 )
 _WORKGROUPS = (
-    WorkerOps(_THREAD, gpu.ThreadIdOp, gpu.BlockDimOp, gpu.BarrierOp, _xyz),
+    WorkerOps(THREAD, gpu.ThreadIdOp, gpu.BlockDimOp, gpu.BarrierOp, xyz),
     WorkerOps(_SUBGROUP, gpu.SubgroupIdOp, gpu.NumSubgroupsOp, gpu.BarrierOp),
     WorkerOps(
-        _LANE, gpu.LaneIdOp, gpu.SubgroupSizeOp, gpu.BarrierOp, lambda op: 0, _THREAD.memory_space
+        _LANE, gpu.LaneIdOp, gpu.SubgroupSizeOp, gpu.BarrierOp, lambda op: 0, THREAD.memory_space
     ),
 )
 
@@ -65,10 +65,10 @@ GPU_OPS = {
 }
 
 _ANSWERED_BY: dict[str, ScopeAttr] = {
-    _WORKGROUP.name: _BLOCK,
-    _BLOCK.name: _WORKGROUP,
-    _SUBGROUP.name: _THREAD,
-    _LANE.name: _THREAD,
+    _WORKGROUP.name: BLOCK,
+    BLOCK.name: _WORKGROUP,
+    _SUBGROUP.name: THREAD,
+    _LANE.name: THREAD,
 }
 """Scopes that are the same hardware: where the second has workers, they know their first ids."""
 
@@ -83,7 +83,7 @@ class Grid:
     def step_for(self, machine: Machine, op: Operation) -> Step | None:
         if level := self._asked.get(op.name):
             which, dimension = op.name == level.count.name, level.dimension(op)
-            return action_step(op, lambda env: [_locate(machine, level.scope, dimension)[which]])
+            return action_step(op, lambda env: [locate(machine, level.scope, dimension)[which]])
         scopes = [
             level.scope for level in self._levels if level.barrier and level.barrier.name == op.name
         ]
@@ -110,22 +110,25 @@ class Grid:
         ]
         return _outermost_member(worker, scopes)
 
-    def scopes_of(self, function: Operation) -> list[ScopeAttr]:
+    def scopes_of(self, function: Operation, symbols: SymbolTableCollection) -> list[ScopeAttr]:
         """The ambient scopes whose ids `function` asks for outside any op that forks them."""
         needed: set[str] = set()
         pending = [(function, frozenset[str]())]
         called = set(pending)
         while pending:
             op, forked = pending.pop()
-            if (level := self._asked.get(op.name)) and not _is_answered(level.scope, forked):
-                needed.add(level.scope.name)
+            asked = [level.scope] if (level := self._asked.get(op.name)) else []
+            asked += [BLOCK, THREAD] if isinstance(op, gpu.GlobalIdOp) else []
+            needed |= {scope.name for scope in asked if not _is_answered(scope, forked)}
             if isinstance(symbol := op.properties.get("callee"), SymbolRefAttr):
-                callee = SymbolTable.lookup_symbol(op, symbol)
+                callee = symbols.lookup_nearest_symbol_from(op, symbol)
                 if callee is not None and (callee, forked) not in called:
                     called.add((callee, forked))
                     pending.append((callee, forked))
             if isinstance(scope := op.properties.get("scope"), ScopeAttr):
                 forked |= {scope.name}
+            elif isinstance(op, gpu.LaunchOp):
+                forked |= {BLOCK.name, THREAD.name}
             for region in op.regions:
                 pending += ((inner, forked) for block in region.blocks for inner in block.ops)
         scopes: list[ScopeAttr] = []
@@ -144,7 +147,7 @@ def _outermost_member(worker: Worker, scopes: Sequence[ScopeAttr]) -> Worker | N
     return members[-1] if members else None
 
 
-def _locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, int]:
+def locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, int]:
     """The current worker's id along a dimension of `scope`, and the count."""
     worker = machine.scheduler.current
     member = worker.member_of(scope) or worker.member_of(_ANSWERED_BY.get(scope.name, scope))
@@ -153,7 +156,7 @@ def _locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, in
             return 0, 1
         raise Unsupported(f"no worker of {scope} is running here")
     team = team_of(member)
-    if team.is_of(_THREAD) and scope is not _THREAD:
+    if team.is_of(THREAD) and scope is not THREAD:
         (lanes,) = machine.counts.shape(_LANE)
         subgroup, lane = divmod(member.index, lanes)
         return (lane, lanes) if scope is _LANE else (subgroup, -(-team.size // lanes))

@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, Region
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException
+from xdsl.utils.symbol_table import SymbolTableCollection
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.interpreter.access import Memory, MemRef
@@ -20,8 +21,8 @@ from pcf_xdsl.interpreter.findings import (
     Finding,
     Race,
     StepLimit,
-    UninitializedRead,
     Unsupported,
+    shape_text,
 )
 from pcf_xdsl.interpreter.races import RaceCheck
 from pcf_xdsl.interpreter.scheduler import Cancelled, Scheduler, Stalled
@@ -65,7 +66,10 @@ class Machine:
     ) -> None:
         self.grid = grid
         self.counts = counts
-        self.findings: list[Finding] = []
+        self.symbols = SymbolTableCollection()
+        self.verdict: Finding | None = None
+        """The first finding, unless a race may explain it."""
+        self.races: list[Race] = []
         self.globals: dict[Operation, MemRef] = {}
         races = RaceCheck(self._note_race, traces)
         self.scheduler = Scheduler(seed, races.now)
@@ -170,7 +174,7 @@ class Machine:
                 raise
             except Finding as finding:
                 # The others go on: a race with one of them may be the cause.
-                self._note(finding)
+                self.note(finding)
                 return False
             return True
 
@@ -179,7 +183,7 @@ class Machine:
         team.shared = {}
         if joins:
             scheduler.order(team)
-            if team.parent.team is None and any(not isinstance(f, Race) for f in self.findings):
+            if team.parent.team is None and not isinstance(self.verdict, Race | None):
                 raise Stalled
 
     def on_workers(
@@ -237,24 +241,18 @@ class Machine:
         self.wait(op, team, orders)
         return team.shared[slot]
 
-    def verdict(self) -> Finding | None:
-        """The first finding, unless a race explains it."""
-        if not self.findings:
-            return None
-        first = self.findings[0]
-        races = (finding for finding in self.findings if isinstance(finding, Race))
-        if isinstance(first, UninitializedRead) and first.buffer:
-            # The run went on with a made-up value, so other races prove nothing.
-            races = (race for race in races if race.buffer == first.buffer)
-        return next(races, first)
+    def note(self, finding: Finding) -> None:
+        self.verdict = self.verdict or finding
 
     def _team(self, scope: pcf.ScopeAttr, shape: tuple[int, ...]) -> Team:
         parent, workers = self.scheduler.current, self.scheduler.workers
         for team in parent.teams:
             if team.shape == shape and team.is_of(scope):
                 return team
-        if not 1 <= prod(shape) <= MAX_WORKERS:
-            raise Unsupported(f"a scope can have 1 to {MAX_WORKERS:,} workers, not {prod(shape)}")
+        if min(shape) < 1 or prod(shape) > MAX_WORKERS:
+            raise Unsupported(
+                f"a scope can have 1 to {MAX_WORKERS:,} workers, not {shape_text(shape)}"
+            )
         team = Team(parent, scope, shape, len(workers))
         parent.teams.append(team)
         workers += team.workers
@@ -314,22 +312,21 @@ class Machine:
             return OpError(op, "uses a value that has not been computed; run verify-cfg to see why")
         return OpError(op, f"cannot be run: {describe(error)}")
 
-    def _note(self, finding: Finding) -> None:
-        if isinstance(finding, Race) or not self.findings:
-            self.findings.append(finding)
-
-    def _note_race(self, race: Race) -> None:
-        if self.memory.traced is None:
-            raise race
-        self._note(race)
+    def _note_race(self, race: Race, is_certain: bool) -> None:
+        self.races.append(race)
+        if is_certain and not isinstance(self.verdict, Race):
+            self.verdict = race
+            if self.memory.traced is None:
+                raise race
 
     def _note_unwritten(self, op: Operation, fault: Fault) -> None:
-        worker = self.scheduler.current
+        worker, races = self.scheduler.current, self.memory.races
         if worker.team is None:
             raise fault
-        # Whether this is a race shows only when the other workers have run.
-        if not self.findings:
-            self._note(fault.at(op, worker))
+        # It goes on with a zero: whether this is a race shows only when the others have run.
+        races.certain_before = min(races.certain_before, races.now())
+        if self.verdict is None:
+            self.verdict = fault.at(op, worker)
 
 
 def team_of(member: Worker) -> Team:

@@ -8,6 +8,7 @@ history share, which lets a slice be checked once per distinct history and updat
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -30,13 +31,15 @@ class Stamp(NamedTuple):
 
 
 class RaceCheck:
-    def __init__(self, report: Callable[[Race], None], logs: bool) -> None:
+    def __init__(self, report: Callable[[Race, bool], None], logs: bool) -> None:
+        self.certain_before = inf
+        """From this stamp on the run has used a made-up value, which may cause a race."""
         self._report = report
         self._logs = logs
         self._stamps: list[Stamp] = []
         self._lists: list[tuple[Stamp, int]] = []
         """List n > 0 is at n - 1: a stamp and the rest of the list."""
-        self._reported: set[tuple[Buffer, Operation, Operation]] = set()
+        self._reported: set[tuple[Buffer, Operation, Operation, bool]] = set()
 
     def now(self) -> int:
         """The number that the next stamp gets; 0 stands for no access."""
@@ -180,10 +183,11 @@ class RaceCheck:
             shadow.raced[positions] = True
             position = int(positions[0])
             other = clashes[history.item(position)]
-            if (buffer, stamp.op, other.op) not in self._reported:
-                self._reported.add((buffer, stamp.op, other.op))
-                other_verb = "reads" if history is shadow.reads else "writes"
-                self._report(_race(buffer, position, stamp, verb, other, other_verb))
+            is_certain = other.number < self.certain_before
+            if (key := (buffer, stamp.op, other.op, is_certain)) not in self._reported:
+                self._reported.add(key)
+                did = "reads" if history is shadow.reads else "writes"
+                self._report(_race(buffer, position, stamp, verb, other, did), is_certain)
 
 
 def _distinct(values: Array) -> list[int]:

@@ -38,7 +38,10 @@ _Names: TypeAlias = str | type[Operation]
 
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
 _MODULES = {
-    **{name: [name] for name in ("affine", "arith", "cf", "func", "math", "omp", "pcf", "scf")},
+    **{
+        name: [name]
+        for name in ("affine", "arith", "cf", "func", "gpu", "math", "omp", "pcf", "scf")
+    },
     **{name: ["memref"] for name in ("bufferization", "iree_codegen", "memref")},
     **{
         "builtin": ["arith"],
@@ -159,7 +162,8 @@ def kept_dimensions(static_sizes: DenseArrayBase[I64], reduced: Attribute) -> li
 
 
 @terminator(
-    *("affine.yield", "func.return", "llvm.return", "memref.alloca_scope.return"),
+    *("affine.yield", "func.return", "gpu.return", "gpu.terminator", "llvm.return"),
+    "memref.alloca_scope.return",
     *("omp.terminator", "omp.yield", "pcf.return", "pcf.yield", "scf.condition", "scf.reduce"),
     *("scf.forall.in_parallel", "scf.reduce.return", "scf.yield", "tensor.yield", "util.return"),
 )

@@ -143,6 +143,27 @@ def test_a_race_on_fresh_memory_is_a_race_and_not_an_unwritten_read(seed):
         run(body, seed=seed)
 
 
+def test_a_race_is_a_race_when_the_unwritten_element_was_copied_first():
+    body = f"""%own = memref.alloc(%n) : {M}
+      memref.copy %m, %own : {M} to {M}
+      %x = memref.load %own[%c3] : {M}"""
+    with pytest.raises(Race, match="of %m"):
+        run(
+            f"%m = memref.alloc(%c4) : {M}\n" + generic(THREADS, only(0, body) + only(3, WRITE_OWN))
+        )
+
+
+def test_an_unwritten_index_is_not_mistaken_for_the_race_that_follows():
+    body = f"%i = memref.load %table[%id] : memref<4xindex>\nmemref.store %k1, %m[%i] : {M}"
+    with pytest.raises(UninitializedRead, match="of %table"):
+        run(
+            "%table = memref.alloc() : memref<4xindex>\n" + generic(THREADS, body),
+            f"%m: {M}",
+            "",
+            np.zeros(4, np.int64),
+        )
+
+
 def test_a_race_outranks_the_fault_that_its_stale_value_causes():
     divide = f"%d = memref.load %m[%c0] : {M}\n%q = arith.divsi %k1, %d : i64"
     body = generic(THREADS, only(0, divide) + only(3, f"memref.store %k1, %m[%c0] : {M}"))

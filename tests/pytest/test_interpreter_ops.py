@@ -241,6 +241,15 @@ ROWS = "memref<?x?xi64, strided<[?, ?], offset: ?>>"
             [4, 7],
         ),
         (TENSOR, "tensor.insert %k0 into %a[%c2, %c3] : {}", TENSOR, GRID % 11),
+        (MEMREF, f"affine.vector_load %a[1, %c1 + 1] : {MEMREF}, {{}}", "vector<2xi64>", [6, 7]),
+        (
+            "vector<3x4xi64>",
+            "vector.shape_cast %a : vector<3x4xi64> to {}",
+            "vector<12xi64>",
+            GRID.ravel(),
+        ),
+        (TENSOR, "vector.step : {}", "vector<3xindex>", [0, 1, 2]),
+        (TENSOR, "vector.from_elements %k4, %k2 : {}", "vector<2x1xi64>", [[4], [2]]),
         (TENSOR, "arith.muli %a, %a : {}", TENSOR, GRID**2),
         (
             TENSOR,
@@ -345,6 +354,19 @@ def test_threads_know_their_lanes_and_subgroups():
     array = np.zeros((2, 3), np.int64)
     run(body, "%m: memref<2x3xindex>", "", array, workers={"gpu_thread": 6, "lane_scope": 3})
     assert array.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_kernel_runs_on_the_grid_of_its_launch_or_of_the_caller():
+    store = "%i = gpu.global_id x\nmemref.store %i, %m[%i] : memref<6xindex>\n"
+    arguments = ", ".join(f"%a{i}: index" for i in range(12))
+    launch = f""""gpu.launch"(%c2, %c1, %c1, %c3, %c1, %c1)
+        <{{operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0>}}> ({{
+      ^bb0({arguments}): {store} "gpu.terminator"() : () -> ()
+    }}) : (index, index, index, index, index, index) -> ()"""
+    for body, workers in [(launch, None), (store, {"gpu_block": 3, "gpu_thread": 2})]:
+        array = np.zeros(6, np.int64)
+        run(body, "%m: memref<6xindex>", "", array, workers=workers)
+        assert array.tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_openmp_constructs():

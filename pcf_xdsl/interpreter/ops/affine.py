@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import affine
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
@@ -14,7 +15,8 @@ from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.ops.scf import loop_range
-from pcf_xdsl.interpreter.steps import Action, Values, action, reader
+from pcf_xdsl.interpreter.ops.vector import plain_lanes
+from pcf_xdsl.interpreter.steps import Action, Values, action, reader, shape_of
 from pcf_xdsl.interpreter.workers import Env
 
 _wrap = element_of(IndexType()).fit
@@ -128,3 +130,22 @@ def define_load(machine: Machine, op: Operation) -> Action:
 def define_store(machine: Machine, op: Operation) -> Action:
     value, memref, indices = id(op.operands[0]), id(op.operands[1]), _indices(op)
     return lambda env: env[memref].store_at(op, env[memref].position(indices(env)), env[value])
+
+
+@action(affine.VectorLoadOp)
+def define_vector_load(machine: Machine, op: affine.VectorLoadOp) -> Action:
+    shape, dtype = shape_of(op.result.type), element_of(op.result.type).dtype
+    memref, indices = id(op.memref), _indices(op)
+
+    def load(env: Env) -> Values:
+        lanes = plain_lanes(env[memref], indices(env), shape, None)
+        return [lanes.read(machine, op, np.zeros(shape, dtype))]
+
+    return load
+
+
+@action(affine.VectorStoreOp)
+def define_vector_store(machine: Machine, op: affine.VectorStoreOp) -> Action:
+    value, memref, indices = id(op.value), id(op.memref), _indices(op)
+    shape = shape_of(op.value.type)
+    return lambda env: plain_lanes(env[memref], indices(env), shape, None).write(op, env[value])

@@ -2,7 +2,6 @@
 
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
-from xdsl.traits import SymbolTable
 
 from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.machine import Machine
@@ -14,7 +13,7 @@ def define_call(machine: Machine, op: Operation) -> Action:
     symbol = op.properties.get("callee")
     if not isinstance(symbol, SymbolRefAttr):
         raise Unsupported("the interpreter makes no indirect calls")
-    callee = SymbolTable.lookup_symbol(op, symbol)
+    callee = machine.symbols.lookup_nearest_symbol_from(op, symbol)
     if callee is None or len(callee.regions) != 1:
         raise Unsupported(f"there is no function {symbol}")
     arguments = reader(op.operands)

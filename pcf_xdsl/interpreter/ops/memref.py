@@ -7,7 +7,6 @@ from typing import Any
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, NoneAttr
 from xdsl.ir import Operation
-from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.interpreter.access import MemRef
@@ -71,7 +70,7 @@ def define_dealloc(machine: Machine, op: memref.DeallocOp) -> Action:
 
 @function(memref.GetGlobalOp)
 def define_get_global(machine: Machine, op: memref.GetGlobalOp) -> Function:
-    declared = SymbolTable.lookup_symbol(op, op.name_)
+    declared = machine.symbols.lookup_nearest_symbol_from(op, op.name_)
     if not isinstance(declared, memref.GlobalOp):
         raise Unsupported(f"there is no memref.global {op.name_}")
     if declared not in machine.globals:

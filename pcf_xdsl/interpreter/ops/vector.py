@@ -9,6 +9,7 @@ from xdsl.dialects import vector
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 
+from pcf_xdsl.dialects.extensions.vector import PunctuationAttr
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import Array, element_of
 from pcf_xdsl.interpreter.machine import Machine
@@ -28,9 +29,10 @@ from pcf_xdsl.interpreter.steps import (
 from pcf_xdsl.interpreter.workers import Env
 
 _NAME = "a vector"
+_PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
 
 
-class _Lanes:
+class Lanes:
     """Which lanes of a vector touch which elements of a memref or tensor.
 
     `dimensions` has, for each dimension of the vector, the one of `base` that it runs along, or
@@ -117,10 +119,10 @@ def _scattered(
     return Scattered(whole.offset + points @ np.array(whole.strides, np.int64))
 
 
-def _plain_lanes(base: MemRef, indices: Values, shape: Sequence[int], mask: Array | None) -> _Lanes:
+def plain_lanes(base: MemRef, indices: Values, shape: Sequence[int], mask: Array | None) -> Lanes:
     rank = len(base.shape)
     dimensions = [d if d >= 0 else None for d in range(rank - len(shape), rank)]
-    return _Lanes(base, indices, shape, dimensions, [False] * len(shape), mask)
+    return Lanes(base, indices, shape, dimensions, [False] * len(shape), mask)
 
 
 @action(vector.LoadOp, vector.MaskedLoadOp)
@@ -131,7 +133,7 @@ def define_load(machine: Machine, op: vector.LoadOp | vector.MaskedLoadOp) -> Ac
 
     def load(env: Env) -> Values:
         mask, others = masking(env) if masking else (None, np.zeros(shape, dtype))
-        return [_plain_lanes(env[base], indices(env), shape, mask).read(machine, op, others.copy())]
+        return [plain_lanes(env[base], indices(env), shape, mask).read(machine, op, others.copy())]
 
     return load
 
@@ -143,7 +145,7 @@ def define_store(machine: Machine, op: vector.StoreOp | vector.MaskedStoreOp) ->
     value = id(op.value_to_store if isinstance(op, vector.MaskedStoreOp) else op.vector)
 
     def store(env: Env) -> Values:
-        lanes = _plain_lanes(env[base], indices(env), env[value].shape, env[mask] if mask else None)
+        lanes = plain_lanes(env[base], indices(env), env[value].shape, env[mask] if mask else None)
         return lanes.write(op, env[value])
 
     return store
@@ -167,7 +169,7 @@ def define_transfer(machine: Machine, op: vector.TransferReadOp | vector.Transfe
         if mask is not None:
             ordered = env[id(mask)].transpose(mask_axes) if used else env[id(mask)]
             active = np.broadcast_to(ordered.reshape(mask_shape), shape)
-        lanes = _Lanes(env[source], indices(env), shape, dimensions, clipped, active)
+        lanes = Lanes(env[source], indices(env), shape, dimensions, clipped, active)
         if isinstance(op, vector.TransferWriteOp):
             return lanes.write(op, env[id(op.vector)])
         return [lanes.read(machine, op, np.full(shape, env[id(op.padding)], dtype))]
@@ -179,6 +181,25 @@ def define_transfer(machine: Machine, op: vector.TransferReadOp | vector.Transfe
 def define_broadcast(machine: Machine, op: vector.BroadcastOp) -> Unary:
     shape, dtype = shape_of(op.vector.type), element_of(op.vector.type).dtype
     return lambda source: np.full(shape, source, dtype)
+
+
+@function("vector.shape_cast")
+def define_shape_cast(machine: Machine, op: Operation) -> Unary:
+    shape = shape_of(op.result_types[0])
+    return lambda source: source.reshape(shape)
+
+
+@function("vector.step")
+def define_step(machine: Machine, op: Operation) -> Function:
+    (size,) = shape_of(op.result_types[0])
+    return lambda: np.arange(size, dtype=np.int64)
+
+
+@action("vector.from_elements")
+def define_from_elements(machine: Machine, op: Operation) -> Action:
+    (type,), elements = op.result_types, reader(op.operands)
+    shape, dtype = shape_of(type), element_of(type).dtype
+    return lambda env: [np.array(elements(env), dtype).reshape(shape)]
 
 
 @function(vector.CreateMaskOp)
@@ -257,8 +278,11 @@ def define_bitcast(machine: Machine, op: vector.BitcastOp) -> Function:
 
 @action(vector.PrintOp)
 def define_print(machine: Machine, op: vector.PrintOp) -> Action:
+    stated = op.properties.get("punctuation")
+    end = _PUNCTUATION[stated.data if isinstance(stated, PunctuationAttr) else "newline"]
+
     def show(env: Env) -> Values:
-        print(np.asarray(env[id(op.source)]).tolist())
+        print(np.asarray(env[id(op.source)]).tolist(), end=end)
         return ()
 
     return show
