@@ -1,7 +1,5 @@
 """What a function may do with its arguments and its buffers, judged before `lower-to-llvm`."""
 
-from collections.abc import Iterator
-
 from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue, Use
@@ -102,17 +100,18 @@ class Effects:
         )
 
     def stores_buffers(self) -> bool:
-        """Whether the address of a memref may be kept in memory or by an external function."""
-        return any(self._stored_buffers())
-
-    def _stored_buffers(self) -> Iterator[bool]:
-        for op in walk(self._module):
-            yield op.name in _REVEAL_ADDRESSES
-            if op.name in ("affine.store", "memref.store"):
-                yield isinstance(op.operands[0].type, MemRefType)
-            elif isinstance(type := op.properties.get("function_type"), FunctionType):
-                yield not is_definition(op) and any(isinstance(t, MemRefType) for t in type.inputs)
+        """Whether the address of a memref may pass through memory or an external function."""
+        return any(map(_exposes_buffer, walk(self._module)))
 
     def calls_malloc(self) -> bool:
         """Whether the program manages memory of its own."""
-        return any(symbol_name(op) in ("calloc", "malloc") for op in self._users)
+        return any(symbol_name(op) in ("calloc", "free", "malloc") for op in self._users)
+
+
+def _exposes_buffer(op: Operation) -> bool:
+    if op.name in ("affine.store", "memref.store"):
+        return isinstance(op.operands[0].type, MemRefType)
+    type = op.properties.get("function_type")
+    if isinstance(type, FunctionType) and not is_definition(op):
+        return any(isinstance(passed, MemRefType) for passed in (*type.inputs, *type.outputs))
+    return op.name in _REVEAL_ADDRESSES

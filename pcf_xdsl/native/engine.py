@@ -20,6 +20,7 @@ from pcf_xdsl.support.rewriting import walk
 
 _STOPS = {
     runtime_ir.BARRIER_MISSED: "some workers of a team finished while others waited at a barrier",
+    runtime_ir.NOT_ALLOCATED: "the code frees a global, a stack buffer or one that it has freed",
     runtime_ir.TOO_MANY_THREADS: f"a team needs between 1 and {runtime_ir.MAX_THREADS} threads",
 }
 # Beside these, an intrinsic may be one of another CPU, or one that only a pass can remove.
@@ -74,7 +75,7 @@ class Program:
             name = op.sym_name.data
             if name in imports or name not in names or name.startswith("llvm."):
                 continue
-            address = self._runtime.resolve(name, has_barriers="GOMP_barrier" in names)
+            address = self._runtime.resolve(name, "GOMP_barrier" in names, self._keeps_buffers)
             if address is None:
                 raise OpError(
                     op,

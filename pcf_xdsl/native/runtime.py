@@ -96,7 +96,7 @@ class Runtime:
         }
         """What LLVM may call although the program does not declare it."""
 
-    def resolve(self, name: str, has_barriers: bool) -> int | None:
+    def resolve(self, name: str, has_barriers: bool, keeps_buffers: bool) -> int | None:
         """The address that a program's external symbol stands for."""
         if is_openmp_symbol(name):
             for wrapped in ("GOMP_barrier", "GOMP_parallel"):
@@ -104,6 +104,8 @@ class Runtime:
                 slot.value = _address_in(_openmp(), wrapped)
         if name == "GOMP_parallel" and has_barriers:
             return self._code["parallel_with_barriers"]
+        if name == "free" and not keeps_buffers:
+            return self._code["deallocate_listed"]
         if name in _WRAPPERS:
             return self._code[_WRAPPERS[name]]
         return _address_in(_openmp(), name) if is_openmp_symbol(name) else in_process(name)

@@ -5,7 +5,7 @@ by `longjmp` when it fails. A team's other workers leave at their next barrier: 
 team attends one last barrier, and the others see from `left_at` that it was not a real one.
 """
 
-OUT_OF_MEMORY, BARRIER_MISSED, TOO_MANY_THREADS = -1, -2, -3
+OUT_OF_MEMORY, BARRIER_MISSED, TOO_MANY_THREADS, NOT_ALLOCATED = -1, -2, -3, -4
 """The status of a call that the runtime itself stops. Checks have positive numbers."""
 
 MAX_THREADS = 4096
@@ -342,6 +342,21 @@ known:
   %call = load ptr, ptr %worker
   call ptr @forget(ptr %call, ptr %buffer)
   br label %done
+done:
+  call void @free(ptr %buffer)
+  ret void
+}}
+
+; For a program all of whose buffers are on the list. An argument's allocation is null.
+define void @deallocate_listed(ptr %buffer) {{
+  %worker = call ptr @current()
+  %call = load ptr, ptr %worker
+  %found = call ptr @forget(ptr %call, ptr %buffer)
+  %listed = icmp eq ptr %found, %buffer
+  br i1 %listed, label %done, label %refuse
+refuse:
+  call void @fail(i32 {NOT_ALLOCATED})
+  unreachable
 done:
   call void @free(ptr %buffer)
   ret void

@@ -149,7 +149,10 @@ def test_linkage_and_attributes_are_kept():
         ("llvm.func @f() { %c = llvm.mlir.undef : index  llvm.return }", "undef.*index"),
         ("llvm.func @f() { %c = llvm.mlir.constant(1.0) : i8  llvm.return }", "not a constant of"),
         ("llvm.func @f() { %p = llvm.mlir.addressof @g : !llvm.ptr  llvm.return }", "refers to @g"),
-        ("llvm.func @f(%x: i8) { %y = llvm.bitcast %x : i8 to f32  llvm.return }", r"'llvm\.func' is not valid LLVM IR"),
+        (
+            "llvm.func @f(%x: i8) { %y = llvm.bitcast %x : i8 to f32  llvm.return }",
+            r"'llvm\.func' is not valid LLVM IR",
+        ),
         ('llvm.func @f() { llvm.call_intrinsic "llvm.no"() : () -> ()  llvm.return }', "intrinsic"),
         ("llvm.func @f(%p: i8 {llvm.odd}) { llvm.return }", "not valid LLVM IR"),
         ("llvm.func @f() attributes {personality = @f} { llvm.return }", "personality"),

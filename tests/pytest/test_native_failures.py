@@ -123,6 +123,47 @@ def test_a_buffer_that_is_too_large(op, error):
     assert f(4, 0) == 2
 
 
+def test_freeing_what_was_not_allocated():
+    f = compiled("""memref.global "private" constant @g : memref<i8> = dense<0>
+    func.func @f(%global: i1, %argument: memref<i8>) {
+      %g = memref.get_global @g : memref<i8>
+      %m = arith.select %global, %g, %argument : memref<i8>
+      memref.dealloc %m : memref<i8>
+      return
+    }""")
+    array = np.array(5, "i1")
+    with pytest.raises(DiagnosticException, match="frees a global"):
+        f(True, array)
+    f(False, array)
+    assert array == 5
+
+
+def test_a_failure_in_a_nested_team_reaches_the_caller():
+    team = "pcf.generic scope(#pcf_ext.threads<2>) execute[%id: index, %n: index]"
+    barrier = "pcf_ext.barrier scope(#pcf_ext.threads<2>)"
+    f = compiled(f"""func.func private @inner(%outer: index, %who: index) {{
+      {team} {{
+        %ok = arith.cmpi ne, %outer, %who : index
+        cf.assert %ok, "deep down"
+        {barrier}
+        pcf.return
+      }}
+      return
+    }}
+    func.func @f(%who: index) {{
+      {team} {{
+        func.call @inner(%id, %who) : (index, index) -> ()
+        {barrier}
+        pcf.return
+      }}
+      return
+    }}""")
+    for who in (0, 1):
+        with pytest.raises(DiagnosticException, match="deep down"):
+            f(who)
+    assert f(2) is None
+
+
 # Worker %who fails in phase %when. Each worker counts the phases that it finishes.
 PHASES = """
 func.func private @omp_get_thread_num() -> i32

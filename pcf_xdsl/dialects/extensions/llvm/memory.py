@@ -273,7 +273,7 @@ class GlobalOp(StandIn, llvm.GlobalOp):
     """Drops the default visibility, which xDSL would print where MLIR does not read it."""
 
     def as_parsed(self) -> Operation:
-        if self.visibility_ == IntegerAttr(0, i64):
+        if self.properties.get("visibility_") == IntegerAttr(0, i64):
             self.visibility_ = None
         return super().as_parsed()
 
