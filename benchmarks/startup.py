@@ -1,10 +1,13 @@
 """How long xdsl-opt takes from start to finish, with and without this package's entry point."""
 
+import compileall
 import subprocess
 import sys
 from functools import partial
 
 from timing import best_seconds, print_table
+
+import pcf_xdsl
 
 # Both sides filter the entry points, so they differ only in whether ours is kept.
 DRIVER = """
@@ -43,6 +46,8 @@ def row(title, flags, text):
 
 
 if __name__ == "__main__":
+    # As pip does on installing, and has done for xDSL.
+    compileall.compile_dir(pcf_xdsl.__path__[0], quiet=1)
     print_table(
         ["Input", "Without (ms)", "With (ms)", "Ratio"],
         (row(title, *case) for title, case in CASES.items()),
