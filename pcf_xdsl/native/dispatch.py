@@ -85,12 +85,12 @@ def _check_contents(resource: Resource, array: NDArray[Any]) -> None:
             f"{resource.description} must have at least {layout.size} bytes, not {array.nbytes}"
         )
     # NumPy's default dtypes. A shader without 64-bit integers holds one as a pair of words.
-    if dtype.kind in "fi" and dtype.itemsize == 8 and layout.alignment < 8:
-        if dtype.kind == "f" or "vector<2xi32>" not in str(layout.type):
-            raise TypeError(
-                f"{resource.description} has no 64-bit number, but the array is {dtype}; "
-                "convert it with astype, or pass array.view(np.uint8) if its bytes are meant"
-            )
+    too_wide = dtype in (np.float64, np.int64) and layout.alignment < 8
+    if too_wide and array.size and (dtype.kind == "f" or "vector<2xi32>" not in str(layout.type)):
+        raise TypeError(
+            f"{resource.description} has no 64-bit number, but the array is {dtype}; "
+            "convert it with astype, or pass array.view(np.uint8) if its bytes are meant"
+        )
 
 
 def _buffer(resource: Resource, buffers: Mapping[Any, Any]) -> NDArray[Any]:

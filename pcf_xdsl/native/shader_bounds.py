@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import i8, i64
+from xdsl.dialects.builtin import SymbolRefAttr, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.native.checks import Checks
@@ -55,7 +55,7 @@ class _Address(NamedTuple):
 class BoundsChecks(Checks):
     def guard(self, functions: Sequence[llvm.FuncOp], names: Mapping[SSAValue, str]) -> None:
         """`names` describes the parameters that stand for global variables."""
-        defined = {function.sym_name.data for function in functions}
+        defined = {SymbolRefAttr(function.sym_name) for function in functions}
         for function in functions:
             entry = function.body.blocks[0]
             pointers = [argument for argument in entry.args if argument.type == POINTER]
@@ -67,9 +67,8 @@ class BoundsChecks(Checks):
             for op in [op for block in function.body.blocks for op in block.ops]:
                 if op.name in _ACCESSES:
                     self._guard_access(op, sizes, names)
-                elif isinstance(op, llvm.CallOp) and op.callee:
-                    if op.callee.string_value() in defined:
-                        _pass_sizes(op, op.callee.string_value(), sizes)
+                elif isinstance(op, llvm.CallOp) and op.callee is not None and op.callee in defined:
+                    _pass_sizes(op, op.callee, sizes)
 
     def _guard_access(
         self, op: Operation, sizes: Mapping[SSAValue, SSAValue], names: Mapping[SSAValue, str]
@@ -79,9 +78,9 @@ class BoundsChecks(Checks):
         is_load = op.name == "llvm.load"
         width = _bytes_in((op.results[0] if is_load else op.operands[1 - position]).type)
         local = address.root.owner
-        if isinstance(local, llvm.AllocaOp) and not address.steps:
-            if address.offset + width <= _bytes_in(local.elem_type):
-                return
+        known_size = _bytes_in(local.elem_type) if isinstance(local, llvm.AllocaOp) else 0
+        if not address.steps and address.offset + width <= known_size:
+            return
         rewriter = rewriter_at(op)
         emit = Emitter(rewriter)
         if (size := _size_of(address.root, sizes, emit)) is not None:
@@ -100,7 +99,9 @@ def _size_of(root: SSAValue, sizes: Mapping[SSAValue, SSAValue], emit: Emitter) 
     return sizes.get(root)
 
 
-def _pass_sizes(call: llvm.CallOp, callee: str, sizes: Mapping[SSAValue, SSAValue]) -> None:
+def _pass_sizes(
+    call: llvm.CallOp, callee: SymbolRefAttr, sizes: Mapping[SSAValue, SSAValue]
+) -> None:
     rewriter = rewriter_at(call)
     emit = Emitter(rewriter)
     remaining: list[SSAValue] = []

@@ -26,7 +26,8 @@ def linalg(signature, maps, iterators, body, fill=None):
           %fill = arith.constant {fill} : {scalars[-1]}
           %start = linalg.fill ins(%fill : {scalars[-1]}) outs(%empty : {output}) -> {output}"""
     names = [f"%t{n}" for n in range(len(inputs))]
-    return f"""func.func @f({", ".join(map(": ".join, zip(names, inputs, strict=True)))}) -> {output} {{
+    parameters = ", ".join(map(": ".join, zip(names, inputs, strict=True)))
+    return f"""func.func @f({parameters}) -> {output} {{
       {start}
       %out = linalg.generic {{
         indexing_maps = [{", ".join(f"affine_map<({loops}) -> ({m})>" for m in maps)}],

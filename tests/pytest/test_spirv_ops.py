@@ -11,6 +11,8 @@ from shaders import assert_mlir_sees_the_same, assert_mlir_translates, convert
 
 import pcf_xdsl
 from pcf_xdsl.dialects import spirv
+from pcf_xdsl.dialects.spirv import arithmetic
+from pcf_xdsl.transforms.convert_spirv_to_llvm.arithmetic import FORMULAS, TYPED_FORMULAS
 
 pytest.importorskip("llvmlite")
 
@@ -56,7 +58,6 @@ def shader(cases, lanes):
     yes, no = ("1", "0") if lanes == 1 else ("dense<1>", "dense<0>")
     newline = "\n"
     return f"""spirv.module Logical GLSL450 {{
-      spirv.GlobalVariable @id built_in("LocalInvocationIndex") : !spirv.ptr<i32, Input>
       spirv.GlobalVariable @group built_in("WorkgroupId") : !spirv.ptr<vector<3xi32>, Input>
       {newline.join(variables)}
       spirv.func @main() "None" {{
@@ -81,7 +82,10 @@ def check(table, lanes, inputs):
     for (name, types, result_type), model in table.items():
         rows = itertools.cycle(itertools.product(*(inputs[type] for type in types)))
         rows = list(itertools.islice(rows, count))
-        columns = [np.array(c).astype(DTYPES[t]) for c, t in zip(zip(*rows), types, strict=True)]
+        columns = [
+            np.array(c).astype(DTYPES[t])
+            for c, t in zip(zip(*rows, strict=True), types, strict=True)
+        ]
         arrays += [*columns, np.zeros(count, DTYPES[result_type])]
         checks.append((name, model, columns, arrays[-1]))
     buffers = {(0, n): array for n, array in enumerate(arrays)}
@@ -176,6 +180,8 @@ def finite(model):
     return lambda *numbers: model(*numbers) if all(map(math.isfinite, numbers)) else None
 
 
+NUMPY_NAMES = "Floor Ceil Sqrt Exp Exp2 Log Log2 Sin Cos Tan Sinh Cosh Tanh"
+INVERTED = "sin cos tan sinh cosh tanh"
 FLOAT_UNARY = {
     "FNegate": operator.neg,
     "GL.FAbs": abs,
@@ -184,10 +190,8 @@ FLOAT_UNARY = {
     "GL.RoundEven": np.rint,
     "GL.Fract": finite(lambda x: x % 1),
     "GL.InverseSqrt": lambda x: x**-0.5 if x > 0 else None,
-    **{f"GL.{name}": getattr(np, name.lower()) for name in ["Floor", "Ceil", "Sqrt", "Exp", "Exp2"]},
-    **{f"GL.{name}": getattr(np, name.lower()) for name in ["Log", "Log2", "Sin", "Cos", "Tan"]},
-    **{f"GL.{name}": getattr(np, name.lower()) for name in ["Sinh", "Cosh", "Tanh"]},
-    **{f"GL.A{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{f"GL.{name}": getattr(np, name.lower()) for name in NUMPY_NAMES.split()},
+    **{f"GL.A{name}": getattr(np, f"arc{name}") for name in INVERTED.split()},
 }
 FLOAT_BINARY = {
     "FAdd": operator.add,
@@ -253,7 +257,16 @@ def test_componentwise_ops(table, lanes):
 
 @pytest.mark.parametrize("lanes", [1, 2])
 def test_mlir_reads_componentwise_ops_and_their_conversion(lanes):
-    text = shader(INTEGER_CASES | FLOAT_CASES, lanes)
+    def wide(type):
+        return type if lanes == 1 else f"vector<{lanes}x{type}>"
+
+    arguments = ", ".join(f"%{type}: {wide(type)}" for type in DTYPES)
+    ops = [
+        f'"spirv.{name}"({", ".join(f"%{type}" for type in types)})'
+        f" : ({', '.join(map(wide, types))}) -> {wide(result)}"
+        for name, types, result in INTEGER_CASES | FLOAT_CASES
+    ]
+    text = "\n".join([f'spirv.func @f({arguments}) "None" {{', *ops, "spirv.Return }"])
     assert_mlir_sees_the_same(text)
     assert_mlir_translates(convert(text))
 
@@ -409,8 +422,5 @@ def test_mlir_reads_composite_and_packed_ops():
 
 
 def test_every_op_of_a_family_has_a_formula():
-    from pcf_xdsl.dialects.spirv import arithmetic
-    from pcf_xdsl.transforms.convert_spirv_to_llvm.arithmetic import FORMULAS, TYPED_FORMULAS
-
     names = {name for name, op in spirv.OPS.items() if op in arithmetic.OPS}
     assert names - FORMULAS.keys() - TYPED_FORMULAS.keys() == set()

@@ -60,9 +60,8 @@ class ConvertSPIRVToLLVMPass(ModulePass):
         with collector_paused():
             interfaces = {module: Interface(module) for module in check_positions(op)}
             places = {module: check_module(module, each) for module, each in interfaces.items()}
-            for interface in interfaces.values():
-                for function in interface.functions:
-                    verify_cfg(function)
+            if interfaces:
+                verify_cfg(op)
 
             for module, interface in interfaces.items():
                 rewrite_each(interface.functions, LowerFunction(interface, places[module]))

@@ -20,7 +20,12 @@ Formula = Callable[..., SSAValue]
 
 _DEFINED_EVERYWHERE = BoolAttr.from_bool(False)
 
+_SAME_NAME_INTRINSICS = """
+    FAbs Floor Ceil Trunc Round RoundEven Sqrt Exp Exp2 Log Log2 Pow Fma SMax SMin UMax UMin
+    Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh
+"""
 _ONE_OP = {
+    **{f"GL.{name}": f"intr.{name.lower()}" for name in _SAME_NAME_INTRINSICS.split()},
     "IAdd": "add",
     "ISub": "sub",
     "IMul": "mul",
@@ -42,11 +47,6 @@ _ONE_OP = {
     "GL.NMax": "intr.maxnum",
     "GL.NMin": "intr.minnum",
 }
-_SAME_NAME_INTRINSICS = """
-    FAbs Floor Ceil Trunc Round RoundEven Sqrt Exp Exp2 Log Log2 Pow Fma SMax SMin UMax UMin
-    Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh
-"""
-_ONE_OP |= {f"GL.{name}": f"intr.{name.lower()}" for name in _SAME_NAME_INTRINSICS.split()}
 
 _ORDERS = {"GreaterThan": "gt", "GreaterThanEqual": "ge", "LessThan": "lt", "LessThanEqual": "le"}
 _RELATIONS = _ORDERS | {"Equal": "eq", "NotEqual": "ne"}

@@ -31,9 +31,6 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER
 Operand = SSAValue | float
 """A number stands for a constant of the type of the values beside it."""
 
-_INT_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
-_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno"
-
 
 def byte_array(size: int) -> Attribute:
     return llvm.LLVMArrayType(IntAttr(size), i8)
@@ -101,9 +98,11 @@ class Emitter:
 
     def compare(self, predicate: str, x: Operand, y: Operand) -> SSAValue:
         x, y = self._values([x, y])
-        is_float = isinstance(scalar_of(x.type), AnyFloat)
-        name, predicates = ("fcmp", _FLOAT_PREDICATES) if is_float else ("icmp", _INT_PREDICATES)
-        number = IntegerAttr(predicates.split().index(predicate), i64)
+        if isinstance(scalar_of(x.type), AnyFloat):
+            name, flag = "fcmp", llvm.FCmpPredicateFlag(predicate)
+        else:
+            name, flag = "icmp", llvm.ICmpPredicateFlag(predicate)
+        number = IntegerAttr(flag.to_int(), i64)
         return self(name, x, y, type=shaped_like(x.type, i1), predicate=number)
 
     def select(self, condition: SSAValue, x: Operand, y: Operand) -> SSAValue:

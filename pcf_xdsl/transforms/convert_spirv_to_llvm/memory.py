@@ -95,7 +95,7 @@ def places_of(op: Operation) -> list[Place]:
         case spirv.LoadOp() | spirv.StoreOp():
             return [_place_of(op.pointer)]
         case CopyMemoryOp():
-            value_type(op.source.type.pointee)
+            value_type(pointee_of(op.source.type))
             return [_place_of(op.target), _place_of(op.source)]
         case _:
             return []
