@@ -156,7 +156,7 @@ def main() -> None:
         [
             "Kernel",
             "Text to callable (s)",
-            "The first in a process (s)",
+            "With all imports, in a new process (s)",
             "numba (s)",
             "Tiny call (µs)",
             "numba (µs)",
