@@ -51,6 +51,8 @@ def run(
             finding has the trace as its `trace`.
         functions: `InterpreterFunctions` and `WorkerOps` for the ops of other dialects.
     """
+    _check_type("module", module, ModuleOp)
+    _check_type("symbol", symbol, str)
     if max_steps < 1:
         raise ValueError(f"max_steps must be positive, not {max_steps}")
     verify(module)
@@ -78,6 +80,11 @@ def run(
         finding.trace = traced
         raise finding.with_traceback(None) from None
     return traced or results
+
+
+def _check_type(name: str, value: object, wanted: type) -> None:
+    if not isinstance(value, wanted):
+        raise TypeError(f"`{name}` must be a {wanted.__name__}, not {type(value).__name__}")
 
 
 def _find(module: ModuleOp, symbol: str) -> Operation:

@@ -100,6 +100,11 @@ class Grid:
 
         return barrier
 
+    def barrier_of(self, scope: ScopeAttr) -> str:
+        """A name that is the same for scopes whose workers wait at one kind of barrier."""
+        barriers = (level.barrier for level in self._levels if level.scope.name == scope.name)
+        return (next(barriers, None) or scope).name
+
     def sharer(self, worker: Worker, memory_space: Attribute) -> Worker | None:
         """The worker at or above `worker` whose team shares what is allocated in the space."""
         scopes = [

@@ -89,10 +89,11 @@ class Machine:
             keys, steps = self._codes.get(id(block)) or self._compile(block)
             op, outcome = steps[-1][0], None
             try:
-                self._steps_in_turn -= len(steps)
+                self._steps_in_turn -= len(steps) + 1
                 if self._steps_in_turn < 0:
                     self._next_turn()
-                env.update(zip(keys, arguments, strict=True))
+                if keys or arguments:
+                    env.update(zip(keys, arguments, strict=True))
                 for op, step in steps:  # noqa: B007 (the handler names the op)
                     outcome = step(env)
                 assert outcome is not None
@@ -213,7 +214,7 @@ class Machine:
             self.wait(op, team_of(member), orders)
         elif orders:
             for team in worker.teams:
-                if team.is_of(scope):
+                if team.barrier == self.grid.barrier_of(scope):
                     self.scheduler.order(team)
 
     def wait(self, op: Operation, team: Team, orders: bool = True) -> None:
@@ -253,7 +254,7 @@ class Machine:
             raise Unsupported(
                 f"a scope can have 1 to {MAX_WORKERS:,} workers, not {shape_text(shape)}"
             )
-        team = Team(parent, scope, shape, len(workers))
+        team = Team(parent, scope, self.grid.barrier_of(scope), shape, len(workers))
         parent.teams.append(team)
         workers += team.workers
         return team

@@ -93,7 +93,9 @@ class Scheduler:
 
     def order(self, team: Team) -> None:
         """Put all that has happened under `team` before all that will."""
-        team.synced_at = self._now()
+        for sibling in team.parent.teams:
+            if sibling.barrier == team.barrier:
+                sibling.synced_at = self._now()
         self.current.start_interval()
 
     def give_way(self) -> None:

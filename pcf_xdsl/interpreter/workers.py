@@ -105,10 +105,17 @@ class Team:
     """The workers of one scope under one parent. They are the same from one op to the next."""
 
     def __init__(
-        self, parent: Worker, scope: ScopeAttr, shape: tuple[int, ...], first_number: int
+        self,
+        parent: Worker,
+        scope: ScopeAttr,
+        barrier: str,
+        shape: tuple[int, ...],
+        first_number: int,
     ) -> None:
         self.parent = parent
         self.scope = scope
+        self.barrier = barrier
+        """Teams of one parent that have the same barrier are ordered together."""
         self.shape = shape
         self.size = prod(shape)
         self.workers = [Worker(first_number + i, self, i) for i in range(self.size)]

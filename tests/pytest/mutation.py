@@ -8,7 +8,10 @@ from io import StringIO
 from pathlib import Path
 
 from xdsl.context import Context
+from xdsl.dialects.builtin import i32
+from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
@@ -16,6 +19,7 @@ from pcf_xdsl.api import copy_of
 from pcf_xdsl.registry import PASSES
 from pcf_xdsl.support.parsing import SourceError, parse_source
 from pcf_xdsl.support.pipeline import apply_pass
+from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.support.source import Source
 from pcf_xdsl.support.verifier import VerifyError, verify
 from pcf_xdsl.targets import CfgTarget, RunTarget
@@ -35,13 +39,13 @@ _IS_TYPE = re.compile(r"[su]?i\d+|b?f\d+|index|!\w+")
 
 
 def inputs(folder):
-    """The pieces of the `.mlir` files under `folder` that parse, without their comments."""
+    """The pieces of the `.mlir` files under `folder` that are valid, without their comments."""
     for path in sorted((ROOT / folder).rglob("*.mlir")):
         for piece in path.read_text().split("// -----"):
             text = re.sub(r"(?m)^\s*//.*\n", "", piece)
             try:
-                parse_source(context(), Source(path.name, text))
-            except SourceError:
+                verify(_parsed(text))
+            except (SourceError, VerifyError):
                 continue
             yield text
 
@@ -54,15 +58,76 @@ def context():
     return ctx
 
 
-@cache
-def generic_form(text):
-    """Its mutants get past the custom parsers, and so reach the verifiers and the passes."""
+def _generic(module):
     stream = StringIO()
-    Printer(stream, print_generic_format=True).print_op(parse_source(context(), Source("", text)))
+    Printer(stream, print_generic_format=True).print_op(module)
     return stream.getvalue()
 
 
-def mutate(text, rng: random.Random):
+@cache
+def _parsed(text):
+    return parse_source(context(), Source("", text))
+
+
+def mutant(text, rng: random.Random):
+    """Most damage to custom syntax stops in a parser. The other two kinds reach the passes."""
+    match rng.choice(("custom", "generic", "structure", "structure")):
+        case "custom":
+            return _mutate_tokens(text, rng)
+        case "generic":
+            return _mutate_tokens(_generic(_parsed(text)), rng)
+        case _:
+            module = copy_of(_parsed(text))
+            _mutate_structure(module, rng)
+            return _generic(module)
+
+
+def _mutate_structure(module, rng):
+    """Change one operand, type, property, successor or op, in a way that can still be written."""
+    ops = list(walk(module))
+    blocks = [block for op in ops for region in op.regions for block in region.blocks]
+    values = [*(r for op in ops for r in op.results), *(a for b in blocks for a in b.args)]
+    kind = rng.choice(("use", "operands", "retype", "property", "successor", "argument", "move"))
+    if kind in ("use", "operands") and (users := [op for op in ops if op.operands]):
+        op = rng.choice(users)
+        operands, index = list(op.operands), rng.randrange(len(op.operands))
+        if kind == "use":
+            alike = [value for value in values if value.type == operands[index].type]
+            operands[index] = rng.choice(rng.choice((alike, values)))
+        else:
+            operands[index : index + 1] = operands[index : index + 1] * rng.choice((0, 2))
+        op.operands = operands
+    elif kind == "retype" and values:
+        other = rng.choice(
+            (rng.choice(values).type, Parser(context(), rng.choice(_TYPES)).parse_type())
+        )
+        Rewriter.replace_value_with_new_type(rng.choice(values), other)
+    elif kind == "property" and (owners := [op for op in ops if op.properties]):
+        properties = rng.choice(owners).properties
+        name = rng.choice(list(properties))
+        del properties[name]
+        if rng.random() < 0.8:
+            others = [item for op in owners for item in op.properties.items()]
+            alike = [item for item in others if item[0] == name]
+            properties.update(
+                (name, value) for _, value in rng.sample(alike or others, bool(others))
+            )
+    elif kind == "successor" and (branches := [op for op in ops if op.successors]):
+        op = rng.choice(branches)
+        op.successors[rng.randrange(len(op.successors))] = rng.choice(
+            list(op.parent_region().blocks)
+        )
+    elif kind == "argument":
+        block = rng.choice(blocks)
+        block.insert_arg(i32, rng.randrange(len(block.args) + 1))
+    elif len(ops) > 1:
+        op, anchor = rng.choice(ops[1:]), rng.choice(ops[1:])
+        if not op.is_ancestor(anchor):
+            op.detach()
+            anchor.parent.insert_op_before(op, anchor)
+
+
+def _mutate_tokens(text, rng: random.Random):
     """`text` with a token or a line dropped, two swapped, or one changed for one of its kind."""
     tokens = list(_TOKEN.finditer(text))
     index = rng.randrange(len(tokens))

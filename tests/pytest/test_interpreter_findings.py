@@ -78,6 +78,12 @@ def test_two_ops_of_a_gpu_scope_need_a_sync(scope):
         assert not races(generic(scope, WRITE_OWN) + barrier(scope) + generic(scope, READ_NEXT))
 
 
+def test_one_gpu_barrier_orders_all_scopes_of_a_workgroup():
+    assert not races(generic(LANE, WRITE_OWN) + barrier(SUBGROUP) + generic(LANE, READ_NEXT))
+    between = generic(SUBGROUP, "", sync=True)
+    assert not races(generic(THREAD, WRITE_OWN) + between + generic(THREAD, READ_NEXT))
+
+
 def test_threads_join():
     assert not races(generic(THREADS, WRITE_OWN) + generic(THREADS, READ_NEXT))
 

@@ -424,6 +424,8 @@ def test_other_wrong_calls():
     module = program(f"memref.store %k1, %a[%c0, %c0] : {MEMREF}", f"%a: {MEMREF}")
     with pytest.raises(TypeError, match="takes 1 argument"):
         pcf_xdsl.run(module)
+    with pytest.raises(TypeError, match="`symbol` must be a str"):
+        pcf_xdsl.run(module, GRID)
     with pytest.raises(DiagnosticException, match=r"no function @mian.*@main"):
         pcf_xdsl.run(module, "mian")
     with pytest.raises(Finding, match="read-only"):

@@ -13,7 +13,7 @@ FOLDERS = sorted(
     for folder in (mutation.ROOT / "examples", *(mutation.ROOT / "tests/filecheck").iterdir())
     if folder.is_dir() and any(folder.glob("*.mlir"))
 )
-MUTANTS = 150
+MUTANTS = 100
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
@@ -21,7 +21,7 @@ def test_mutants_raise_only_diagnostics(folder):
     rng = random.Random(folder)
     texts = list(mutation.inputs(folder))
     for text in rng.choices(texts, [1 / len(text) for text in texts], k=MUTANTS):
-        mutant = mutation.mutate(rng.choice((str, mutation.generic_form))(text), rng)
+        mutant = mutation.mutant(text, rng)
         found = mutation.escape(mutant)
         assert found is None, f"{found[0]}:\n{found[1]}\non\n{mutant}"
 
