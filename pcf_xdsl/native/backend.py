@@ -15,7 +15,7 @@ try:
     binding: Any = import_module("llvmlite.binding")
 except ImportError as error:
     raise MissingDependency(
-        "LLVM export and native execution need llvmlite: pip install 'pcf_xdsl[jit]'"
+        "LLVM export and native execution need llvmlite: pip install llvmlite"
     ) from error
 
 

@@ -19,7 +19,7 @@ from pcf_xdsl.native.checks import Checks
 from pcf_xdsl.native.effects import Effects
 from pcf_xdsl.native.engine import Program, shadows_c_symbol
 from pcf_xdsl.native.frames import entry_function, slot_format
-from pcf_xdsl.native.lowering import apply_if_needed
+from pcf_xdsl.native.lowering import convert_spirv, lower_to_cf
 from pcf_xdsl.native.marshalling import Marshal, Memory, Unsupported, marshal_for
 from pcf_xdsl.native.symbols import (
     is_definition,
@@ -31,7 +31,9 @@ from pcf_xdsl.native.symbols import (
 )
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.pipeline import apply_pass
 from pcf_xdsl.support.rewriting import collector_paused
+from pcf_xdsl.transforms.lower_to_llvm import LowerToLLVMPass
 
 __all__ = ["NativeFunction", "jit"]
 
@@ -44,12 +46,12 @@ def jit(ctx: Context, module: ModuleOp, symbol: str = "main") -> "NativeFunction
     """Lower a copy of what `symbol` needs from `module`, and compile it for this CPU."""
     with collector_paused():
         module = module.clone()
-        apply_if_needed(ctx, module, "convert-spirv-to-llvm")
+        convert_spirv(ctx, module)
         function = _find(module, symbol)
         keep_reachable(module, function)
         rename_definitions(module, shadows_c_symbol)
         name = symbol_name(function) or symbol
-        apply_if_needed(ctx, module, "lower-omp-scan", "lower-pcf", "lower-scf-to-cf")
+        lower_to_cf(ctx, module)
         return NativeFunction(ctx, module, name, symbol)
 
 
@@ -104,7 +106,7 @@ class _Variant:
     def __init__(self, ctx: Context, module: ModuleOp, name: str, keeps_buffers: bool) -> None:
         checks = Checks()
         checks.replace_assertions(module)
-        apply_if_needed(ctx, module, "lower-to-llvm")
+        apply_pass(ctx, module, LowerToLLVMPass())
         function = _find(module, name)
         assert isinstance(function, llvm.FuncOp) and function.parent is not None
         symbols = [

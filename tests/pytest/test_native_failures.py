@@ -240,7 +240,7 @@ try:
 except ImportError as error:
     print(error)
 """)
-    assert "pip install 'pcf_xdsl[jit]'" in printed
+    assert "pip install llvmlite" in printed
 
 
 def test_only_threads_need_an_openmp_runtime():
