@@ -46,7 +46,7 @@ def intrinsic_call(op):
     }}"""
 
 
-EVERY_INTRINSIC = "\n".join(map(intrinsic_call, INTRINSICS))
+EVERY_INTRINSIC = "\n".join(intrinsic_call(define()) for define in INTRINSICS.values())
 
 
 @pytest.mark.parametrize("text", [OPS, EVERY_INTRINSIC], ids=["ops", "intrinsics"])

@@ -5,11 +5,13 @@ out. Other rows go element by element. Where it is only known at run time that a
 is adjacent and in bounds, it tests for that once, since masked accesses are slow.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from typing import TYPE_CHECKING
 
-from xdsl.dialects import vector
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
@@ -30,6 +32,9 @@ from pcf_xdsl.transforms.lower_to_llvm.types import (
 )
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, Rows, row_positions
 from pcf_xdsl.transforms.lower_to_llvm.vectors import lanes_below, rearrange
+
+if TYPE_CHECKING:
+    from xdsl.dialects import vector
 
 RULES = Rules()
 
@@ -190,7 +195,7 @@ def _transfer(
     b, shape, indices = t.b, shape_of(type), t.indices(op.indices)
     if t.buffer(op.source).element != element_of(row_type(type)):
         raise Unsupported("needs a buffer of the vector's element type, not of vectors")
-    is_read, results = isinstance(op, vector.TransferReadOp), op.permutation_map.data.results
+    is_read, results = op.name == "vector.transfer_read", op.permutation_map.data.results
     dimensions = [r.position if isinstance(r, AffineDimExpr) else None for r in results]
     in_memory = sorted((d, own) for own, d in enumerate(dimensions) if d is not None)
     broadcasts = results.count(AffineConstantExpr(0)) if is_read else 0

@@ -1,10 +1,12 @@
 """Vector ops that touch no memory."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
+from typing import TYPE_CHECKING
 
-from xdsl.dialects import vector
 from xdsl.dialects.builtin import AnyFloat, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -19,6 +21,9 @@ from pcf_xdsl.transforms.lower_to_llvm.types import (
     shape_of,
 )
 from pcf_xdsl.transforms.lower_to_llvm.values import Rows, row_positions
+
+if TYPE_CHECKING:
+    from xdsl.dialects import vector
 
 RULES = Rules({"vector.fma": rowwise(floating("intr.fma"))})
 

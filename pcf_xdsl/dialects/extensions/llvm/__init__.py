@@ -1,6 +1,7 @@
 """The llvm ops and forms that xDSL lacks, in MLIR 22's syntax."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.dialects import llvm
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -12,18 +13,9 @@ from pcf_xdsl.dialects.extensions.llvm.branches import SwitchOp, br, cond_br
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
 
-__all__ = [
-    "EXTENSION",
-    "ORDERINGS",
-    "RMW_KINDS",
-    "LoopAnnotationAttr",
-    "SwitchOp",
-    "br",
-    "cond_br",
-    "create",
-]
+__all__ = ["ORDERINGS", "RMW_KINDS", "LoopAnnotationAttr", "SwitchOp", "br", "cond_br", "create"]
 
-EXTENSION = Extension(
+_WITHOUT_INTRINSICS = Extension(
     added=(
         SwitchOp,
         memory.AtomicCmpXchgOp,
@@ -36,7 +28,6 @@ EXTENSION = Extension(
         values.FreezeOp,
         values.PoisonOp,
         values.UIToFPOp,
-        *intrinsics.INTRINSICS,
         LoopAnnotationAttr,
         *loop_hints.PARTS.values(),
     ),
@@ -56,7 +47,17 @@ EXTENSION = Extension(
     ),
 )
 
-_OPS = {op.name.removeprefix("llvm."): op for op in EXTENSION.applied_to(llvm.LLVM).operations}
+_OPS = {
+    op.name.removeprefix("llvm."): op for op in _WITHOUT_INTRINSICS.applied_to(llvm.LLVM).operations
+}
+
+
+def __getattr__(name: str) -> Extension:
+    """`EXTENSION`, for which every intrinsic has to be defined."""
+    if name != "EXTENSION":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    defined = (define() for define in intrinsics.INTRINSICS.values())
+    return replace(_WITHOUT_INTRINSICS, added=(*_WITHOUT_INTRINSICS.added, *defined))
 
 
 def create(
@@ -70,4 +71,5 @@ def create(
     `create("intr.smax", [a, b], a.type)`. Branches and calls have constructors of their own.
     """
     result_types = () if result_type is None else (result_type,)
-    return _OPS[name].create(operands=operands, result_types=result_types, properties=properties)
+    op = _OPS.get(name) or intrinsics.INTRINSICS[name]()
+    return op.create(operands=operands, result_types=result_types, properties=properties)

@@ -1,6 +1,7 @@
 """The `llvm.intr.*` ops that xDSL lacks."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from xdsl.dialects import llvm
@@ -79,6 +80,9 @@ class IntrinsicOp(IRDLOperation):
                 raise VerifyException(f"'{self.name}' cannot have the type {type}{wanted}")
 
 
+_Factory = Callable[[], type[IntrinsicOp]]
+
+
 def _fastmath() -> Any:
     return prop_def(llvm.FastMathAttr, default_value=llvm.FastMathAttr(None))
 
@@ -90,7 +94,7 @@ def _family(
     *,
     pure: bool = True,
     **properties: Any,
-) -> list[type[IntrinsicOp]]:
+) -> dict[str, _Factory]:
     """An op class per name. MLIR prints those with no `format` in the generic form."""
     operands, _, result = (side.split() for side in signature.partition("->"))
     fields: dict[str, Any] = {
@@ -108,16 +112,13 @@ def _family(
         "irdl_options": (ParsePropInAttrDict(),),
         "assembly_format": format,
     }
-    return [
-        irdl_op_definition(
-            type(
-                f"{name.title().replace('.', '')}Op",
-                (IntrinsicOp,),
-                fields | {"name": f"llvm.intr.{name}"},
-            )
-        )
-        for name in names.split()
-    ]
+
+    @cache
+    def define(name: str) -> type[IntrinsicOp]:
+        title, members = name.title().replace(".", ""), fields | {"name": f"llvm.intr.{name}"}
+        return irdl_op_definition(type(f"{title}Op", (IntrinsicOp,), members))
+
+    return {f"intr.{name}": partial(define, name) for name in names.split()}
 
 
 _FLAG = prop_def(IntegerAttr[I1])
@@ -143,42 +144,43 @@ class _AssumeOp(IntrinsicOp):
     assembly_format = "$cond `:` type($cond) attr-dict"
 
 
-INTRINSICS: Sequence[type[IntrinsicOp]] = (
-    *_family(
+INTRINSICS: Mapping[str, _Factory] = {
+    **_family(
         "acos asin atan cosh exp10 log10 nearbyint rint round roundeven sinh tan tanh trunc",
         "F -> F",
         fastmathFlags=_fastmath(),
     ),
-    *_family("atan2 maximum minimum", "F F -> F", fastmathFlags=_fastmath()),
-    *_family("fmuladd", "F F F -> F", fastmathFlags=_fastmath()),
-    *_family("ldexp powi", "F I -> F", fastmathFlags=_fastmath()),
-    *_family("llrint llround lrint lround", "F -> I"),
-    *_family("is.fpclass", "F -> mask:F", None, bit=prop_def(IntegerAttr[I32])),
-    *_family("bitreverse bswap ctpop", "I -> I"),
-    *_family("ctlz cttz", "I -> I", None, is_zero_poison=_FLAG),
-    *_family("abs", "I -> I", None, is_int_min_poison=_FLAG),
-    *_family("smax smin umax umin sadd.sat ssub.sat uadd.sat usub.sat", "I I -> I"),
-    *_family("fshl fshr", "I I I -> I"),
-    *_family(_OVERFLOWING, "I I -> checked:I", None),
-    *_family(_reductions(_REDUCTIONS), "I -> element:I", None),
-    *_family(
+    **_family("atan2 maximum minimum", "F F -> F", fastmathFlags=_fastmath()),
+    **_family("fmuladd", "F F F -> F", fastmathFlags=_fastmath()),
+    **_family("ldexp powi", "F I -> F", fastmathFlags=_fastmath()),
+    **_family("llrint llround lrint lround", "F -> I"),
+    **_family("is.fpclass", "F -> mask:F", None, bit=prop_def(IntegerAttr[I32])),
+    **_family("bitreverse bswap ctpop", "I -> I"),
+    **_family("ctlz cttz", "I -> I", None, is_zero_poison=_FLAG),
+    **_family("abs", "I -> I", None, is_int_min_poison=_FLAG),
+    **_family("smax smin umax umin sadd.sat ssub.sat uadd.sat usub.sat", "I I -> I"),
+    **_family("fshl fshr", "I I I -> I"),
+    **_family(_OVERFLOWING, "I I -> checked:I", None),
+    **_family(_reductions(_REDUCTIONS), "I -> element:I", None),
+    **_family(
         _reductions("fmax fmaximum fmin fminimum"), "F -> element:F", fastmathFlags=_fastmath()
     ),
-    *_family("stepvector", "-> I", "attr-dict `:` type($res)"),
-    *_family("memcpy memmove", "P Q I", None, pure=False, isVolatile=_FLAG),
-    *_family("memset", "P i8 I", None, pure=False, isVolatile=_FLAG),
-    *_family(
+    **_family("stepvector", "-> I", "attr-dict `:` type($res)"),
+    **_family("memcpy memmove", "P Q I", None, pure=False, isVolatile=_FLAG),
+    **_family("memset", "P i8 I", None, pure=False, isVolatile=_FLAG),
+    **_family(
         "masked.gather masked.load",
         "P mask:T T? -> T",
         _MASKED_READ,
         pure=False,
         alignment=_ALIGNMENT,
     ),
-    *_family("masked.scatter", "T P mask:T", _MASKED_WRITE, pure=False, alignment=_ALIGNMENT),
-    *_family("lifetime.end lifetime.start", "P", "$arg0 attr-dict `:` type($arg0)", pure=False),
-    *_family("debugtrap trap", "", "attr-dict", pure=False),
-    irdl_op_definition(_AssumeOp),
-)
+    **_family("masked.scatter", "T P mask:T", _MASKED_WRITE, pure=False, alignment=_ALIGNMENT),
+    **_family("lifetime.end lifetime.start", "P", "$arg0 attr-dict `:` type($arg0)", pure=False),
+    **_family("debugtrap trap", "", "attr-dict", pure=False),
+    "intr.assume": cache(partial(irdl_op_definition, _AssumeOp)),
+}
+"""Defining them all takes 35 ms, and a lowering needs few."""
 
 
 @irdl_op_definition
