@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import NoneAttr
@@ -18,6 +19,8 @@ _TILE_BYTES = 256 * 1024
 _TILE_BYTES_IN_SPECIAL_MEMORY = 8 * 1024
 # One worker adds up the chunks, so more of them would not pay.
 _MAX_CHUNKS = 256
+# Few enough iterations that the CPU has the loads of one phase in flight with the other's stores.
+_STRIP = 64
 
 
 def _tile_size(op: ScanOp) -> int:
@@ -28,19 +31,26 @@ def _tile_size(op: ScanOp) -> int:
     return max(1, budget // max(1, sum(map(size_in_bytes, op.result_types))))
 
 
+class _Chunk(NamedTuple):
+    """One worker's iterations of one tile."""
+
+    first: SSAValue
+    length: SSAValue
+
+
 class TiledScan:
     """Cuts each tile into one chunk per worker, and builds:
 
-        for each tile, and for one even if the count is 0:
-          pcf.loop sync, over chunks: run the input phases, keep each iteration's prefix within
-                                      the chunk in `local`, and the chunk's sum in `sums`
-          pcf.loop sync, once:        turn each sum into the prefix of its chunk; update the total
-          pcf.loop, over chunks:      run the scan phases on combiner(chunk's prefix, local prefix)
+        for each tile, and for an empty one after the last:
+          pcf.loop sync, over chunks, for each strip of rows of `local`:
+            run the scan phases of the tile before, on combiner(chunk's prefix, local prefix)
+            run the input phases, and keep each iteration's prefix within the chunk in `local`
+          pcf.loop sync, once: turn each chunk's sum into its prefix; update the total
         read the total
 
-    No barrier is needed between tiles: a chunk keeps its worker and its rows from tile to tile,
-    and only the middle loop looks across chunks. Nor is one needed before the scan runs again in
-    the same scratch, since the total changes only after the first barrier of a tile.
+    A chunk keeps its worker and its rows from tile to tile, and only the second loop looks across
+    chunks. No barrier is needed before the scan runs again in the same scratch, since the total
+    changes only after the first barrier of a tile.
 
     The phases stay in a `pcf.loop`, so that ops of the scope in them are still run by one worker.
     """
@@ -62,13 +72,18 @@ class TiledScan:
         return sums.load(self.total_row)
 
     @contextmanager
-    def _spread(self, count: SSAValue | int, *, sync: bool) -> Generator[SSAValue]:
-        loop = pcf.LoopOp(self.op.scope, [self.code.index(count)], sync=sync)
+    def _spread(self, count: SSAValue | int) -> Generator[SSAValue]:
+        loop = pcf.LoopOp(self.op.scope, [self.code.index(count)], sync=True)
         with self.code.body(self.code.rewriter.insert(loop).entry, pcf.ReturnOp()) as (index,):
             yield index
 
     def _combine(self, earlier: Values, later: Values) -> Values:
         return self.code.call(self.op.combiner, [*earlier, *later])
+
+    def _divide_up(self, value: SSAValue, divisor: SSAValue) -> SSAValue:
+        binary = self.code.binary
+        rounded = binary(arith.AddiOp, value, binary(arith.SubiOp, divisor, 1))
+        return binary(arith.DivUIOp, rounded, divisor)
 
     def _build_tiles(self, workers: SSAValue, local: Scratch, sums: Scratch) -> None:
         op, code, binary = self.op, self.code, self.code.binary
@@ -77,65 +92,62 @@ class TiledScan:
         rows_per_chunk = binary(arith.DivUIOp, self.tile, chunks)
         stride = binary(arith.MuliOp, rows_per_chunk, chunks)
 
-        def divide_up(value: SSAValue, divisor: SSAValue) -> SSAValue:
-            rounded = binary(arith.AddiOp, value, binary(arith.SubiOp, divisor, 1))
-            return binary(arith.DivUIOp, rounded, divisor)
+        def chunk_size(length: SSAValue) -> SSAValue:
+            return binary(arith.MaxUIOp, self._divide_up(length, chunks), 1)
 
-        def build_tile(base: SSAValue, _: Values) -> Values:
-            length = binary(arith.MinUIOp, binary(arith.SubiOp, count, base), stride)
-            size = binary(arith.MaxUIOp, divide_up(length, chunks), 1)
+        def cut(base: SSAValue, length: SSAValue, index: SSAValue) -> _Chunk:
+            size = chunk_size(length)
+            offset = binary(arith.MinUIOp, binary(arith.MuliOp, index, size), length)
+            rest = binary(arith.SubiOp, length, offset)
+            return _Chunk(binary(arith.AddiOp, base, offset), binary(arith.MinUIOp, rest, size))
 
-            def extent(chunk: SSAValue) -> tuple[SSAValue, SSAValue, SSAValue]:
-                """The chunk's first iteration, its first row in `local`, and its length."""
-                offset = binary(arith.MinUIOp, binary(arith.MuliOp, chunk, size), length)
-                return (
-                    binary(arith.AddiOp, base, offset),
-                    binary(arith.MuliOp, chunk, rows_per_chunk),
-                    binary(arith.MinUIOp, binary(arith.SubiOp, length, offset), size),
-                )
+        def build_tile(base: SSAValue, carried: Values) -> Values:
+            (length_before,) = carried
+            rest = binary(arith.MaxSIOp, binary(arith.SubiOp, count, base), 0)
+            length = binary(arith.MinUIOp, rest, stride)
+            is_later_tile = code.compare(base, "ne", 0)
+            with self._spread(chunks) as index:
+                prefix = code.choose(is_later_tile, lambda: sums.load(index), op.identities)
+                earlier = cut(binary(arith.SubiOp, base, stride), length_before, index)
+                row = binary(arith.MuliOp, index, rows_per_chunk)
+                current = cut(base, length, index)
+                sums.store(index, self._build_phases(earlier, prefix, current, row, local))
+            with self._spread(1):
+                total = code.choose(is_later_tile, lambda: sums.load(self.total_row), op.starts)
+                chunks_used = self._divide_up(length, chunk_size(length))
+                sums.store(self.total_row, self._build_chunk_prefixes(total, chunks_used, sums))
+            return (length,)
 
-            with self._spread(chunks, sync=True) as chunk:
-                sums.store(chunk, self._build_inputs(*extent(chunk), local))
-            with self._spread(1, sync=True):
-                self._build_chunk_prefixes(base, divide_up(length, size), sums)
-            with self._spread(chunks, sync=False) as chunk:
-                self._build_scans(*extent(chunk), local, sums.load(chunk))
-            return ()
+        code.loop(0, binary(arith.AddiOp, count, stride), [code.index(0)], build_tile, stride)
 
-        code.loop(0, binary(arith.MaxSIOp, count, 1), (), build_tile, stride)
-
-    def _build_inputs(
-        self, first: SSAValue, row: SSAValue, length: SSAValue, local: Scratch
+    def _build_phases(
+        self, earlier: _Chunk, prefix: Values, current: _Chunk, row: SSAValue, local: Scratch
     ) -> Values:
-        op, code = self.op, self.code
+        """Run the scan phases of `earlier` and the input phases of `current`, and give its sum."""
+        op, code, binary = self.op, self.code, self.code.binary
 
-        def iteration(offset: SSAValue, before: Values) -> Values:
-            index = code.binary(arith.AddiOp, first, offset)
+        def scan_phase(offset: SSAValue, _: Values) -> Values:
+            prefixes = self._combine(prefix, local.load(binary(arith.AddiOp, row, offset)))
+            return code.inline(op.scan, [binary(arith.AddiOp, earlier.first, offset), *prefixes])
+
+        def input_phase(offset: SSAValue, before: Values) -> Values:
+            index = binary(arith.AddiOp, current.first, offset)
             after = self._combine(before, code.inline(op.input, [index]))
-            local.store(code.binary(arith.AddiOp, row, offset), after if op.inclusive else before)
+            local.store(binary(arith.AddiOp, row, offset), after if op.inclusive else before)
             return after
 
-        return code.loop(0, length, op.identities, iteration)
+        def strip(start: SSAValue, before: Values) -> Values:
+            end = binary(arith.AddiOp, start, _STRIP)
+            code.loop(start, binary(arith.MinUIOp, end, earlier.length), (), scan_phase)
+            return code.loop(start, binary(arith.MinUIOp, end, current.length), before, input_phase)
 
-    def _build_chunk_prefixes(self, base: SSAValue, chunks_used: SSAValue, sums: Scratch) -> None:
-        code = self.code
+        longer = binary(arith.MaxUIOp, earlier.length, current.length)
+        return code.loop(0, longer, op.identities, strip, _STRIP)
 
+    def _build_chunk_prefixes(self, total: Values, chunks_used: SSAValue, sums: Scratch) -> Values:
         def add_chunk(chunk: SSAValue, before: Values) -> Values:
             after = self._combine(before, sums.load(chunk))
             sums.store(chunk, before)
             return after
 
-        is_later_tile = code.compare(base, "ne", 0)
-        total = code.choose(is_later_tile, lambda: sums.load(self.total_row), self.op.starts)
-        sums.store(self.total_row, code.loop(0, chunks_used, total, add_chunk))
-
-    def _build_scans(
-        self, first: SSAValue, row: SSAValue, length: SSAValue, local: Scratch, before: Values
-    ) -> None:
-        code = self.code
-
-        def iteration(offset: SSAValue, _: Values) -> Values:
-            prefixes = self._combine(before, local.load(code.binary(arith.AddiOp, row, offset)))
-            return code.inline(self.op.scan, [code.binary(arith.AddiOp, first, offset), *prefixes])
-
-        code.loop(0, length, (), iteration)
+        return self.code.loop(0, chunks_used, total, add_chunk)
