@@ -20,7 +20,7 @@ from pcf_xdsl.interpreter.findings import (
     UseAfterFree,
     shape_text,
 )
-from pcf_xdsl.interpreter.memory import Buffer, Elements, Scattered, Shadow, Tensor, Window
+from pcf_xdsl.interpreter.memory import Buffer, Elements, Shadow, Tensor, Window
 from pcf_xdsl.interpreter.races import RaceCheck
 from pcf_xdsl.interpreter.scheduler import Scheduler
 from pcf_xdsl.support.diagnostics import op_name
@@ -34,19 +34,24 @@ class Memory:
 
     scheduler: Scheduler
     races: RaceCheck
-    charge: Callable[[], None]
+    charge: Callable[[int], None]
     """Counts an access to a slice against the step limit."""
     note_unwritten: Callable[[Operation, Fault], None]
     traced: list[Buffer] | None
 
     def allocate(
-        self, result: SSAValue, shape: Sequence[int], type: Attribute | None = None
+        self,
+        result: SSAValue,
+        shape: Sequence[int],
+        type: Attribute | None = None,
+        shadow: Shadow | None = None,
     ) -> MemRef:
-        """A new buffer for `result`, whose elements have no values yet."""
+        """A new buffer for `result`, with no values yet. It continues the history in `shadow`."""
         element, size = element_of(type or result.type), checked_size(shape)
         name = f"%{result.name_hint}" if result.name_hint else _describe(result)
         data, defined = np.zeros(size, element.dtype), np.zeros(size, bool)
-        return self.adopt(Buffer(name, element, data, Window(0, shape), Shadow(size), defined))
+        buffer = Buffer(name, element, data, Window(0, shape), shadow or Shadow(size), defined)
+        return MemRef(self, buffer, buffer.layout) if shadow else self.adopt(buffer)
 
     def holding(self, result: SSAValue, content: Tensor) -> MemRef:
         """A new buffer for `result` that starts as a copy of `content`."""
@@ -135,18 +140,18 @@ class MemRef:
 
     def load_at(self, op: Operation, position: int) -> Any:
         buffer, memory = self.buffer, self.memory
+        memory.races.read_one(memory.scheduler.current, op, buffer, position)
         if buffer.freed_by:
             raise self.used_after_free(op)
-        memory.races.read_one(memory.scheduler.current, op, buffer, position)
         if buffer.defined is not None and not buffer.defined[position]:
             self._note_unwritten(op, position)
         return buffer.data.item(position)
 
     def store_at(self, op: Operation, position: int, value: Any) -> None:
         buffer, memory = self.buffer, self.memory
+        memory.races.write_one(memory.scheduler.current, op, buffer, position)
         if buffer.freed_by or buffer.is_read_only:
             raise self._not_writable(op)
-        memory.races.write_one(memory.scheduler.current, op, buffer, position)
         buffer.data[position] = value
         if buffer.defined is not None:
             buffer.defined[position] = True
@@ -154,9 +159,9 @@ class MemRef:
     def update_at(self, op: Operation, position: int, change: Callable[[Any], Any]) -> Any:
         """Atomically replace an element by a function of it, and return the old value."""
         buffer, memory = self.buffer, self.memory
+        memory.races.update(memory.scheduler.current, op, buffer, position)
         if buffer.freed_by or buffer.is_read_only:
             raise self._not_writable(op)
-        memory.races.update(memory.scheduler.current, op, buffer, position)
         if buffer.defined is not None and not buffer.defined[position]:
             self._note_unwritten(op, position)
         old = buffer.data.item(position)
@@ -166,10 +171,10 @@ class MemRef:
     def copy_out(self, op: Operation, elements: Elements) -> Tensor:
         """Read elements only to move them: those without a value stay so in the copy."""
         buffer, memory = self.buffer, self.memory
+        memory.charge(prod(elements.shape))
+        memory.races.read(memory.scheduler.current, op, buffer, elements)
         if buffer.freed_by:
             raise self.used_after_free(op)
-        memory.charge()
-        memory.races.read(memory.scheduler.current, op, buffer, elements)
         return Tensor.copied(elements, buffer.data, buffer.defined)
 
     def gather(self, op: Operation, elements: Elements) -> Array:
@@ -181,17 +186,17 @@ class MemRef:
 
     def scatter(self, op: Operation, elements: Elements, source: Tensor) -> None:
         buffer, memory = self.buffer, self.memory
-        if buffer.freed_by or buffer.is_read_only:
-            raise self._not_writable(op)
-        if not isinstance(elements, Scattered) and source.shape != elements.shape:
+        if source.shape != elements.shape:
             raise Fault(
                 f"is out of bounds: it copies {shape_text(source.shape)} elements "
                 f"to {shape_text(elements.shape)} of {self.buffer.name}",
                 OutOfBounds,
                 buffer.name,
             )
-        memory.charge()
+        memory.charge(source.data.size)
         memory.races.write(memory.scheduler.current, op, buffer, elements)
+        if buffer.freed_by or buffer.is_read_only:
+            raise self._not_writable(op)
         if buffer.defined is None:
             # The caller could not tell these elements from results.
             memory.values_of(op, source, "its source")
@@ -201,11 +206,11 @@ class MemRef:
 
     def free(self, op: Operation) -> None:
         buffer, memory = self.buffer, self.memory
-        if buffer.freed_by:
-            raise self.used_after_free(op)
-        if buffer.is_shared:
+        if buffer.is_static:
             return
         memory.races.free(memory.scheduler.current, op, buffer)
+        if buffer.freed_by:
+            raise self.used_after_free(op)
         buffer.freed_by = op
 
     def _running(self) -> Operation:

@@ -144,6 +144,10 @@ def _check_strides(array: Array, type: Attribute, name: str) -> None:
                 raise ValueError(f"{name} is of type {type}, but the array has strides {strides}")
 
 
+def _is_strided(type: Attribute) -> bool:
+    return isa(type, MemRefType) and isinstance(type.layout, StridedLayoutAttr)
+
+
 def _kind(value: object) -> str:
     return type(value).__name__
 
@@ -198,5 +202,6 @@ def _buffers(
             shadow,
             is_argument=True,
             is_read_only=not array.flags.writeable,
+            is_rearranged=not array.flags.c_contiguous and not _is_strided(types[position]),
         )
     return buffers

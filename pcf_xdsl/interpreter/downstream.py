@@ -146,11 +146,7 @@ class PCFInterpreter(Interpreter):
             return step
         if definition := definition_of(op.name):
             return definition(machine, op)
-        raise OpError(
-            op,
-            "has no implementation in the interpreter; lower it first, or pass "
-            "InterpreterFunctions for it in `functions`",
-        )
+        raise OpError(op, f"has no implementation in the interpreter; {_way_to_run(op)}")
 
     def _downstream_step(
         self, op: Operation, functions: InterpreterFunctions, run: Callable[..., Any]
@@ -188,6 +184,17 @@ class PCFInterpreter(Interpreter):
         raise Unsupported(
             f"@{name.data} has no body; define it, or implement it with xDSL's `impl_external`"
         )
+
+
+def _way_to_run(op: Operation) -> str:
+    dialect = op_name(op).partition(".")[0]
+    if dialect == "omp" and any(inner.name == "omp.scan" for inner in walk(op)):
+        return "run the pass lower-omp-scan first"
+    if dialect == "spirv":
+        return "run the pass convert-spirv-to-llvm first, or use `jit` or `dispatch`"
+    if dialect == "llvm":
+        return "run the program at a higher level, or natively with `jit`"
+    return "lower it first, or pass InterpreterFunctions for it in `functions`"
 
 
 def signature(function: Operation) -> tuple[Sequence[Attribute], Sequence[Attribute]]:

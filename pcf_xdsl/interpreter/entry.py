@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import gpu
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import InterpretationError
@@ -94,7 +93,7 @@ def _find(module: ModuleOp, symbol: str) -> Operation:
     for outer in modules:
         for op in outer.regions[0].ops:
             name = op.get_attr_or_prop("sym_name")
-            if isinstance(op, ModuleOp | gpu.ModuleOp):
+            if op.name in ("builtin.module", "gpu.module", "spirv.module"):
                 modules.append(op)
             elif isinstance(name, StringAttr) and "function_type" in op.properties:
                 found.setdefault(name.data, op)

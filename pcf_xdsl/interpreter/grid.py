@@ -1,6 +1,6 @@
 """Lowered scopes: their id and barrier ops, and the grid of workers that a function then needs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,6 @@ from pcf_xdsl.dialects.pcf_ext import GPUBlockAttr, GPUThreadAttr
 from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.machine import Machine, team_of
 from pcf_xdsl.interpreter.steps import Step, action_step
-from pcf_xdsl.interpreter.workers import Env, Worker
 
 
 @dataclass(frozen=True)
@@ -87,37 +86,29 @@ class Grid:
         scopes = [
             level.scope for level in self._levels if level.barrier and level.barrier.name == op.name
         ]
-        if not scopes:
-            return None
-
-        def barrier(env: Env) -> None:
-            worker = machine.scheduler.current
-            if member := _outermost_member(worker, scopes):
-                machine.wait(op, team_of(member))
-            else:
-                for scope in scopes:
-                    machine.barrier(op, scope)
-
-        return barrier
+        return (lambda env: machine.barrier(op, scopes[0])) if scopes else None
 
     def barrier_of(self, scope: ScopeAttr) -> str:
         """A name that is the same for scopes whose workers wait at one kind of barrier."""
         barriers = (level.barrier for level in self._levels if level.scope.name == scope.name)
         return (next(barriers, None) or scope).name
 
-    def sharer(self, worker: Worker, memory_space: Attribute) -> Worker | None:
-        """The worker at or above `worker` whose team shares what is allocated in the space."""
-        scopes = [
+    def sharers(self, memory_space: Attribute) -> list[ScopeAttr]:
+        """The ambient scopes whose workers share what is allocated in the space."""
+        return [
             level.scope
             for level in self._levels
             if not level.scope.launches
             and memory_space == (level.memory_space or level.scope.memory_space)
         ]
-        return _outermost_member(worker, scopes)
 
     def scopes_of(self, function: Operation, symbols: SymbolTableCollection) -> list[ScopeAttr]:
-        """The ambient scopes whose ids `function` asks for outside any op that forks them."""
+        """The ambient scopes whose ids `function` asks for outside any op that forks them.
+
+        With them come the scopes of its ops that lie further out, which must be forked first.
+        """
         needed: set[str] = set()
+        of_ops: set[str] = set()
         pending = [(function, frozenset[str]())]
         called = set(pending)
         while pending:
@@ -132,14 +123,17 @@ class Grid:
                     pending.append((callee, forked))
             if isinstance(scope := op.properties.get("scope"), ScopeAttr):
                 forked |= {scope.name}
+                of_ops.add(scope.name)
             elif isinstance(op, gpu.LaunchOp):
                 forked |= {BLOCK.name, THREAD.name}
             for region in op.regions:
                 pending += ((inner, forked) for block in region.blocks for inner in block.ops)
         scopes: list[ScopeAttr] = []
         for scope in (level.scope for level in self._levels if not level.scope.launches):
-            if scope.name in needed and not _is_answered(scope, {s.name for s in scopes}):
+            is_used = scope.name in needed or (needed and scope.name in of_ops)
+            if is_used and not _is_answered(scope, {s.name for s in scopes}):
                 scopes.append(scope)
+            needed.discard(scope.name)
         return scopes
 
 
@@ -147,17 +141,12 @@ def _is_answered(scope: ScopeAttr, running: frozenset[str] | set[str]) -> bool:
     return scope.name in running or _ANSWERED_BY.get(scope.name, scope).name in running
 
 
-def _outermost_member(worker: Worker, scopes: Sequence[ScopeAttr]) -> Worker | None:
-    members = [w for w in worker.lineage() if w.team and any(map(w.team.is_of, scopes))]
-    return members[-1] if members else None
-
-
 def locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, int]:
     """The current worker's id along a dimension of `scope`, and the count."""
     worker = machine.scheduler.current
     member = worker.member_of(scope) or worker.member_of(_ANSWERED_BY.get(scope.name, scope))
     if member is None:
-        if scope.launches:
+        if scope.launches or scope.fixed_num_workers == 1:
             return 0, 1
         raise Unsupported(f"no worker of {scope} is running here")
     team = team_of(member)

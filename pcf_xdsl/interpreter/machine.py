@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException
 from xdsl.utils.symbol_table import SymbolTableCollection
@@ -24,6 +24,7 @@ from pcf_xdsl.interpreter.findings import (
     Unsupported,
     shape_text,
 )
+from pcf_xdsl.interpreter.memory import Shadow
 from pcf_xdsl.interpreter.races import RaceCheck
 from pcf_xdsl.interpreter.scheduler import Cancelled, Scheduler, Stalled
 from pcf_xdsl.interpreter.steps import Step, Values
@@ -40,6 +41,8 @@ ALLOCAS = 0
 
 SLOW_STEP = 16
 """A barrier, a worker's start or a slice counts as this many steps, so the limit bounds time."""
+
+ELEMENTS_PER_STEP = 256
 
 _TURN = 250_000
 """A worker that takes this many steps in a row gives way to the others."""
@@ -79,6 +82,7 @@ class Machine:
         self._call_external = call_external
         self._codes: dict[int, _Code] = {}
         self._nestings: dict[tuple[int, type], pcf.Nesting] = {}
+        self._static: dict[tuple[Worker, object], Shadow] = {}
         self._max_steps = self._steps_in_reserve = max_steps
         self._steps_in_turn = 0
         self._had_last_turn: Worker | None = None
@@ -122,8 +126,8 @@ class Machine:
             alloca.buffer.freed_by = op
         return results
 
-    def charge(self) -> None:
-        self._steps_in_turn -= SLOW_STEP
+    def charge(self, elements: int = 0) -> None:
+        self._steps_in_turn -= SLOW_STEP + elements // ELEMENTS_PER_STEP
 
     def shut_down(self) -> None:
         self.scheduler.cancelled = True
@@ -183,7 +187,7 @@ class Machine:
         scheduler.fork(team, run_worker)
         team.shared = {}
         if joins:
-            scheduler.order(team)
+            scheduler.order(team.parent, team.barrier)
             if team.parent.team is None and not isinstance(self.verdict, Race | None):
                 raise Stalled
 
@@ -197,7 +201,9 @@ class Machine:
     ) -> None:
         """Call `body` with the team's shape and a worker's index, on each worker that `op` has."""
         member = self.member_for(op, scope)
-        if member is None:
+        if member is None and runs_in_place(scope):
+            body((1,), 0, env)
+        elif member is None:
             shape = self.counts.shape(scope)
             joins = sync or scope.launches
             self.fork(scope, lambda worker, env: body(shape, worker.index, env), env, joins)
@@ -209,13 +215,14 @@ class Machine:
                 self.wait(op, team_of(member))
 
     def barrier(self, op: Operation, scope: pcf.ScopeAttr, orders: bool = True) -> None:
-        worker = self.scheduler.current
-        if member := worker.member_of(scope):
-            self.wait(op, team_of(member), orders)
+        worker, name = self.scheduler.current, self.grid.barrier_of(scope)
+        around = (member.team for member in worker.lineage() if member.team)
+        teams = [team for team in around if team.barrier == name or team.is_of(scope)]
+        if teams:
+            # A launch has a barrier of its own; ambient scopes that nest have one between them.
+            self.wait(op, teams[0 if scope.launches else -1], orders)
         elif orders:
-            for team in worker.teams:
-                if team.barrier == self.grid.barrier_of(scope):
-                    self.scheduler.order(team)
+            self.scheduler.order(worker, name)
 
     def wait(self, op: Operation, team: Team, orders: bool = True) -> None:
         self.charge()
@@ -229,6 +236,27 @@ class Machine:
         if key not in values:
             values[key] = make()
         return values[key]
+
+    def allocate(
+        self, result: SSAValue, shape: Values, member: Worker | None, is_static: bool
+    ) -> MemRef:
+        """A buffer for the whole team of `member`.
+
+        GPU shared memory is static: each time that `result` is allocated, it is at the same place.
+        So its accesses can race with those to the buffer that it replaces.
+        """
+        self.charge()
+        key = result, tuple(shape)
+        owner = team_of(member).parent if member else self.scheduler.current
+
+        def make() -> MemRef:
+            made = self.memory.allocate(result, shape, shadow=self._static.get((owner, key)))
+            if is_static:
+                made.buffer.is_static = True
+                self._static[owner, key] = made.buffer.shadow
+            return made
+
+        return self.shared(member, key, make)
 
     def from_first_worker(
         self, op: Operation, member: Worker, make: Callable[[], _T], orders: bool = True
@@ -305,7 +333,7 @@ class Machine:
         if isinstance(error, Fault):
             return error.at(op, worker)
         if isinstance(error, RecursionError):
-            problem = "passes the recursion limit: calls nest thousands deep; does it ever end?"
+            problem = "passes the step limit for recursion: calls nest thousands deep; does it end?"
             return Fault(problem, StepLimit).at(op, worker)
         if isinstance(error, Unsupported | DiagnosticException):
             return OpError(op, f"cannot be run: {error}")
@@ -328,6 +356,11 @@ class Machine:
         races.certain_before = min(races.certain_before, races.now())
         if self.verdict is None:
             self.verdict = fault.at(op, worker)
+
+
+def runs_in_place(scope: pcf.ScopeAttr) -> bool:
+    """Whether the scope's one worker is whichever reaches its op, as for `#pcf.sequential`."""
+    return scope.fixed_num_workers == 1 and not scope.launches
 
 
 def team_of(member: Worker) -> Team:

@@ -82,10 +82,11 @@ class Window:
 class Scattered:
     """Any elements of a flat array, by position."""
 
-    __slots__ = ("_positions",)
+    __slots__ = ("_positions", "shape")
 
     def __init__(self, positions: Array) -> None:
         self._positions = positions
+        self.shape = positions.shape
 
     def get(self, flat: Array) -> Array:
         return flat[self._positions]
@@ -106,7 +107,10 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
 
 def out_of_bounds(indices: Sequence[int], shape: Sequence[int], name: str) -> Fault:
     element = [int(index) for index in indices]
-    problem = f"is out of bounds: element {element} of {name}, whose shape is {shape_text(shape)}"
+    problem = (
+        f"is an out-of-bounds access: element {element} is out of bounds of {name}, "
+        f"whose shape is {shape_text(shape)}"
+    )
     return Fault(problem, OutOfBounds, name, element)
 
 
@@ -144,8 +148,10 @@ class Buffer:
     """Which elements have a value; None if all do."""
     is_argument: bool = False
     is_read_only: bool = False
-    is_shared: bool = False
-    """Whether each worker of a team holds it as its own allocation."""
+    is_static: bool = False
+    """Whether it is GPU shared memory, which no one worker can free."""
+    is_rearranged: bool = False
+    """Whether it is an argument whose strides are not those that its type implies."""
     freed_by: Operation | None = None
 
     def index_of(self, position: int) -> list[int]:

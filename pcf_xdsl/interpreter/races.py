@@ -103,9 +103,10 @@ class RaceCheck:
             shadow.log += (worker, False, position), (worker, True, position)
 
     def free(self, worker: Worker, op: Operation, buffer: Buffer) -> None:
-        shadow = buffer.shadow
+        shadow, stamp = buffer.shadow, self._stamp(worker, op)
         histories = [shadow.writes, shadow.reads, shadow.atomics]
-        self._check(self._stamp(worker, op), "frees", buffer, buffer.layout, histories)
+        self._check(stamp, "frees", buffer, buffer.layout, histories)
+        buffer.layout.put(shadow.writes, stamp.number)
 
     def _stamp(self, worker: Worker, op: Operation) -> Stamp:
         stamp = worker.stamps.get(id(op))
@@ -116,20 +117,28 @@ class RaceCheck:
 
     def _unordered_write(self, worker: Worker, number: int) -> Stamp | None:
         if number not in worker.ordered_writes:
-            stamp = self._stamps[number - 1]
+            stamp, team = self._stamps[number - 1], worker.team
             if not worker.follows(stamp.worker, number):
                 return stamp
             worker.ordered_writes.add(number)
+            if team and (number < team.synced_at or worker not in stamp.worker.lineage()):
+                team.ordered_writes.add(number)
         return None
 
     def _unordered_in(self, worker: Worker, reads: int) -> Stamp | None:
-        passed: list[int] = []
-        while reads not in worker.ordered_readers:
-            passed.append(reads)
-            stamp, reads = self._lists[reads - 1]
+        team = worker.team or worker
+        passed: list[tuple[int, int]] = []
+        while reads not in worker.ordered_readers and reads not in team.ordered_readers:
+            stamp, rest = self._lists[reads - 1]
             if self._unordered_write(worker, stamp.number):
                 return stamp
-        worker.ordered_readers.update(passed)
+            passed.append((reads, stamp.number))
+            reads = rest
+        for longer, number in reversed(passed):
+            worker.ordered_readers.add(longer)
+            if reads in team.ordered_readers and number in team.ordered_writes:
+                team.ordered_readers.add(longer)
+            reads = longer
         return None
 
     def _extend(self, reads: int, stamp: Stamp) -> int:
@@ -138,7 +147,7 @@ class RaceCheck:
             earlier, after = self._lists[rest - 1]
             if stamp.worker.stamps.get(id(earlier.op)) is earlier:
                 break  # A read in the same interval stands for this one.
-            if self._unordered_write(stamp.worker, earlier.number):
+            if not stamp.worker.follows(earlier.worker, earlier.number, strictly=True):
                 self._lists.append((stamp, rest))
                 rest = len(self._lists)
                 break
@@ -153,7 +162,7 @@ class RaceCheck:
 
     def _add(self, stamp: Stamp, elements: Elements, lists: Array) -> None:
         found = elements.get(lists)
-        old = _distinct(found)
+        old = sorted(_distinct(found))
         new = [stamp.extended.get(reads) or self._extend(reads, stamp) for reads in old]
         if len(set(new)) == 1:
             elements.put(lists, new[0])
@@ -168,13 +177,17 @@ class RaceCheck:
         elements: Elements,
         histories: list[Array | None],
     ) -> None:
-        shadow = buffer.shadow
+        shadow, worker = buffer.shadow, stamp.worker
+        team = worker.team or worker
         for history in histories:
             if history is None:
                 continue
-            unordered = self._unordered_write if history is shadow.writes else self._unordered_in
+            if history is shadow.writes:
+                unordered, known = self._unordered_write, team.ordered_writes
+            else:
+                unordered, known = self._unordered_in, team.ordered_readers
             found = elements.get(history)
-            clashes = {n: other for n in _distinct(found) if (other := unordered(stamp.worker, n))}
+            clashes = {n: s for n in _distinct(found) - known if (s := unordered(worker, n))}
             if not clashes:
                 continue
             positions = elements.positions()[np.isin(found, list(clashes))]
@@ -186,24 +199,27 @@ class RaceCheck:
             is_certain = other.number < self.certain_before
             if (key := (buffer, stamp.op, other.op, is_certain)) not in self._reported:
                 self._reported.add(key)
-                did = "reads" if history is shadow.reads else "writes"
+                changed = "frees" if other.op is buffer.freed_by else "writes"
+                did = "reads" if history is shadow.reads else changed
                 self._report(_race(buffer, position, stamp, verb, other, did), is_certain)
 
 
-def _distinct(values: Array) -> list[int]:
-    """In ascending order. Neighbours are mostly equal, so runs are merged before sorting."""
-    if values.size <= 64:
-        return sorted(set(values.ravel().tolist()))
+def _distinct(values: Array) -> set[int]:
+    """Neighbours are mostly equal, so NumPy merges the runs first."""
     flat = values.ravel()
-    return sorted({flat.item(0), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()})
+    if flat.size <= 64:
+        return set(flat.tolist())
+    return {flat.item(0), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}
 
 
 def _race(buffer: Buffer, position: int, this: Stamp, verb: str, other: Stamp, did: str) -> Race:
-    element = buffer.index_of(position)
+    element, team = buffer.index_of(position), other.worker.team_apart_from(this.worker)
+    remedy = f"#{team.scope.name} has no barrier, so give each worker its own elements"
+    if team.scope.has_barrier:
+        remedy = "give each worker its own elements, or order them with a barrier or `sync true`"
     problem = (
         f"is in a race on element {element} of {buffer.name}: {this.worker} {verb} it and "
-        f"{other.worker} {did} it, with no barrier or join between them; give each worker its "
-        "own elements, or order them with a barrier or `sync true`"
+        f"{other.worker} {did} it, with no barrier or join between them; {remedy}"
     )
     note = (other.op, f"{other.worker} {did} it here")
     return Race(this.op, problem, [this.worker, other.worker], [note], buffer.name, element)

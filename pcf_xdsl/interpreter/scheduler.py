@@ -85,17 +85,20 @@ class Scheduler:
             if team is target:
                 team.barriers_passed += 1
                 if orders:
-                    self.order(team)
+                    self.order(team.parent, team.barrier)
                 break
         for _, others in reversed(complete):
             self._make_ready(sorted(others, key=lambda worker: worker.number))
         me.start_interval()
 
-    def order(self, team: Team) -> None:
-        """Put all that has happened under `team` before all that will."""
-        for sibling in team.parent.teams:
-            if sibling.barrier == team.barrier:
-                sibling.synced_at = self._now()
+    def order(self, parent: Worker, barrier: str) -> None:
+        """In each team under `parent` that has this barrier, put the past before the future."""
+        for team in parent.teams:
+            if team.barrier == barrier:
+                team.synced_at = self._now()
+            else:
+                for worker in team.workers:
+                    self.order(worker, barrier)
         self.current.start_interval()
 
     def give_way(self) -> None:

@@ -37,19 +37,17 @@ _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 _Names: TypeAlias = str | type[Operation]
 
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
-_MODULES = {
-    **{
-        name: [name]
-        for name in ("affine", "arith", "cf", "func", "gpu", "math", "omp", "pcf", "scf")
-    },
-    **{name: ["memref"] for name in ("bufferization", "iree_codegen", "memref")},
-    **{
-        "builtin": ["arith"],
-        "pcf_ext": ["pcf"],
-        "tensor": ["tensor"],
-        "vector": ["math", "vector"],
-    },
-    **{"llvm": ["cf", "func", "llvm"], "ub": ["arith", "cf"], "util": ["func"]},
+_OWN_MODULE = ("affine", "arith", "cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
+_MODULES = {name: [name] for name in _OWN_MODULE} | {
+    "bufferization": ["memref"],
+    "builtin": ["arith"],
+    "iree_codegen": ["memref"],
+    "llvm": ["cf", "func", "llvm", "math"],
+    "memref": ["memref"],
+    "pcf_ext": ["pcf"],
+    "ub": ["arith", "cf"],
+    "util": ["func"],
+    "vector": ["math", "vector"],
 }
 """The modules of `ops` that define each dialect. They are imported when a program needs them."""
 

@@ -6,7 +6,6 @@ counter on its team: it orders everything that happened under the team until the
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +30,7 @@ class Worker:
         self.number = number
         self.team = team
         self.index = index
+        self._lineage = (self, *team.parent.lineage()) if team else (self,)
         self.teams: list[Team] = []
         self.in_loop = False
         """Whether it is in an iteration of a `pcf.loop` of its scope."""
@@ -55,35 +55,36 @@ class Worker:
         """The name of each scope that it is in and its ids there, outermost first."""
         return tuple((w.team.scope.name, w.ids) for w in self.lineage() if w.team)[::-1]
 
-    def lineage(self) -> Iterator[Worker]:
+    def lineage(self) -> tuple[Worker, ...]:
         """This worker, the one that forked it, and so on up to the root."""
-        worker = self
-        yield worker
-        while worker.team:
-            worker = worker.team.parent
-            yield worker
+        return self._lineage
 
     def member_of(self, scope: ScopeAttr) -> Worker | None:
         """The innermost worker of `scope` that this one is or runs under."""
         return next((w for w in self.lineage() if w.team and w.team.is_of(scope)), None)
 
-    def follows(self, other: Worker, stamp: int) -> bool:
-        """Whether the access of `other` at `stamp` precedes this worker now, in every schedule."""
-        if other is self or other.team is None:
+    def team_apart_from(self, other: Worker) -> Team:
+        """The team where this worker's lineage branches off that of `other`."""
+        return next(w.team for w in self._lineage[::-1] if w.team and w not in other._lineage)
+
+    def follows(self, other: Worker, stamp: int, strictly: bool = False) -> bool:
+        """Whether the access of `other` at `stamp` precedes this worker now, in every schedule.
+
+        A program cannot wait for a scope with no barrier, so the code around its op sees that as
+        finished. That is not `strictly` so: it does not put the op before the scope's next one.
+        """
+        mine = self.lineage()
+        if other in mine:
             return True
-        mine = list(self.lineage())
-        if any(w.team and stamp < w.team.synced_at and _is_under(other, w.team) for w in mine):
+        team = other.team_apart_from(self)
+        if team.size == 1 or stamp < team.synced_at:
             return True
-        below = None
-        for meeting in other.lineage():
-            if meeting in mine:
-                break
-            below = meeting.team
-        if below is None:
+        if any(w.team and stamp < w.team.synced_at for w in team.parent.lineage()):
             return True
-        if any(w.team is below for w in mine):
+        if strictly or team.scope.has_barrier:
             return False
-        return stamp < below.synced_at or below.ends_with_its_op
+        since = mine[: mine.index(team.parent)]
+        return all(w.team and w.team is not team and w.team.scope.launches for w in since)
 
     def __str__(self) -> str:
         if self.team is None:
@@ -95,10 +96,6 @@ class Worker:
 
     def __repr__(self) -> str:
         return f"<{self}>"
-
-
-def _is_under(worker: Worker, team: Team) -> bool:
-    return any(w.team is team for w in worker.lineage())
 
 
 class Team:
@@ -123,8 +120,9 @@ class Team:
         self.barriers_passed = 0
         self.shared: dict[object, Any] = {}
         """What the workers share during one fork."""
-        # With no barrier, a program has no other way to wait for these workers.
-        self.ends_with_its_op = self.size == 1 or not scope.has_barrier
+        self.ordered_writes = {0}
+        self.ordered_readers = {0}
+        """The stamps and lists of reads that are known to precede every one of its workers."""
 
     def is_of(self, scope: ScopeAttr) -> bool:
         return scope is self.scope or self.scope.same_workers(scope)

@@ -153,7 +153,7 @@ def test_the_accesses_of_a_downstream_op_are_checked(ctx):
     module, array = pcf_xdsl.parse(BUMP, ctx=ctx), np.array([5, 2**31 - 1], np.int32)
     assert pcf_xdsl.run(module, "main", array, 1, functions=chip_functions()) == 2**31 - 1
     assert array.tolist() == [5, -(2**31)]
-    with pytest.raises(OutOfBounds, match=r"'chip\.bump' is out of bounds"):
+    with pytest.raises(OutOfBounds, match=r"'chip\.bump' is an out-of-bounds access"):
         pcf_xdsl.run(module, "main", array, 2, functions=chip_functions())
 
 

@@ -25,7 +25,7 @@ from pcf_xdsl.interpreter import (
 M = "memref<?xi64>"
 THREADS, THREAD, BLOCK = "pcf_ext.threads", "pcf_ext.gpu_thread", "pcf_ext.gpu_block"
 SUBGROUP, LANE = "iree_gpu.subgroup_scope", "iree_gpu.lane_scope"
-WORKGROUP = "iree_codegen.workgroup_scope"
+WORKGROUP, SEQUENTIAL = "iree_codegen.workgroup_scope", "pcf.sequential"
 SEEDS = [None, 1, 2, 3]
 
 WRITE_OWN = f"memref.store %k1, %m[%id] : {M}\n"
@@ -112,6 +112,66 @@ def test_every_reader_is_remembered(writer):
     write = only(writer, f"memref.store %k1, %m[%c0] : {M}")
     assert races(generic(THREAD, read) + generic(THREAD, write))
     assert not races(generic(THREAD, read, sync=True) + generic(THREAD, write))
+
+
+def around(scope, body):
+    return generic(scope, body, ids="%outer: index, %outers: index")
+
+
+def test_a_sequential_op_neither_orders_nor_separates_the_ops_in_it():
+    write, read = generic(THREAD, WRITE_OWN), generic(THREAD, READ_NEXT)
+    assert races(around(SEQUENTIAL, write) + read)
+    assert not races(write + around(SEQUENTIAL, write))
+    assert not races(write + around(SEQUENTIAL, barrier(THREAD)) + read)
+
+
+def test_a_gpu_barrier_works_from_any_depth():
+    assert not races(generic(THREAD, WRITE_OWN + barrier(SUBGROUP) + READ_NEXT))
+    assert not races(generic(LANE, WRITE_OWN + barrier(SUBGROUP) + READ_NEXT))
+    write, read = (around(BLOCK, generic(THREAD, body)) for body in (WRITE_OWN, READ_NEXT))
+    assert not races(write + barrier(THREAD) + read, workers={BLOCK: 1})
+
+
+def test_an_op_with_no_barrier_is_not_finished_for_the_next_one():
+    assert races(generic(BLOCK, WRITE_OWN) + generic(THREAD, READ_NEXT))
+    read = f"memref.load %m[%c1] : {M}\n"
+    assert races(generic(BLOCK, only(0, read)) + read + generic(BLOCK, only(1, WRITE_OWN)))
+
+
+def test_threads_that_are_already_lowered_run_inside_their_blocks():
+    shared = "memref<4xi64, #gpu.address_space<workgroup>>"
+    body = f"""%id = gpu.thread_id x
+      %tile = memref.alloc() : {shared}
+      memref.store %k1, %tile[%id] : {shared}"""
+    assert not races(around(BLOCK, body))
+
+
+@pytest.mark.parametrize("in_body", [False, True])
+def test_shared_memory_is_the_same_in_each_iteration(in_body):
+    def kernel(sync):
+        ref = f"!pcf.sref<4xi64, #{THREAD}>"
+        alloc = f"%tile = pcf.alloc() : {ref}\n"
+        body = f"""{alloc if in_body else ""}
+          %v = vector.broadcast %k1 : i64 to vector<1xi64>
+          pcf.write_slice %v into %tile[%id] [1] [1] : vector<1xi64> into {ref}
+          {barrier(THREAD)}
+          pcf.read_slice %tile[0] [4] [1] : {ref} to vector<4xi64>"""
+        op = ("" if in_body else alloc) + generic(THREAD, body, sync)
+        return around(BLOCK, f"scf.for %i = %c0 to %c2 step %c1 {{ {op} }}")
+
+    assert races(kernel(sync=False))
+    assert not races(kernel(sync=True))
+
+
+def test_a_free_races_whichever_worker_comes_first():
+    made = f"%own = memref.alloc(%c1) : {M}\nmemref.store %k1, %own[%c0] : {M}\n"
+    body = only(0, f"memref.dealloc %own : {M}") + only(1, f"memref.load %own[%c0] : {M}")
+    assert races(made + generic(THREADS, body))
+
+
+def test_a_race_suggests_no_barrier_where_there_is_none():
+    with pytest.raises(Race, match="gpu_block has no barrier"):
+        run(generic(BLOCK, WRITE_OWN + READ_NEXT), f"%m: {M}", "", np.zeros(2, np.int64))
 
 
 def test_a_barrier_orders_only_its_own_group():
@@ -256,7 +316,7 @@ VIEW = "memref<2xi64, strided<[1], offset: ?>>"
     [
         (
             OutOfBounds,
-            r"out of bounds.*\[0, 3\]",
+            r"out-of-bounds.*\[0, 3\] is out of bounds",
             "memref.store %k1, %m[%c0, %c3] : memref<2x3xi64>",
         ),
         (

@@ -333,7 +333,7 @@ def test_an_ambient_op_that_one_iteration_calls_does_all_its_work():
         ("pcf_ext.threads<3>", 5, [0, 0, 0, 1, 1, 2, 2]),
         ("pcf_ext.threads<cyclic>", {"threads": 3}, [0, 1, 2, 0, 1, 2, 0]),
         ("pcf_ext.gpu_thread", {"#pcf_ext.gpu_thread": (2, 2)}, [0, 1, 2, 3, 0, 1, 2]),
-        ("pcf.sequential", 5, [0] * 7),
+        ("pcf.sequential", 5, [-1] * 7),
     ],
 )
 def test_who_runs_which_iteration(scope, workers, expected):

@@ -166,7 +166,7 @@ def elementwise(
     element = element_of(type)
 
     def on_vectors(*operands: Array) -> Array:
-        machine.charge()
+        machine.charge(max(np.size(operand) for operand in operands))
         return np.asarray(on_arrays(*operands)) if on_arrays else element.each(scalar, *operands)
 
     def on_tensors(*operands: Any) -> Tensor:

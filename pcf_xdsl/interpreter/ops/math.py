@@ -82,9 +82,15 @@ _BITS: dict[str, Callable[[Element, int], int]] = {
 }
 
 
-@function(*(f"math.{name}" for name in _FLOAT))
+_OF_OP = {
+    **{f"{dialect}.{name}": _FLOAT[name] for name in _FLOAT for dialect in ("math", "llvm.intr")},
+    **{"llvm.intr.fabs": _FLOAT["absf"], "llvm.intr.pow": _FLOAT["powf"]},
+}
+
+
+@function(*_OF_OP)
 def define_float(machine: Machine, op: Operation) -> Function:
-    compute, element = _FLOAT[op.name.removeprefix("math.")], element_of(op.result_types[0])
+    compute, element = _OF_OP[op.name], element_of(op.result_types[0])
 
     def on_arrays(*operands: Any) -> Any:
         return np.asarray(compute(*(o.astype(np.float64) for o in operands)), element.dtype)
@@ -105,7 +111,7 @@ def define_bits(machine: Machine, op: Operation) -> Function:
     return elementwise(machine, op, scalar)
 
 
-@function("math.fma", "vector.fma")
+@function("math.fma", "vector.fma", "llvm.intr.fma", "llvm.intr.fmuladd")
 def define_fma(machine: Machine, op: Operation) -> Function:
     return elementwise(machine, op, _fused_multiply_add(element_of(op.result_types[0])))
 

@@ -43,15 +43,14 @@ _ATOMIC_KINDS = (
 def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Action:
     result, shape = op.memref, shape_reader(op.memref.type, op.dynamic_sizes)
     space = result.type.memory_space if isa(result.type, MemRefType) else NoneAttr()
-    has_space, on_stack = not isinstance(space, NoneAttr), isinstance(op, memref.AllocaOp)
+    sharers = [] if isinstance(space, NoneAttr) else machine.grid.sharers(space)
+    on_stack = isinstance(op, memref.AllocaOp) and not sharers
 
     def allocate(env: Env) -> Values:
-        machine.charge()
-        sizes = tuple(shape(env))
-        sharer = machine.grid.sharer(machine.scheduler.current, space) if has_space else None
-        made = machine.shared(sharer, (op, sizes), lambda: machine.memory.allocate(result, sizes))
-        made.buffer.is_shared = sharer is not None
-        if on_stack and sharer is None:
+        outside_in = reversed(machine.scheduler.current.lineage())
+        member = next((w for w in outside_in if w.team and any(map(w.team.is_of, sharers))), None)
+        made = machine.allocate(result, shape(env), member, bool(sharers))
+        if on_stack:
             env[ALLOCAS].append(made)
         return [made]
 
@@ -179,6 +178,8 @@ def define_reinterpret_cast(machine: Machine, op: memref.ReinterpretCastOp) -> A
 
     def reinterpret(env: Env) -> Values:
         source: MemRef = env[id(op.source)]
+        if source.buffer.is_rearranged:
+            raise Unsupported(f"the array for {source.buffer.name} must be C-contiguous")
         (offset,), shape, strides = layout(env)
         window = Window(source.buffer.layout.offset + offset, shape, strides)
         (low, high), (start, end) = window.extent(), source.buffer.layout.extent()

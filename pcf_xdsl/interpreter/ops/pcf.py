@@ -5,12 +5,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType, VectorType
+from xdsl.dialects.builtin import NoneAttr, TensorType, VectorType
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.interpreter.access import MemRef
-from pcf_xdsl.interpreter.machine import Machine, team_of
+from pcf_xdsl.interpreter.machine import Machine, runs_in_place, team_of
 from pcf_xdsl.interpreter.memory import Tensor, Window
 from pcf_xdsl.interpreter.ops.cf import edges
 from pcf_xdsl.interpreter.ops.scf import points
@@ -55,6 +55,10 @@ def _share(
     return (point[::-1] for point in points(ranges[::-1]))
 
 
+def _has_static_memory(scope: pcf.ScopeAttr) -> bool:
+    return not scope.launches and not isinstance(scope.memory_space, NoneAttr | None)
+
+
 class _ParallelRun:
     """Runs a `pcf.generic` or a `pcf.loop`."""
 
@@ -86,7 +90,8 @@ class _ParallelRun:
                 machine.run_region(self._body, (*arguments, *ids, *counts), env)
                 return
             worker = member or machine.scheduler.current
-            was_in_loop, worker.in_loop = worker.in_loop, True
+            was_in_loop = worker.in_loop
+            worker.in_loop |= not runs_in_place(self._scope)
             for point in _share(self._scope, shape, index, self._trip_counts(env)):
                 machine.run_region(self._body, (*arguments, *point), env)
             worker.in_loop = was_in_loop
@@ -115,7 +120,7 @@ class _ParallelRun:
             return machine.from_first_worker(self._op, in_team, make, orders=False)
         if self._gives_tensor[position] or isinstance(out, int):
             return make()
-        return machine.shared(member, (result, *out(env)), make)
+        return machine.allocate(result, out(env), member, _has_static_memory(self._scope))
 
     def _initialize(self, env: Env, in_team: Worker | None) -> Values:
         machine, initializer = self._machine, self._initializer
@@ -153,15 +158,11 @@ def define_barrier(machine: Machine, op: pcf_ext.BarrierOp) -> Action:
 @action(pcf.AllocOp)
 def define_alloc(machine: Machine, op: pcf.AllocOp) -> Action:
     result, shape = op.result, shape_reader(op.result.type, op.dynamic_sizes)
-
-    def allocate(env: Env) -> Values:
-        machine.charge()
-        member, sizes = machine.member_for(op, result.type.scope), shape(env)
-        return [
-            machine.shared(member, (op, *sizes), lambda: machine.memory.allocate(result, sizes))
-        ]
-
-    return allocate
+    scope = result.type.scope
+    is_static = _has_static_memory(scope)
+    return lambda env: [
+        machine.allocate(result, shape(env), machine.member_for(op, scope), is_static)
+    ]
 
 
 def _unmasked(target: MemRef, lanes: Sequence[int]) -> tuple[Window, tuple[Any, ...]]:
