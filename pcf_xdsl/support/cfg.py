@@ -6,7 +6,7 @@ is therefore linear if it takes the ops of a block last to first, and each op be
 
 from collections.abc import Callable, Iterable, Sequence
 
-from xdsl.dialects.builtin import UnknownLoc
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
@@ -22,26 +22,36 @@ def block_of(op: Operation) -> Block:
     return op.parent
 
 
-def add_block_after(
-    block: Block,
-    rewriter: PatternRewriter,
-    arg_types: Iterable[Attribute] = (),
-    moving_from: Operation | None = None,
-) -> Block:
-    """A new block right after `block`, which takes `moving_from` and the ops that follow it."""
-    region = block.parent
-    if region is None:
-        raise ValueError("the block is in no region")
-    # Filled while detached, since xDSL visits all the ancestors of a block for each op it gains.
-    new_block = Block(arg_types=arg_types)
-    while moving_from is not None:
-        following = moving_from.next_op
-        new_block.add_op(block.detach_op(moving_from))
-        moving_from = following
-    region.insert_block_after(new_block, block)
-    rewriter.handle_block_creation(new_block)
+def new_block(arg_types: Iterable[Attribute], location: LocationAttr) -> Block:
+    block = Block(arg_types=arg_types)
+    for argument in block.args:
+        argument.location = location
+    return block
+
+
+def move_ops(first: Operation | None, target: Block) -> Block:
+    """Move `first` and the ops that follow it to the end of `target`, and return that.
+
+    Do it before inserting `target`, since xDSL visits all a block's ancestors for each op it gains.
+    """
+    while first is not None and (source := first.parent) is not None:
+        following = first.next_op
+        target.add_op(source.detach_op(first))
+        first = following
+    return target
+
+
+def insert_blocks(blocks: Sequence[Block], before: Block, rewriter: PatternRewriter) -> None:
+    _region_of(before).insert_block_before(blocks, before)
+    for block in blocks:
+        rewriter.handle_block_creation(block)
     rewriter.has_done_action = True
-    return new_block
+
+
+def _region_of(block: Block) -> Region:
+    if block.parent is None:
+        raise ValueError("the block is in no region")
+    return block.parent
 
 
 def append(block: Block, rewriter: PatternRewriter, *ops: Operation) -> None:
@@ -56,9 +66,11 @@ def split_after(
     op: Operation, rewriter: PatternRewriter, arg_types: Iterable[Attribute] = ()
 ) -> Block:
     """Move what follows `op` to a new block, leaving `op` last in its own."""
-    continuation = add_block_after(block_of(op), rewriter, arg_types, op.next_op)
-    for argument in continuation.args:
-        argument.location = op.location
+    block = block_of(op)
+    continuation = move_ops(op.next_op, new_block(arg_types, op.location))
+    _region_of(block).insert_block_after(continuation, block)
+    rewriter.handle_block_creation(continuation)
+    rewriter.has_done_action = True
     return continuation
 
 
@@ -80,13 +92,16 @@ def replace_with_branch(
     # The steps of `rewriter.replace`, without its layers of calls: this is the hot path.
     if type(op.location) is not UnknownLoc:
         branch.location = op.location
-    block_of(op).insert_op_before(branch, op)
+    block = block_of(op)
+    block.insert_op_before(branch, op)
     rewriter.handle_operation_insertion(branch)
     if op.results:
         rewriter.handle_operation_replacement(op, results)
         for old, new in zip(op.results, results, strict=True):
             rewriter.replace_all_uses_with(old, new)
-    rewriter.erase(op)
+    rewriter.handle_operation_removal(op)
+    block.detach_op(op).erase()
+    rewriter.has_done_action = True
 
 
 def wire_exits(

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import FunctionType, IndexType, UnregisteredOp, i1
 from xdsl.dialects.llvm import LLVMFunctionType, LLVMVoidType
-from xdsl.ir import Attribute, Operation, Region
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     OptSingleBlockRegionDef,
@@ -45,8 +44,8 @@ _SINGLE_BLOCK = (SingleBlockRegionDef, OptSingleBlockRegionDef, VarSingleBlockRe
 
 
 @cache
-def _open_regions(op_type: type[Operation]) -> tuple[str, ...]:
-    """The names of the regions that may have any number of blocks."""
+def _open_regions(op_type: type[Operation]) -> tuple[str, ...] | None:
+    """The names of the regions that may have any number of blocks, or None if all may."""
     if (
         not issubclass(op_type, IRDLOperation)
         or op_type.name in _FIXED_BLOCKS
@@ -55,7 +54,8 @@ def _open_regions(op_type: type[Operation]) -> tuple[str, ...]:
     ):
         return ()
     regions = op_type.get_irdl_definition().regions
-    return tuple(name for name, kind in regions if not isinstance(kind, _SINGLE_BLOCK))
+    names = tuple(name for name, kind in regions if not isinstance(kind, _SINGLE_BLOCK))
+    return None if len(names) == len(regions) else names
 
 
 def allows_more_blocks(region: Region) -> bool:
@@ -63,53 +63,48 @@ def allows_more_blocks(region: Region) -> bool:
     parent = region.parent
     if parent is None:
         return True
-    for name in _open_regions(type(parent)):
+    names = _open_regions(type(parent))
+    if names is None:
+        return True
+    for name in names:
         declared: Region | tuple[Region, ...] | None = getattr(parent, name)
         if declared is region or (isinstance(declared, tuple) and region in declared):
             return True
     return isinstance(parent, UnregisteredOp) and region.first_block is not region.last_block
 
 
-class _Signature(NamedTuple):
-    """The types that enter a region, the op that leaves it, and that op's operand types."""
+_Signature = tuple[Types | None, str, Types]
+"""The types that enter a region, the op that leaves it, and that op's operand types."""
 
-    arguments: Types | None
-    exit_name: str
-    exit_operands: Types
-    may_be_empty: bool = False
+
+def _types(values: Sequence[SSAValue]) -> Types:
+    # Several times faster than xDSL's `types` on the empty lists that most regions have.
+    return tuple([value.type for value in values]) if values else ()
 
 
 def _yielding(op: Operation) -> Sequence[_Signature]:
-    return [_Signature((), "scf.yield", op.results.types)] * len(op.regions)
-
-
-def _if(op: Operation) -> Sequence[_Signature]:
-    results = op.results.types
-    return _Signature((), "scf.yield", results), _Signature((), "scf.yield", results, not results)
+    return [((), "scf.yield", _types(op.results))] * len(op.regions)
 
 
 def _for(op: Operation) -> Sequence[_Signature]:
-    operands, results = tuple(op.operand_types), op.results.types
+    operands, results = _types(op.operands), _types(op.results)
     if operands[3:] != results:
         raise OpError(op, f"has iter_args {listed(operands[3:])} but results {listed(results)}")
-    return (_Signature(operands[:1] + results, "scf.yield", results),)
+    return [(operands[:1] + results, "scf.yield", results)]
 
 
 def _while(op: Operation) -> Sequence[_Signature]:
-    operands, results = tuple(op.operand_types), op.results.types
-    return (
-        _Signature(operands, "scf.condition", (i1, *results)),
-        _Signature(results, "scf.yield", operands),
-    )
+    operands, results = _types(op.operands), _types(op.results)
+    return [(operands, "scf.condition", (i1, *results)), (results, "scf.yield", operands)]
 
 
 def _parallel(op: Operation) -> Sequence[_Signature]:
     rank = (len(op.operands) - len(op.results)) // 3
-    return (_Signature((IndexType(),) * rank, "scf.reduce", op.results.types),)
+    return [((IndexType(),) * rank, "scf.reduce", _types(op.results))]
 
 
 def _reduce(op: Operation) -> Sequence[_Signature]:
-    return [_Signature((t, t), "scf.reduce.return", (t,)) for t in op.operand_types]
+    return [((type, type), "scf.reduce.return", (type,)) for type in op.operand_types]
 
 
 def _returning(exit_name: str) -> Callable[[Operation], Sequence[_Signature]]:
@@ -121,15 +116,13 @@ def _returning(exit_name: str) -> Callable[[Operation], Sequence[_Signature]]:
                 results = () if isinstance(output, LLVMVoidType) else (output,)
             case _:
                 raise OpError(op, "has no function type")
-        return (_Signature(None, exit_name, results, may_be_empty=True),)
+        return [(None, exit_name, results)]
 
     return signatures
 
 
 def _giving_results(exit_name: str) -> Callable[[Operation], Sequence[_Signature]]:
-    return lambda op: (
-        [_Signature(None, exit_name, op.results.types, not op.results)] * len(op.regions)
-    )
+    return lambda op: [(None, exit_name, _types(op.results))] * len(op.regions)
 
 
 _SIGNATURES: dict[str, Callable[[Operation], Sequence[_Signature]]] = {
@@ -141,14 +134,22 @@ _SIGNATURES: dict[str, Callable[[Operation], Sequence[_Signature]]] = {
     "memref.alloca_scope": _giving_results("memref.alloca_scope.return"),
     "scf.execute_region": _yielding,
     "scf.for": _for,
-    "scf.if": _if,
+    "scf.if": _yielding,
     "scf.index_switch": _yielding,
     "scf.parallel": _parallel,
     "scf.reduce": _reduce,
     "scf.while": _while,
 }
+_FUNCTIONS = frozenset({"func.func", "gpu.func", "llvm.func"})
 # Blocks of these may also end in a branch, or in an op that never returns.
-_ANY_TERMINATOR = frozenset({"func.func", "gpu.func", "llvm.func", "scf.execute_region"})
+_ANY_TERMINATOR = _FUNCTIONS | {"scf.execute_region"}
+
+
+def _may_be_empty(op: Operation, index: int) -> bool:
+    """A declaration has no body, and an `if` without results needs no `else`."""
+    if op.name in _FUNCTIONS:
+        return True
+    return not op.results and (not op.name.startswith("scf.") or (op.name, index) == ("scf.if", 1))
 
 
 def listed(types: Sequence[Attribute]) -> str:
@@ -163,20 +164,20 @@ def check_regions(op: Operation) -> None:
     signatures = describe(op)
     if len(signatures) != len(op.regions):
         raise OpError(op, f"has {len(op.regions)} regions, but needs {len(signatures)}")
-    for index, (arguments, exit_name, exit_operands, may_be_empty) in enumerate(signatures):
+    for index, (arguments, exit_name, exit_operands) in enumerate(signatures):
         block = op.regions[index].first_block
         if block is None:
-            if may_be_empty:
+            if _may_be_empty(op, index):
                 continue
             problem = f"region {index} is empty; it must end in '{exit_name}' of"
             raise OpError(op, f"{problem} {listed(exit_operands)}")
-        if arguments is not None and block.arg_types != arguments:
+        if arguments is not None and _types(block.args) != arguments:
             problem = f"region {index} has arguments {listed(block.arg_types)}"
             raise OpError(op, f"{problem}, but is entered with {listed(arguments)}")
         while block is not None:
             last = block.last_op
             if last is not None and last.name == exit_name:
-                if last.operand_types != exit_operands:
+                if _types(last.operands) != exit_operands:
                     problem = f"has operand types {listed(last.operand_types)}"
                     raise OpError(last, f"{problem}, but '{op.name}' needs {listed(exit_operands)}")
             elif last is None or op.name not in _ANY_TERMINATOR:

@@ -311,3 +311,13 @@ def test_depth_takes_no_recursion():
     LowerSCFToCFPass().apply(Context(), module)
     verify_cfg(module)
     assert sum(isinstance(op, cf.ConditionalBranchOp) for op in walk(module)) == depth
+
+
+def test_quickly_made_ops_equal_those_that_xdsl_makes():
+    lowered = lower(random_case(0)[0])
+    for op in walk(lowered):
+        if not op.regions:
+            twin = op.clone()
+            assert all(hasattr(op, field) for field in vars(twin))
+            assert (op.properties, op.result_types) == (twin.properties, twin.result_types)
+            assert all(result.owner is op for result in op.results)

@@ -98,12 +98,8 @@ class LowerSCFToCFPass(ModulePass):
             pending = _checked_ops(op)[::-1]
             if not pending:
                 return
-            inserted: list[Operation] = []
             rewriter = PatternRewriter(InsertPoint.at_end(op.body.block))
-            rewriter.operation_insertion_handler.append(inserted.append)
             while pending:
                 next_op = pending.pop()
-                _PATTERNS[next_op.name].lower(next_op, rewriter)
-                while inserted:
-                    if (new_op := inserted.pop()).name in _PATTERNS:
-                        pending.append(new_op)
+                if simpler := _PATTERNS[next_op.name].lower(next_op, rewriter):
+                    pending.extend(reversed(simpler))

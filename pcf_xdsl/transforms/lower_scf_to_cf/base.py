@@ -2,11 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cache
 from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects import cf, scf
 from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, LocationAttr, UnregisteredAttr, i32
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import (
+    Attribute,
+    Block,
+    Operation,
+    OpResult,
+    Region,
+    SSAValue,
+    SSAValues,
+    TypeAttribute,
+)
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
@@ -27,7 +37,8 @@ class SCFLowering(RewritePattern, Generic[OpT]):
         check_regions(op)
 
     @abstractmethod
-    def lower(self, op: OpT, rewriter: PatternRewriter) -> None: ...
+    def lower(self, op: OpT, rewriter: PatternRewriter) -> Sequence[Operation] | None:
+        """Lower `op`, and return the simpler scf ops that it became, if any, outermost first."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if op.name == self.op_name:
@@ -75,25 +86,47 @@ def _is_llvm(value: Attribute) -> bool:
     return name.partition(".")[0] == "llvm" and not isinstance(value, TypeAttribute)
 
 
-# `create` is several times faster than an op's own constructor, and more so given a location.
-_NO_ARGUMENTS = {"operandSegmentSizes": DenseArrayBase.from_list(i32, (1, 0, 0))}
+def create(
+    op_type: type[OpT],
+    location: LocationAttr,
+    properties: dict[str, Attribute],
+    operands: Sequence[SSAValue],
+    successors: Sequence[Block] = (),
+    result_type: Attribute | None = None,
+) -> OpT:
+    """`op_type.create` at half the cost, since it sets up no empty lists and no defaults.
+
+    Making ops is the largest part of the pass, and a constructor costs several times as much.
+    """
+    op = op_type.__new__(op_type)
+    op.properties, op.attributes, op.location = properties.copy(), {}, location
+    if operands:
+        op.operands = operands
+    if successors:
+        op.successors = successors
+    if result_type is not None:
+        op.results = SSAValues((OpResult(result_type, op, 0),))
+    return op
 
 
 def jump(
     target: Block, values: Sequence[SSAValue], location: LocationAttr = UNKNOWN_LOC
 ) -> cf.BranchOp:
-    return cf.BranchOp.create(operands=values, successors=(target,), location=location)
+    return create(cf.BranchOp, location, {}, values, (target,))
+
+
+@cache
+def _segments(count: int) -> dict[str, Attribute]:
+    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, (1, count, 0))}
 
 
 def fork(
-    condition: SSAValue, if_true: Block, if_false: Block, values: Sequence[SSAValue] = ()
+    location: LocationAttr,
+    condition: SSAValue,
+    if_true: Block,
+    if_false: Block,
+    values: Sequence[SSAValue] = (),
 ) -> cf.ConditionalBranchOp:
     """A `cf.cond_br` that passes `values` to `if_true`."""
-    if values:
-        return cf.ConditionalBranchOp(condition, if_true, values, if_false, ())
-    return cf.ConditionalBranchOp.create(
-        operands=(condition,),
-        successors=(if_true, if_false),
-        properties=_NO_ARGUMENTS,
-        location=UNKNOWN_LOC,
-    )
+    properties, operands = _segments(len(values)), (condition, *values)
+    return create(cf.ConditionalBranchOp, location, properties, operands, (if_true, if_false))

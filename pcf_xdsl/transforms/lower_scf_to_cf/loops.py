@@ -4,21 +4,23 @@ from typing import cast
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i1, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.utils.comparisons import to_signed, to_unsigned
 
 from pcf_xdsl.dialects.extensions.scf import is_unsigned
 from pcf_xdsl.support.cfg import (
-    add_block_after,
     append,
     inline_region,
+    insert_blocks,
+    move_ops,
     replace_with_branch,
     split_after,
 )
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.transforms.lower_scf_to_cf.base import (
     SCFLowering,
+    create,
     fork,
     jump,
     loop_annotations,
@@ -46,7 +48,7 @@ def _constant(value: SSAValue, width: int, unsigned: bool) -> int | None:
 
 def _may_wrap(lower: SSAValue, upper: SSAValue, step: SSAValue, unsigned: bool) -> bool:
     """Whether the step after the last iteration may pass the largest value of the type."""
-    sized = not isinstance(step.type, IndexType)
+    sized = type(step.type) is not IndexType
     width = cast(IntegerType, step.type).bitwidth if sized else 64
     stride = _constant(step, width, unsigned)
     if stride is not None and stride <= 1:
@@ -86,18 +88,14 @@ class LowerFor(SCFLowering[scf.ForOp]):
         rewriter.erase(old_exit)
 
         continuation = split_after(op, rewriter)
-        condition = inline_region(region, continuation, rewriter)
-        body = add_block_after(condition, rewriter, moving_from=condition.first_op)
+        # The blocks are filled while detached, where xDSL has no ancestors to check.
+        condition = region.detach_block(region.block)
+        body = move_ops(condition.first_op, Block())
         counter, *iter_args = condition.args
 
-        in_range = arith.CmpiOp.create(
-            operands=(counter, upper),
-            result_types=(i1,),
-            properties=_LESS_THAN[unsigned],
-            location=location,
-        )
-        test = fork(in_range.results[0], body, continuation)
-        test.location = location
+        in_range = create(arith.CmpiOp, location, _LESS_THAN[unsigned], (counter, upper), (), i1)
+        (is_in_range,) = in_range.results
+        test = fork(location, is_in_range, body, continuation)
         append(condition, rewriter, in_range, test)
 
         if _may_wrap(lower, upper, step, unsigned):
@@ -106,16 +104,13 @@ class LowerFor(SCFLowering[scf.ForOp]):
             distance.location = short_step.location = location
             append(body, rewriter, distance, short_step)
             step = short_step.result
-        stepped = arith.AddiOp.create(
-            operands=(counter, step),
-            result_types=(counter.type,),
-            properties=_NO_WRAP[unsigned],
-            location=location,
-        )
-        back_edge = jump(condition, (stepped.results[0], *yielded), location)
-        back_edge.attributes = loop_annotations(op)
+        stepped = create(arith.AddiOp, location, _NO_WRAP[unsigned], (counter, step), (), step.type)
+        back_edge = jump(condition, (*stepped.results, *yielded), location)
+        if op.attributes:
+            back_edge.attributes = loop_annotations(op)
         append(body, rewriter, stepped, back_edge)
 
+        insert_blocks((condition, body), continuation, rewriter)
         replace_with_branch(op, jump(condition, (lower, *inits)), rewriter, iter_args)
 
 
@@ -143,13 +138,12 @@ class LowerWhile(SCFLowering[scf.WhileOp]):
         continuation = split_after(op, rewriter)
         before = inline_region(op.before_region, continuation, rewriter)
         if only_forwards:
-            back_edge = test = fork(condition, before, continuation, forwarded)
+            back_edge = test = fork(op.location, condition, before, continuation, forwarded)
         else:
             inline_region(op.after_region, continuation, rewriter)
-            test = fork(condition, after, continuation, forwarded)
+            test = fork(op.location, condition, after, continuation, forwarded)
             back_edge = jump(before, tuple(old_exit.operands), op.location)
             replace_with_branch(old_exit, back_edge, rewriter)
         back_edge.attributes = loop_annotations(op)
-        test.location = op.location
         replace_with_branch(old_test, test, rewriter)
         replace_with_branch(op, jump(before, tuple(op.operands)), rewriter, forwarded)

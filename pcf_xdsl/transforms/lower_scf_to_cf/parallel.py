@@ -54,7 +54,7 @@ class ForallToParallel(SCFLowering[ForallOp]):
             raise OpError(op.terminator, "holds ops but has no shared_outs; move them to the body")
         _check_mapping(op)
 
-    def lower(self, op: ForallOp, rewriter: PatternRewriter) -> None:
+    def lower(self, op: ForallOp, rewriter: PatternRewriter) -> Sequence[Operation]:
         here = InsertPoint.before(op)
         constants: dict[int, SSAValue] = {}
 
@@ -78,6 +78,7 @@ class ForallToParallel(SCFLowering[ForallOp]):
         parallel.attributes = loop_annotations(op)
         insert_at(here, parallel, op, rewriter)
         rewriter.erase(op)
+        return [parallel]
 
 
 class ParallelToFor(SCFLowering[scf.ParallelOp]):
@@ -93,7 +94,7 @@ class ParallelToFor(SCFLowering[scf.ParallelOp]):
         check_regions(terminator(op.body))
         _check_mapping(op)
 
-    def lower(self, op: scf.ParallelOp, rewriter: PatternRewriter) -> None:
+    def lower(self, op: scf.ParallelOp, rewriter: PatternRewriter) -> Sequence[Operation]:
         body, reduce = op.body.block, terminator(op.body)
         here = InsertPoint.before(op)
         carried: Sequence[SSAValue] = op.initVals
@@ -117,6 +118,7 @@ class ParallelToFor(SCFLowering[scf.ParallelOp]):
         if loops:
             loops[-1].attributes = loop_annotations(op)
         rewriter.replace(op, (), results)
+        return loops
 
 
 def _inline_reductions(

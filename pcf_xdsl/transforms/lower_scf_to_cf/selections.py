@@ -7,10 +7,10 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.support.cfg import (
-    add_block_after,
     append,
-    block_of,
     inline_region,
+    insert_blocks,
+    new_block,
     replace_with_branch,
     replace_with_region,
     split_after,
@@ -27,6 +27,8 @@ from pcf_xdsl.transforms.lower_scf_to_cf.base import (
 
 
 def _inline_arm(region: Region, join: Block, rewriter: PatternRewriter) -> Block:
+    if region.first_block is None:
+        return join
     wire_exits(region, scf.YieldOp, join, jump, rewriter)
     return inline_region(region, join, rewriter)
 
@@ -47,12 +49,13 @@ class LowerIf(SCFLowering[scf.IfOp]):
         make_room(op, rewriter)
         join = continuation = split_after(op, rewriter)
         if op.results:
-            join = add_block_after(block_of(op), rewriter, op.result_types)
-            for argument in join.args:
-                argument.location = op.location
+            join = new_block(op.result_types, op.location)
             append(join, rewriter, jump(continuation, (), op.location))
-        then_block, else_block = [_inline_arm(region, join, rewriter) for region in op.regions]
-        replace_with_branch(op, fork(op.operands[0], then_block, else_block), rewriter, join.args)
+            insert_blocks((join,), continuation, rewriter)
+        then_region, else_region = op.regions
+        arms = _inline_arm(then_region, join, rewriter), _inline_arm(else_region, join, rewriter)
+        (condition,) = op.operands
+        replace_with_branch(op, fork(op.location, condition, *arms), rewriter, join.args)
 
 
 class LowerIndexSwitch(SCFLowering[scf.IndexSwitchOp]):
