@@ -1,7 +1,6 @@
 """The llvm ops and forms that xDSL lacks, in MLIR 22's syntax."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from xdsl.dialects import llvm
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -57,7 +56,7 @@ def __getattr__(name: str) -> Extension:
     if name != "EXTENSION":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     defined = (define() for define in intrinsics.INTRINSICS.values())
-    return replace(_WITHOUT_INTRINSICS, added=(*_WITHOUT_INTRINSICS.added, *defined))
+    return Extension((*_WITHOUT_INTRINSICS.added, *defined), _WITHOUT_INTRINSICS.stand_ins)
 
 
 def create(
