@@ -4,12 +4,13 @@ from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue, Use
 
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.native.symbols import Symbols, is_definition, symbol_name, top_level_ops
 from pcf_xdsl.support.branches import successor_operands
 from pcf_xdsl.support.rewriting import ancestors, walk
 
 _READERS = {
-    *("affine.load", "memref.dim", "memref.load", "memref.rank"),
+    *("affine.load", "affine.vector_load", "memref.dim", "memref.load", "memref.rank"),
     *("llvm.icmp", "llvm.intr.masked.gather", "llvm.intr.masked.load", "llvm.load"),
     *("vector.gather", "vector.load", "vector.maskedload", "vector.transfer_read"),
     "iree_codegen.load_from_buffer",
@@ -29,6 +30,10 @@ _RETURNS = ("func.return", "llvm.return", "util.return")
 _REVEAL_ADDRESSES = (
     "builtin.unrealized_conversion_cast",
     "memref.extract_aligned_pointer_as_index",
+)
+_FIND_POINTERS = (
+    *("builtin.unrealized_conversion_cast", "llvm.atomicrmw", "llvm.call", "llvm.extractvalue"),
+    *("llvm.inline_asm", "llvm.inttoptr", "llvm.intr.masked.load", "llvm.load"),
 )
 
 
@@ -97,6 +102,13 @@ class Effects:
         return any(
             isinstance(op, memref.GlobalOp | llvm.GlobalOp) and "constant" not in op.properties
             for op in top_level_ops(self._module)
+        )
+
+    def finds_pointers(self) -> bool:
+        """Whether the module may reach an array by another way than the argument for it."""
+        return any(
+            op.name in _FIND_POINTERS and any(map(is_pointer, map(element_type, op.result_types)))
+            for op in walk(self._module)
         )
 
     def stores_buffers(self) -> bool:
