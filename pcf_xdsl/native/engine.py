@@ -1,6 +1,6 @@
 """A module of the llvm dialect, compiled for this CPU and loaded into this process."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from xdsl.dialects import llvm
@@ -17,10 +17,14 @@ from pcf_xdsl.native.runtime import Call, in_process, is_openmp_symbol, runtime
 from pcf_xdsl.native.symbols import Linkage, Symbols, is_definition, rename_definitions
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.transforms.lower_to_llvm.constants import NOT_ALLOCATED
+
+Claim = Callable[[int], None]
+"""Takes the allocated pointer of a result, and raises if that buffer no longer exists."""
 
 _STOPS = {
     runtime_ir.BARRIER_MISSED: "some workers of a team finished while others waited at a barrier",
-    runtime_ir.NOT_ALLOCATED: "the code frees a global, a stack buffer or one that it has freed",
+    runtime_ir.WRONG_FREE: "the code frees a global, a stack buffer or one that it has freed",
     runtime_ir.TOO_MANY_THREADS: f"a team needs between 1 and {runtime_ir.MAX_THREADS} threads",
 }
 # Beside these, an intrinsic may be one of another CPU, or one that only a pass can remove.
@@ -97,21 +101,35 @@ class Program:
         return machine.assembly(self._text)
 
     def call(
-        self, symbol: str, frame: Any, take_results: Callable[[], Iterable[int]] | None = None
-    ) -> None:
+        self,
+        symbol: str,
+        frame: Any,
+        take_results: Callable[[Claim], Any] | None = None,
+        owns_results: bool = True,
+    ) -> Any:
         """Run `llvm.func @symbol(%frame: !llvm.ptr)` without the GIL.
 
-        Then `take_results` may read what the call allocated. It gives the buffers that are the
-        caller's to free.
+        Gives what `take_results` makes of the frame, while the call's buffers still exist.
         """
         runtime, call = self._runtime, Call()
+        claimed: set[int] = set()
+
+        def claim(allocation: int) -> None:
+            if allocation in (0, NOT_ALLOCATED) or allocation in claimed:
+                return
+            if runtime.forget(call, allocation):
+                claimed.add(allocation)
+            elif not self._keeps_buffers:
+                raise JITException("the code returns a stack buffer, or one that it has freed")
+
         runtime.run(self.address(symbol), frame, call)
         try:
             if call.status:
                 raise self._failure(call.status)
-            for buffer in take_results() if take_results else ():
-                runtime.free(runtime.forget(call, buffer))
+            return take_results(claim) if take_results else None
         finally:
+            for allocation in claimed if owns_results else ():
+                runtime.free(allocation)
             if call.allocations:
                 runtime.release(call.allocations, not self._keeps_buffers)
 

@@ -17,7 +17,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.native.checks import Checks
 from pcf_xdsl.native.effects import Effects
-from pcf_xdsl.native.engine import Program, shadows_c_symbol
+from pcf_xdsl.native.engine import Claim, Program, shadows_c_symbol
 from pcf_xdsl.native.frames import entry_function, slot_format
 from pcf_xdsl.native.lowering import convert_spirv, lower_to_cf
 from pcf_xdsl.native.marshalling import Marshal, Memory, Unsupported, marshal_for
@@ -140,9 +140,9 @@ class NativeFunction:
         stores_buffers, has_state = effects.stores_buffers(), effects.has_state()
         self._owns_results = not (stores_buffers and has_state)
         self._keeps_buffers = stores_buffers or effects.calls_malloc()
-        # A second compilation would have globals of its own, and the module's own calls of the
-        # function are not checked.
-        specialized = not (has_state or effects.is_used(function))
+        # A second compilation would have globals of its own. Nothing checks the module's own calls
+        # of the function, or a pointer that is no argument.
+        specialized = not (has_state or effects.is_used(function) or effects.finds_pointers())
         self._pairs = [
             (i, j)
             for i in arrays
@@ -175,16 +175,13 @@ class NativeFunction:
         variant.arguments.pack_into(frame, 0, *slots)
         if not self._outputs:
             return variant.program.call(variant.entry, frame)
-        results: list[Any] = []
 
-        def take_results() -> Sequence[int]:
+        def take_results(claim: Claim) -> Any:
             returned = iter(variant.results.unpack_from(frame, variant.arguments.size))
-            buffers: list[int] = []
-            results.extend([output.unpack(returned, buffers) for output in self._outputs])
-            return buffers if self._owns_results else ()
+            results = [output.unpack(returned, claim) for output in self._outputs]
+            return results[0] if len(results) == 1 else tuple(results)
 
-        variant.program.call(variant.entry, frame, take_results)
-        return results[0] if len(results) == 1 else tuple(results)
+        return variant.program.call(variant.entry, frame, take_results, self._owns_results)
 
     def _pack(self, arguments: Sequence[Any]) -> list[Any]:
         if len(arguments) != len(self._inputs):

@@ -32,6 +32,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.native.engine import Claim
 from pcf_xdsl.native.export.constants import members
 
 Array = NDArray[Any]
@@ -57,8 +58,8 @@ class Marshal(ABC):
         """The slots for an argument. A TypeError or a ValueError says what is wrong with it."""
 
     @abstractmethod
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
-        """A result, from the next slots. It adds the allocation that it was copied from."""
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
+        """A result, from the next slots. A buffer is claimed before it is read."""
 
     def _wrong(self, value: object, wanted: str) -> TypeError:
         return TypeError(f"{self.type} needs {wanted}, not {type(value).__name__}")
@@ -99,7 +100,7 @@ class Integer(Scalar):
             raise ValueError(f"{number} does not fit in {self.type}")
         return (number if number < 1 << 63 else number - (1 << 64),)
 
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
         bits = next(slots) & 2 * self._half - 1
         if self._width == 1:
             return bool(bits)
@@ -129,7 +130,7 @@ class Float(Scalar):
         rounded = FloatAttr(value, self._short).value.data
         return (int.from_bytes(self._short.pack([rounded]), "little"),)
 
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
         slot = next(slots)
         return slot if self._short is None else self._short.unpack(slot.to_bytes(2, "little"), 1)[0]
 
@@ -149,8 +150,8 @@ class Vector(Marshal):
             raise ValueError(f"{self.type} needs the shape {self._shape}, not {array.shape}")
         return [slot for lane in array.flat for slot in self._element.pack(lane)]
 
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
-        lanes = [self._element.unpack(slots, buffers) for _ in range(prod(self._shape))]
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
+        lanes = [self._element.unpack(slots, claim) for _ in range(prod(self._shape))]
         return np.array(lanes, self._element.holder).reshape(self._shape).copy()
 
 
@@ -175,8 +176,8 @@ class Aggregate(Marshal):
             s for member, part in zip(self.members, parts, strict=True) for s in member.pack(part)
         ]
 
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
-        return tuple(member.unpack(slots, buffers) for member in self.members)
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
+        return tuple(member.unpack(slots, claim) for member in self.members)
 
 
 class Memory(Marshal):
@@ -207,7 +208,7 @@ class Pointer(Memory):
             raise ValueError(f"{self.type} needs a C-contiguous array; see np.ascontiguousarray")
         return (address_of(array),)
 
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
         return next(slots)
 
 
@@ -268,9 +269,9 @@ class MemRef(Memory):
         steps = (stride // self._bytes for stride in wanted[: self._rank])
         return (self._offset, *shape[: self._rank], *steps)
 
-    def unpack(self, slots: Slots, buffers: list[int]) -> Any:
+    def unpack(self, slots: Slots, claim: Claim) -> Any:
         allocation, data, offset, *extents = islice(slots, 3 + 2 * self._rank)
-        buffers.append(allocation)
+        claim(allocation)
         dtype = self._dtypes[0]
         shape = (*extents[: self._rank], *self._lanes)
         if min(shape, default=1) <= 0:

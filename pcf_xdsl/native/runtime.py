@@ -92,6 +92,7 @@ class Runtime:
         self.fail = self._code["fail"]
         self.helpers = {
             "__truncsfbf2": self._code["round_to_bf16"],
+            "__truncdfbf2": self._code["round_double_to_bf16"],
             "calloc": self._code["allocate_zeroed"],
         }
         """What LLVM may call although the program does not declare it."""

@@ -5,7 +5,7 @@ by `longjmp` when it fails. A team's other workers leave at their next barrier: 
 team attends one last barrier, and the others see from `left_at` that it was not a real one.
 """
 
-OUT_OF_MEMORY, BARRIER_MISSED, TOO_MANY_THREADS, NOT_ALLOCATED = -1, -2, -3, -4
+OUT_OF_MEMORY, BARRIER_MISSED, TOO_MANY_THREADS, WRONG_FREE = -1, -2, -3, -4
 """The status of a call that the runtime itself stops. Checks have positive numbers."""
 
 MAX_THREADS = 4096
@@ -355,7 +355,7 @@ define void @deallocate_listed(ptr %buffer) {{
   %listed = icmp eq ptr %found, %buffer
   br i1 %listed, label %done, label %refuse
 refuse:
-  call void @fail(i32 {NOT_ALLOCATED})
+  call void @fail(i32 {WRONG_FREE})
   unreachable
 done:
   call void @free(ptr %buffer)
@@ -383,7 +383,7 @@ done:
   ret void
 }}
 
-; LLVM calls this to round to bf16, and only recent C runtimes have it.
+; LLVM calls these two to round to bf16, and only recent C runtimes have them.
 define bfloat @round_to_bf16(float %value) {{
   %bits = bitcast float %value to i32
   %high = lshr i32 %bits, 16
@@ -396,6 +396,25 @@ define bfloat @round_to_bf16(float %value) {{
   %chosen = select i1 %nan, i32 %quiet, i32 %rounded
   %short = trunc i32 %chosen to i16
   %result = bitcast i16 %short to bfloat
+  ret bfloat %result
+}}
+
+; Rounding to the odd float first keeps the second rounding from meeting a false tie.
+define bfloat @round_double_to_bf16(double %value) {{
+  %nearest = fptrunc double %value to float
+  %back = fpext float %nearest to double
+  %back.bits = bitcast double %back to i64
+  %value.bits = bitcast double %value to i64
+  %inexact = fcmp one double %back, %value
+  %larger = icmp ugt i64 %back.bits, %value.bits
+  %overshot = and i1 %inexact, %larger
+  %down = zext i1 %overshot to i32
+  %sticky = zext i1 %inexact to i32
+  %bits = bitcast float %nearest to i32
+  %truncated = sub i32 %bits, %down
+  %odd.bits = or i32 %truncated, %sticky
+  %odd = bitcast i32 %odd.bits to float
+  %result = call bfloat @round_to_bf16(float %odd)
   ret bfloat %result
 }}
 """

@@ -1,12 +1,12 @@
 """Finding, naming and pruning the symbols of a module and of the modules nested in it."""
 
 from collections.abc import Callable, Container, Iterator
+from typing import cast
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
-from xdsl.utils.hints import isa
 
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import ancestors, walk
@@ -55,8 +55,8 @@ class Symbols:
     def referenced_by(self, user: Operation) -> Iterator[Operation]:
         values: list[Attribute] = [*user.properties.values(), *user.attributes.values()]
         for value in values:
-            if isa(value, ArrayAttr):
-                values += value
+            if isinstance(value, ArrayAttr):
+                values += cast("ArrayAttr[Attribute]", value)
             elif isinstance(value, SymbolRefAttr) and (target := self.lookup(user, value)):
                 yield target
 

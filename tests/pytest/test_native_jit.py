@@ -186,6 +186,19 @@ def test_overlapping_arrays_give_the_sequential_result():
     assert both.tolist() == list(range(1, 201))
 
 
+def test_an_array_may_also_be_reached_through_its_stored_address():
+    f = compiled("""
+    llvm.func @f(%table: !llvm.ptr, %x: !llvm.ptr, %first: i64, %second: i64) -> i64 {
+      %p = llvm.load %table : !llvm.ptr -> !llvm.ptr
+      llvm.store %first, %x : i64, !llvm.ptr
+      llvm.store %second, %p : i64, !llvm.ptr
+      %last = llvm.load %x : !llvm.ptr -> i64
+      llvm.return %last : i64
+    }""")
+    x = np.zeros(1, np.int64)
+    assert f(np.array([x.ctypes.data]), x, 1, 2) == 2
+
+
 def test_globals_last_between_calls_whether_or_not_arrays_overlap():
     f = compiled("""
     memref.global "private" @count : memref<f32> = dense<0.0>

@@ -34,7 +34,7 @@ from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, from_parts, part_ty
 
 RULES = Rules()
 
-_NOT_ALLOCATED = 0xDEADBEEF
+NOT_ALLOCATED = 0xDEADBEEF
 """MLIR's `allocated` pointer for a buffer that must not be freed."""
 
 
@@ -117,7 +117,7 @@ def lower_global(op: memref.GlobalOp) -> llvm.GlobalOp:
 
 
 def _global_buffer(b: Builder, element: Attribute, data: SSAValue, shape: Sequence[int]) -> Buffer:
-    marker = b.emit("inttoptr", [b.value(_NOT_ALLOCATED)], PTR)
+    marker = b.emit("inttoptr", [b.value(NOT_ALLOCATED)], PTR)
     return Buffer(element, marker, data, 0, shape, row_major(b, shape))
 
 
