@@ -100,6 +100,11 @@ def test_what_xdsl_can_hold_gets_its_classes():
         ('"llvm.fence"() <{ordering = 0 : i64}> : () -> ()', "unknown ordering"),
         ("%r = llvm.intr.smax(%i, %b) : (i32, i8) -> i32", "type i8, where it needs i32"),
         ("%r = llvm.intr.tanh(%i) : (i32) -> i32", "cannot have the type i32"),
+        (
+            '%r = "llvm.getelementptr"(%p) <{rawConstantIndices = array<i32: -2147483648>, '
+            "elem_type = f32}> : (!llvm.ptr) -> !llvm.ptr",
+            "one operand per dynamic index",
+        ),
     ],
 )
 def test_rejects(body, message):

@@ -39,7 +39,13 @@ def function(body, arguments=""):
             "GPU",
         ),
         (function("%t = tensor.empty() : tensor<2xf32>"), "tensor"),
-        (function("%m = memref.alloca() : memref<100000000xf32>"), "bytes of the stack"),
+        (
+            function(
+                "%n = llvm.mlir.constant(100000000) : i64\n"
+                "%p = llvm.alloca %n x f32 : (i64) -> !llvm.ptr"
+            ),
+            "bytes of the stack",
+        ),
         (
             function('llvm.inline_asm has_side_effects "no such instruction", "" : () -> ()'),
             "cannot generate code",
@@ -136,6 +142,19 @@ def test_freeing_what_was_not_allocated():
         f(True, array)
     f(False, array)
     assert array == 5
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%m = memref.alloca() : memref<4xf32>",
+        "%m = memref.alloc() : memref<4xf32>\nmemref.dealloc %m : memref<4xf32>",
+    ],
+)
+def test_returning_a_buffer_that_is_gone(body):
+    f = compiled(f"func.func @f() -> memref<4xf32> {{\n{body}\nreturn %m : memref<4xf32>\n}}")
+    with pytest.raises(DiagnosticException, match="returns a stack buffer, or one that it has"):
+        f()
 
 
 def test_a_failure_in_a_nested_team_reaches_the_caller():

@@ -179,6 +179,11 @@ def test_float_ops(element, shape):
         ("truncf", "f64", "f32", 0.1, float(np.float32(0.1))),
         ("extf", "f32", "f64", 0.5, 0.5),
         ("bitcast", "f32", "i32", -0.0, -(2**31)),
+        # Each of these is a tie once it is rounded to f32.
+        ("truncf", "f64", "bf16", 1 + 2**-8 + 2**-40, 1 + 2**-7),
+        ("truncf", "f64", "bf16", -(1 + 3 * 2**-8 - 2**-40), -(1 + 2**-7)),
+        ("truncf", "f64", "bf16", 1 + 2**-8, 1),
+        ("truncf", "f64", "bf16", 1e300, math.inf),
     ],
 )
 def test_casts(op, source, target, value, expected):
@@ -191,6 +196,15 @@ def test_casts(op, source, target, value, expected):
       return %r, %s : {target}, {target}
     }}""")
     assert f(value) == (expected, expected)
+
+
+def test_the_remainder_of_the_least_integer_by_minus_one_is_zero():
+    f = compiled("""
+    func.func @f(%a: i32, %b: i32) -> i32 {
+      %r = arith.remsi %a, %b : i32
+      return %r : i32
+    }""")
+    assert (f(-(2**31), -1), f(-7, 2)) == (0, -1)
 
 
 def test_a_float_to_an_integer_power_takes_its_sign_from_the_integer():

@@ -209,6 +209,17 @@ def test_an_alloca_in_a_loop_does_not_grow_the_stack(size, type):
     assert f(100_000, 4096, 7, 7) == sum(range(100_000))
 
 
+def test_allocas_may_be_larger_than_the_stack():
+    f = compiled("""
+    func.func @f(%v: i8, %at: index, %again: index) -> i8 {
+      %m = memref.alloca() : memref<100000000xi8>
+      memref.store %v, %m[%at] : memref<100000000xi8>
+      %w = memref.load %m[%again] : memref<100000000xi8>
+      return %w : i8
+    }""")
+    assert f(3, 99_999_999, 99_999_999) == 3
+
+
 def test_an_alloca_that_outlives_its_iteration_stays_distinct():
     f = compiled(f"""
     func.func @f() -> index {{

@@ -15,6 +15,7 @@ from pcf_xdsl.transforms.lower_to_llvm.types import (
     Unsupported,
     is_vector,
     llvm_type,
+    packed_bytes,
     static_layout,
 )
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
@@ -22,6 +23,7 @@ from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 RULES = Rules()
 
 _MALLOC_ALIGNMENT = 16
+_LARGEST_ON_STACK = 1 << 20
 _FRAMES = ("func.func", "util.func", "llvm.func", "omp.parallel")
 
 
@@ -145,8 +147,10 @@ def _alloca(t: Translator, op: memref.AllocaOp) -> Results:
     runs_once = owner is not None and owner.name in _FRAMES and home is owner.regions[0].first_block
     if not runs_once and (home is None or not _dies_before_next_run(t, op, home)):
         pointer = b.stack(element, count, alignment, hoisted=False)
-    elif runs_once or isinstance(count, int):
-        pointer = b.stack(element, count, alignment, hoisted=isinstance(count, int))
+    elif isinstance(count, int) and count * (packed_bytes(element) or 8) <= _LARGEST_ON_STACK:
+        pointer = b.stack(element, count, alignment)
+    elif runs_once and not isinstance(count, int):
+        pointer = b.stack(element, count, alignment, hoisted=False)
     else:
         pointer = scratch(t, element, count, alignment)
     return [Buffer(element, pointer, pointer, 0, (), ()).with_layout(layout)]

@@ -114,6 +114,13 @@ def _rounded(*, up: bool) -> Formula:
     return formula
 
 
+def _signed_remainder(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+    """That of the least integer by -1 is 0, where `srem` traps."""
+    b = site.b
+    by_minus_one = b.compare("eq", rhs, b.constant(-1, site.type))
+    return b.apply("srem", b.select(by_minus_one, b.constant(0, site.type), lhs), rhs)
+
+
 def _ceil_divide_unsigned(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
     b = site.b
     inexact = b.compare("ne", b.apply("urem", lhs, rhs), b.constant(0, lhs.type))
@@ -178,7 +185,7 @@ FORMULAS: dict[str, Formula] = {
     "shli": _wrapping("shl"),
     "divsi": plain("sdiv"),
     "divui": plain("udiv"),
-    "remsi": plain("srem"),
+    "remsi": _signed_remainder,
     "remui": plain("urem"),
     "andi": plain("and"),
     "ori": plain("or"),

@@ -124,6 +124,8 @@ def _lower_body(
     rules: Mapping[str, Rule],
     symbols: Symbols,
 ) -> None:
+    if tuple(op.regions[0].blocks[0].arg_types) != tuple(inputs):
+        raise Unsupported("has a body whose arguments do not match its type")
     b = Builder(function.function_type.inputs.data, op.location)
     t = Translator(rules, symbols, function.sym_name.data, b)
     pairs = zip(b.entry.args, function.arg_attrs or (), strict=False)

@@ -1,6 +1,6 @@
 """What the llvm ops here share."""
 
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import VectorType, i1
 from xdsl.ir import Attribute
@@ -25,7 +25,7 @@ class WidenedOp(StandIn):
 
 def element_type(type: Attribute) -> Attribute:
     """A vector's element type; any other type itself."""
-    return type.element_type if isa(type, VectorType) else type
+    return cast(VectorType, type).element_type if isinstance(type, VectorType) else type
 
 
 def booleans_like(type: Attribute) -> Attribute:

@@ -325,10 +325,18 @@ class GEPOp(WidenedOp):
                     types.append(element_type(outer))
         return types[:-1]
 
+    def _has_each_index(self) -> bool:
+        if not isinstance(self.properties.get("rawConstantIndices"), DenseArrayBase):
+            return False
+        dynamic = self.rawConstantIndices.get_values().count(llvm.GEP_USE_SSA_VAL)
+        return dynamic == len(self.operands) - 1
+
     def fits_stock(self) -> bool:
         types = (*self.operand_types, *self.result_types, *self._indexed_types())
         flags = no_wrap_flags(self)
         if flags not in ([], ["inbounds"]) or any(isinstance(t, VectorType) for t in types):
+            return False
+        if not self._has_each_index():  # Which xDSL would verify, and then fail to print.
             return False
         if flags:  # xDSL prints the one, and MLIR reads the other.
             self.inbounds, self.noWrapFlags = UnitAttr(), IntegerAttr(3, i32)
@@ -338,6 +346,8 @@ class GEPOp(WidenedOp):
         for value in (self.ptr, self.result):
             if not isinstance(element_type(value.type), llvm.LLVMPointerType):
                 raise VerifyException(f"'{self.name}' works on pointers, not {value.type}")
+        if not self._has_each_index():
+            raise VerifyException(f"'{self.name}' needs one operand per dynamic index")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
