@@ -13,6 +13,7 @@ _MERMAID_SYNTAX = re.compile(
     | :(?![ ])                    # an icon, a link or a style
     | (?<![^\W_])_                # emphasis
     | (?<=\])\(                   # a link or an image
+    | (?<=direction)[ ]           # a statement, wherever it stands in the line
     """,
     re.VERBOSE,
 )
@@ -42,7 +43,8 @@ def to_mermaid(graphs: Sequence[FlowGraph]) -> str:
     lines += (
         f"  linkStyle {','.join(indices)} stroke:{EDGE_COLORS[kind]}"
         for kind, indices in links.items()
-        if indices
+        # Plain edges keep the colour of the theme, which may be dark.
+        if indices and kind != "plain"
     )
     # Left to itself, Mermaid wraps each label to a narrow column.
     lines.append('%%{init: {"fontFamily": "monospace", "flowchart": {"wrappingWidth": 800}}}%%')
