@@ -120,10 +120,10 @@ def lower(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -
 
 def jit(module: ModuleOp, symbol: str = "main", *, ctx: Context | None = None) -> Any:
     """The function `symbol` as native code, to call with numbers and NumPy arrays."""
-    from pcf_xdsl.native.jit import jit
+    with deep_stack(), collector_paused():
+        from pcf_xdsl.native.jit import jit
 
-    verify(module)
-    with deep_stack():
+        verify(module)
         return jit(_context(ctx), module, symbol)
 
 

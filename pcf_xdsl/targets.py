@@ -23,13 +23,15 @@ class _CallTarget(Target):
     """Calls a function and prints each result on a line."""
 
     symbol: str = "main"
-    args: tuple[int | float, ...] = ()
+    args: tuple[int | float | str, ...] = ()
+    """xDSL's option syntax leaves `1e-3`, `inf` and `nan` as strings."""
 
     def _print_results(self, function: Callable[..., Any], output: IO[str], **options: Any) -> None:
         import numpy as np
 
         try:
-            returned = function(*self.args, **options)
+            args = [float(arg) if isinstance(arg, str) else arg for arg in self.args]
+            returned = function(*args, **options)
         except (TypeError, ValueError) as error:
             # That is how Python callers hear of bad arguments.
             raise DiagnosticException(f"cannot call @{self.symbol}: {error}") from error

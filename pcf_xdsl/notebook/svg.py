@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from unicodedata import east_asian_width
 
 from pcf_xdsl.notebook.style import INK, MONOSPACE
-from pcf_xdsl.support.source import printable
+from pcf_xdsl.support.source import display_width, printable
 
 FONT_SIZE = 12
 _CHARACTER_WIDTH = 0.605 * FONT_SIZE
@@ -32,7 +31,7 @@ class Picture:
 
 
 def text_width(content: str) -> float:
-    return _CHARACTER_WIDTH * sum(1 + (east_asian_width(c) in "WF") for c in content)
+    return _CHARACTER_WIDTH * display_width(content)
 
 
 def element(tag: str, inner: str = "", /, **attributes: str | float) -> str:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import east_asian_width
 
 from xdsl.dialects.builtin import LocationAttr
 
@@ -59,8 +60,13 @@ def excerpt(line: str, column: int) -> str:
     end = start + _EXCERPT_WIDTH
     after = printable(line[column - 1 : end] + ("..." if len(line) > end else ""))
     # Tabs stay, so that the caret lines up at any tab width.
-    indent = re.sub("[^\t]", " ", before)
+    indent = "\t".join(" " * display_width(part) for part in before.split("\t"))
     return f"{before}{after}\n{indent}^"
+
+
+def display_width(text: str) -> int:
+    """The columns that `text` takes in a monospace font."""
+    return sum(1 + (east_asian_width(c) in "WF") for c in text)
 
 
 def printable(text: str) -> str:

@@ -146,6 +146,12 @@ def test_a_long_line_is_cut_and_a_terminal_escape_is_shown_as_text():
     assert line[caret.index("^") :].startswith("oops")
 
 
+def test_the_caret_allows_for_tabs_and_wide_characters():
+    text = '\t"test.op"() {a = "行列", b = oops} : () -> ()'
+    caret = message(ParseError, pcf_xdsl.parse, text).split("\n")[2]
+    assert caret == "\t" + " " * (text.index("oops") - 1 + 2) + "^"
+
+
 def test_a_verifier_error_is_three_lines():
     text = message(VerifyException, pcf_xdsl.parse, DOUBLE.replace("-> i32", "-> i64"))
     assert text.startswith("<string>:4:3: error: 'func.return' does not verify: ")

@@ -137,8 +137,9 @@ def test_a_call_prints_each_result_on_a_line(opt, target):
     func.func @main() { return }
     """
     assert opt(text, "-t", target + "{symbol=f args=-7,2.5}") == (0, "-7\n2.5\n1\n[1, -2]\n", "")
+    assert opt(text, "-t", target + "{symbol=f args=0,1e-3}")[1].startswith("0\n0.001\n")
     assert opt(text, "-t", target) == (0, "", "")
-    for options in ("{symbol=f}", "{symbol=g}"):
+    for options in ("{symbol=f}", "{symbol=g}", "{symbol=f args=0,many}"):
         status, _, errors = opt(text, "-t", target + options)
         assert status == 1
         assert "error: " in errors
