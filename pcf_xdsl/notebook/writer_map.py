@@ -21,10 +21,10 @@ _MAX_RINGS = 40
 _LINE = 20
 _MARGIN = 16
 
-# Red is for races alone.
+# Red is for races alone, and grey for what was not written.
 _PALETTE = (
     *("#8ecae6", "#ffcf70", "#95d5a0", "#c9b1f0", "#5e9ce0", "#f0a35e"),
-    *("#4fbfae", "#f2b5dc", "#c5cf5a", "#b99b7c", "#9193e6", "#a9b4bf"),
+    *("#4fbfae", "#f2b5dc", "#c5cf5a", "#b99b7c", "#9193e6", "#d98cc9"),
 )
 _RAMP = ("#5b6fd0", "#3fa7c9", "#52c596", "#b5de54", "#fde047")
 _RACE = "#d1001c"
@@ -43,7 +43,8 @@ def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Pic
         raise TypeError("a worker map needs a trace: call pcf_xdsl.run with trace=True")
     chosen = _choose(trace, buffer)
     grid = _Grid(chosen, trace.workers)
-    title = f"{chosen.name} ({' x '.join(map(str, chosen.shape)) or 1}) by its last writer"
+    shape = " x ".join(map(str, chosen.shape)) or "1"
+    title = f"{chosen.name} ({shape}): which worker{grid.of_scope} wrote each element last"
     if len(chosen.shape) > 2:
         title += "; leading dimensions stacked as rows"
 
@@ -57,8 +58,8 @@ def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Pic
         svg.text(_MARGIN, _MARGIN + 6, title, font_weight="bold"),
         svg.element("g", cells, transform=f"translate({left:.1f} {top})"),
     ]
-    column_width = max((svg.text_width(words) for _, words in legend), default=0) + 44
-    columns = max(1, int(grid.width // column_width))
+    column_width = max((svg.text_width(words) for _, words in legend), default=0) + 38
+    columns = max(1, int((grid.width + _MARGIN) // column_width))
     rows = ceil(len(legend) / columns)
     for number, (swatch, words) in enumerate(legend):
         x, y = left + number // rows * column_width, legend_top + number % rows * _LINE
@@ -110,6 +111,10 @@ class _Grid:
         self._counts = np.bincount(self._writer[~self._raced] + 1, minlength=len(workers) + 1)
         writers = buffer.writers
         self._writers = sorted(writers, key=lambda w: [(s, ids[::-1]) for s, ids in w.path])
+        scopes = {tuple(scope for scope, _ in worker.path) for worker in writers}
+        only = scopes.pop() if len(scopes) == 1 else ()
+        self.of_scope = f" of #{only[0]}" if len(only) == 1 else ""
+        """What the names of all writers end in, which the title says once."""
         self._colors = dict(
             zip((w.number for w in self._writers), _colors(len(writers)), strict=True)
         )
@@ -179,7 +184,9 @@ class _Grid:
         count = len(self._writers)
         shown = range(count) if count <= 16 else np.linspace(0, count - 1, 8).round().astype(int)
         for worker in (self._writers[index] for index in shown):
-            words = f"{worker}: {self._counts[worker.number + 1]:,}"
+            words = _counted(
+                str(worker).removesuffix(self.of_scope), self._counts[worker.number + 1]
+            )
             yield _cell(0, 0, 14, self._colors[worker.number]), words
         if len(shown) < count:
             yield "", f"and {count - len(shown):,} more workers in between"
@@ -188,7 +195,11 @@ class _Grid:
             (_UNWRITTEN, "not written", self._counts[0]),
         ):
             if amount:
-                yield _cell(0, 0, 14, color), f"{words}: {amount:,}"
+                yield _cell(0, 0, 14, color), _counted(words, amount)
+
+
+def _counted(words: str, elements: int) -> str:
+    return f"{words}: {elements:,} element{'' if elements == 1 else 's'}"
 
 
 def _cell(x: float, y: float, size: float, color: str) -> str:

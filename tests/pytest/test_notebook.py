@@ -29,6 +29,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 HOSTILE = (
     '"]|<img src=x onerror=f()>&amp;`**b**` $$x$$ \\N\\ fa:fa-car %%{init:0}%% #35; _i_ [a](b)'
+    " direction LR"
 )
 BRANCHES = """
 func.func @f(%c: i1, %k: i32) -> i32 {
@@ -162,7 +163,7 @@ def test_hostile_names_are_entities_in_mermaid():
     mermaid = notebook.cfg(hostile_module()).mermaid
     label = re.search(r'subgraph f0\["(.*)"\]', mermaid)[1]
     assert html.unescape(label.replace("#", "&#")) == f"@{HOSTILE}"
-    assert not re.search(r'["<>`*$&|\\]|%%|fa:|\]\(| _', label)
+    assert not re.search(r'["<>`*$&|\\]|%%|fa:|\]\(| _|direction ', label)
 
 
 class Page(HTMLParser):
@@ -212,11 +213,12 @@ def tiled(shape, tile, counts, step):
 
 def test_a_worker_map_marks_writers_races_and_gaps():
     picture = notebook.worker_map(tiled((2, 7), (2, 3), (2, 1), 2))
-    assert repr(picture).split("\n")[1:] == [
-        "worker 0 of #pcf_ext.threads: 4",
-        "worker 1 of #pcf_ext.threads: 4",
-        "race: 2",
-        "not written: 4",
+    assert repr(picture).split("\n") == [
+        "%out (2 x 7): which worker of #pcf_ext.threads wrote each element last",
+        "worker 0: 4 elements",
+        "worker 1: 4 elements",
+        "race: 2 elements",
+        "not written: 4 elements",
     ]
     cells, *legend = ElementTree.fromstring(picture.svg).findall(f"{SVG}g")
     first, second, race, gap = (swatch[0].get("fill") for swatch in legend)
@@ -242,7 +244,8 @@ def test_a_map_of_any_shape(shape):
     module = pcf_xdsl.parse(f"func.func @f(%a: {memref}) {{ return }}")
     trace = pcf_xdsl.run(module, "f", np.zeros(shape, "f4"), trace=True)
     size = int(np.prod(shape))
-    assert (f"not written: {size:,}" if size else "empty") in texts(notebook.worker_map(trace).svg)
+    shown = "\n".join(texts(notebook.worker_map(trace).svg))
+    assert (f"not written: {size:,} element" if size else "empty") in shown
 
 
 def test_choosing_a_buffer():
@@ -274,6 +277,10 @@ def test_the_tour_runs_in_jupyter(tmp_path):
     cells = json.loads((tmp_path / "run.ipynb").read_text())["cells"]
     shown = [kind for c in cells for out in c.get("outputs", ()) for kind in out.get("data", ())]
     assert (shown.count("image/svg+xml"), shown.count("text/html")) == (3, 2)
+    outputs = [out.get("data", {}) for cell in cells for out in cell.get("outputs", ())]
+    race = next("".join(data["image/svg+xml"]) for data in outputs if "image/svg+xml" in data)
+    saved = EXAMPLES.parent / "docs/images/worker-map.svg"
+    assert race == saved.read_text(), "save the tour's first worker map over the manual's"
 
 
 def test_the_shader_notebook_runs_in_marimo():
