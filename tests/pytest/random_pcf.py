@@ -62,8 +62,6 @@ NESTS = {
     "workgroup_subgroup_lane": [LINEAR, SUBGROUP, LANE],
 }
 
-_GRIDS = [(2, 2), (1, 3), (2, 3), (3, 2), (1, 1, 2), (2, 1, 3), (1, 2, 2)]
-
 
 @dataclass(frozen=True)
 class Program:
@@ -71,20 +69,23 @@ class Program:
     workers: dict
     on_cpu: bool
     """Whether native code can run it, with the same number of workers."""
+    trip_counts: list
+    """The number of iterations of each loop of the innermost scope."""
 
 
 class _Writer:
     def __init__(self, seed, nest):
-        self.random = random.Random(seed)
+        self.random = random.Random(f"{nest} {seed}")
         self.lines = []
+        self.trip_counts = []
         self.numbers = itertools.count()
-        self.workers = {scope.name: self.grid(scope) for scope in nest}
-        self.scope = nest[-1]
+        *outer, self.scope = NESTS[nest]
+        self.workers = {scope.name: self.grid(scope, self.random.randint(1, 4)) for scope in outer}
+        self.workers[self.scope.name] = self.grid(self.scope, seed % 7 + 1)
 
-    def grid(self, scope):
-        if scope.dimensions > 1 and self.random.random() < 0.7:
-            return self.random.choice(_GRIDS)
-        return (self.random.randint(1, 7),)
+    def grid(self, scope, size):
+        shapes = itertools.product(range(1, 8), repeat=self.random.randint(1, scope.dimensions))
+        return self.random.choice([shape for shape in shapes if math.prod(shape) == size])
 
     def attribute(self, scope=None):
         scope = scope or self.scope
@@ -136,6 +137,8 @@ class _Writer:
         """Gives the result, the indices, and their place in the iteration space."""
         bounds, indices = [*map(self.index, counts)], [self.name() for _ in counts]
         result = self.name()
+        if scope is self.scope:
+            self.trip_counts.append(math.prod(max(count, 0) for count in counts))
         self.lines.append(
             f"{f'{result} =' if refs else ''} pcf.loop {sync} scope({self.attribute(scope)}) "
             f"count({', '.join(bounds)}) execute{refs}"
@@ -283,12 +286,12 @@ class _Writer:
 
 
 def random_program(seed, nest):
-    """`nest` is a key of `NESTS`."""
+    """`nest` is a key of `NESTS`. Seeds 0 to 6 give its innermost scope 1 to 7 workers."""
     scopes = NESTS[nest]
-    writer = _Writer(f"{nest} {seed}", scopes)
+    writer = _Writer(seed, nest)
     writer.nest(scopes, writer.index(0))
     text = "\n".join([f"func.func @main(%mem: {_MEM}) {{", *writer.lines, "return }"])
-    return Program(text, writer.workers, all(scope.on_cpu for scope in scopes))
+    return Program(text, writer.workers, all(scope.on_cpu for scope in scopes), writer.trip_counts)
 
 
 def random_forall(seed, on_tensor):
