@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     IntegerType,
     MemRefType,
+    NoneAttr,
     ShapedType,
     StridedLayoutAttr,
     TensorType,
@@ -144,8 +145,11 @@ def _check_strides(array: Array, type: Attribute, name: str) -> None:
                 raise ValueError(f"{name} is of type {type}, but the array has strides {strides}")
 
 
-def _is_strided(type: Attribute) -> bool:
-    return isa(type, MemRefType) and isinstance(type.layout, StridedLayoutAttr)
+def _base(array: Array, type: Attribute, window: Window) -> int | None:
+    layout = type.layout if isa(type, MemRefType) else NoneAttr()
+    if isinstance(layout, StridedLayoutAttr):
+        return window.offset - (layout.get_offset() or 0)
+    return window.offset if array.flags.c_contiguous and isinstance(layout, NoneAttr) else None
 
 
 def _kind(value: object) -> str:
@@ -202,6 +206,6 @@ def _buffers(
             shadow,
             is_argument=True,
             is_read_only=not array.flags.writeable,
-            is_rearranged=not array.flags.c_contiguous and not _is_strided(types[position]),
+            base=_base(array, types[position], window),
         )
     return buffers

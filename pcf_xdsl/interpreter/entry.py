@@ -1,6 +1,9 @@
 """`run`: from a function's name and Python arguments to its results."""
 
+import operator
+import sys
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.scheduler import Stalled
 from pcf_xdsl.interpreter.steps import Values
 from pcf_xdsl.interpreter.trace import BufferTrace, Trace
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.verifier import verify
@@ -52,12 +56,16 @@ def run(
     """
     _check_type("module", module, ModuleOp)
     _check_type("symbol", symbol, str)
+    _check_type("max_steps", max_steps, Real)
     if max_steps < 1:
         raise ValueError(f"max_steps must be positive, not {max_steps}")
+    seed = None if seed is None else operator.index(seed)
+    max_steps = int(min(max_steps, sys.maxsize))
     verify(module)
+    verify_cfg(module)
     function = _find(module, symbol)
     machine = PCFInterpreter(
-        module, functions, WorkerCounts(workers), seed, int(max_steps), trace
+        module, functions, WorkerCounts(workers), seed, max_steps, trace
     ).machine
     results = None
     try:

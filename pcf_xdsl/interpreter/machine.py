@@ -105,7 +105,7 @@ class Machine:
             except OpError:
                 raise
             except Exception as error:
-                raise self._explain(op, error, env) from _cause(error)
+                raise self._explain(op, error) from _cause(error)
         return arguments
 
     def call(self, callee: Operation, arguments: Values) -> Values:
@@ -328,7 +328,7 @@ class Machine:
         if previous is scheduler.current:
             scheduler.give_way()
 
-    def _explain(self, op: Operation, error: Exception, env: Env) -> OpError:
+    def _explain(self, op: Operation, error: Exception) -> OpError:
         worker = self.scheduler.current
         if isinstance(error, Fault):
             return error.at(op, worker)
@@ -337,8 +337,8 @@ class Machine:
             return Fault(problem, StepLimit).at(op, worker)
         if isinstance(error, Unsupported | DiagnosticException):
             return OpError(op, f"cannot be run: {error}")
-        if any(id(operand) not in env for operand in op.operands):
-            return OpError(op, "uses a value that has not been computed; run verify-cfg to see why")
+        if isinstance(error, MemoryError):
+            return OpError(op, "cannot be run: there is not enough memory")
         return OpError(op, f"cannot be run: {describe(error)}")
 
     def _note_race(self, race: Race, is_certain: bool) -> None:
@@ -370,4 +370,4 @@ def team_of(member: Worker) -> Team:
 
 def _cause(error: Exception) -> Exception | None:
     """An error of ours says all in the message that is made of it."""
-    return None if isinstance(error, Fault | Unsupported | RecursionError) else error
+    return None if isinstance(error, Fault | Unsupported | RecursionError | MemoryError) else error

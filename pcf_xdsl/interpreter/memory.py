@@ -53,6 +53,8 @@ class Window:
         return self.offset + below, self.offset + above + 1
 
     def position(self, indices: Sequence[int], name: str) -> int:
+        if len(indices) != len(self.shape):
+            raise Fault(f"gives {len(indices)} indices to {name}, whose rank is {len(self.shape)}")
         position = self.offset
         for index, size, stride in zip(indices, self.shape, self.strides, strict=True):
             if not 0 <= index < size:
@@ -150,8 +152,8 @@ class Buffer:
     is_read_only: bool = False
     is_static: bool = False
     """Whether it is GPU shared memory, which no one worker can free."""
-    is_rearranged: bool = False
-    """Whether it is an argument whose strides are not those that its type implies."""
+    base: int | None = 0
+    """The position from which its type counts offsets; None if it is not laid out as that says."""
     freed_by: Operation | None = None
 
     def index_of(self, position: int) -> list[int]:

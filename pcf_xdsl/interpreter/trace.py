@@ -51,7 +51,15 @@ class BufferTrace:
         return self._replay(True, worker) >= 0
 
     def _workers(self, writes: bool) -> list[Worker]:
-        found = {worker for worker, is_write, _ in self._shadow.log if is_write == writes}
+        # Arguments that overlap have one log.
+        is_mine = np.zeros(self._shadow.size, bool)
+        self._layout.put(is_mine, True)
+        found = {
+            worker
+            for worker, is_write, place in self._shadow.log
+            if is_write == writes
+            and (is_mine[place] if isinstance(place, int) else place.get(is_mine).any())
+        }
         return sorted(found, key=lambda worker: worker.number)
 
     def _replay(self, writes: bool, only: Worker | None) -> Array:

@@ -420,6 +420,20 @@ def test_a_wrong_argument(type, value, error, words):
         run("", f"%a: {type}", "", value)
 
 
+def test_a_reinterpretation_goes_by_the_layout_of_the_type():
+    cast = "%r = memref.reinterpret_cast %a to offset: [{}], sizes: [2], strides: [1] : {} to {}"
+    shifted, pair = "memref<2xi64, strided<[1], offset: 3>>", "memref<2xi64>"
+    body = f"{cast.format(3, shifted, shifted)}\nreturn %r : {shifted}"
+    assert run(body, f"%a: {shifted}", shifted, np.array([5, 6])).tolist() == [5, 6]
+    with pytest.raises(DiagnosticException, match="C-contiguous"):
+        run(cast.format(0, MEMREF, pair), f"%a: {MEMREF}", "", np.asfortranarray(GRID))
+
+
+def test_a_vector_prints_as_in_mlir(capsys):
+    run("%v = arith.constant dense<[0.1, 2.0]> : vector<2xf32>\nvector.print %v : vector<2xf32>")
+    assert capsys.readouterr().out == "( 0.1, 2 )\n"
+
+
 def test_other_wrong_calls():
     module = program(f"memref.store %k1, %a[%c0, %c0] : {MEMREF}", f"%a: {MEMREF}")
     with pytest.raises(TypeError, match="takes 1 argument"):
@@ -439,9 +453,10 @@ def test_other_wrong_calls():
     ("body", "words"),
     [
         ('"test.op"() : () -> ()', "'test.op' has no implementation"),
+        ("spirv.Constant 1 : i32", "run the pass convert-spirv-to-llvm"),
         ("func.call @outside() : () -> ()", "'func.call'.*@outside has no body"),
         ("%m = memref.alloc() : memref<2xcomplex<f32>>", "no values of type complex"),
-        ("%a = arith.addi %b, %b : i64\n%b = arith.addi %k1, %k1 : i64", "not been computed"),
+        ("%a = arith.addi %b, %b : i64\n%b = arith.addi %k1, %k1 : i64", "dominate"),
     ],
 )
 def test_what_cannot_be_run(body, words):

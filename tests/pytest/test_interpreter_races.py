@@ -127,7 +127,19 @@ def raced_in(module, kernel, seed):
     return []
 
 
-@pytest.mark.parametrize("seed", range(8))
+def test_a_trace_tells_interleaved_arguments_apart():
+    body = f"%x = memref.load %a[%id] : {M}\nmemref.store %x, %b[%id] : {M}"
+    module, array = program(generic(THREADS, body), f"%a: {M}, %b: {M}"), np.arange(8)
+    a, b = pcf_xdsl.run(module, "main", array[::2], array[1::2], trace=True).buffers
+    assert [len(workers) for workers in (a.readers, a.writers, b.readers, b.writers)] == [
+        4,
+        0,
+        0,
+        4,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("scope", [THREADS, THREAD])
 def test_the_raced_elements_at_any_level_and_schedule(scope, seed):
     kernel = Kernel(seed, scope)

@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import Fault, Unsupported
+from pcf_xdsl.interpreter.findings import Fault
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.steps import Action, Exit, Leave, Values, action, reader, terminator
 from pcf_xdsl.interpreter.workers import Env
@@ -15,9 +15,7 @@ from pcf_xdsl.support.branches import successor_operands
 
 def edges(op: Operation) -> list[tuple[Block, Action]]:
     """Each successor, with a reader of its arguments."""
-    pairs = list(zip(op.successors, successor_operands(op) or (), strict=True))
-    if any(tuple(value.type for value in values) != tuple(to.arg_types) for to, values in pairs):
-        raise Unsupported("its operands do not match the arguments of the block it branches to")
+    pairs = zip(op.successors, successor_operands(op) or (), strict=True)
     return [(block, reader(values)) for block, values in pairs]
 
 

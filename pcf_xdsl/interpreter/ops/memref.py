@@ -43,6 +43,7 @@ _ATOMIC_KINDS = (
 def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Action:
     result, shape = op.memref, shape_reader(op.memref.type, op.dynamic_sizes)
     space = result.type.memory_space if isa(result.type, MemRefType) else NoneAttr()
+    has_layout = isa(result.type, MemRefType) and not isinstance(result.type.layout, NoneAttr)
     sharers = [] if isinstance(space, NoneAttr) else machine.grid.sharers(space)
     on_stack = isinstance(op, memref.AllocaOp) and not sharers
 
@@ -50,6 +51,8 @@ def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Acti
         outside_in = reversed(machine.scheduler.current.lineage())
         member = next((w for w in outside_in if w.team and any(map(w.team.is_of, sharers))), None)
         made = machine.allocate(result, shape(env), member, bool(sharers))
+        if has_layout:
+            made.buffer.base = None
         if on_stack:
             env[ALLOCAS].append(made)
         return [made]
@@ -102,8 +105,10 @@ def define_store(machine: Machine, op: memref.StoreOp) -> Action:
 def define_atomic_rmw(machine: Machine, op: memref.AtomicRMWOp) -> Function:
     if not 0 <= op.kind.value.data < len(_ATOMIC_KINDS):
         raise Unsupported(f"there is no atomic update of kind {op.kind.value.data}")
-    kind = _ATOMIC_KINDS[op.kind.value.data]
-    combine = None if kind == "assign" else BINARY[kind](element_of(op.result.type))
+    kind, element = _ATOMIC_KINDS[op.kind.value.data], element_of(op.result.type)
+    if kind != "assign" and kind.endswith("f") != element.is_float:
+        raise Unsupported(f"{kind} does not apply to {element.type}")
+    combine = None if kind == "assign" else BINARY[kind](element)
 
     def update(value: Any, dest: MemRef, *indices: int) -> Any:
         position = dest.position(indices)
@@ -162,11 +167,20 @@ def define_subview(machine: Machine, op: memref.SubviewOp) -> Action:
     return subview
 
 
+def _base_of(source: MemRef) -> int:
+    if source.buffer.base is None:
+        raise Unsupported(
+            f"{source.buffer.name} is not laid out as its type says; use the default layout, "
+            "and for an argument a C-contiguous array"
+        )
+    return source.buffer.base
+
+
 @action(memref.ExtractStridedMetaDataOp)
 def define_extract_strided_metadata(machine: Machine, op: Operation) -> Action:
     def extract(env: Env) -> Values:
         source: MemRef = env[id(op.operands[0])]
-        window, base = source.window, source.buffer.layout.offset
+        window, base = source.window, _base_of(source)
         return [source.view(Window(base, ())), window.offset - base, *window.shape, *window.strides]
 
     return extract
@@ -178,10 +192,8 @@ def define_reinterpret_cast(machine: Machine, op: memref.ReinterpretCastOp) -> A
 
     def reinterpret(env: Env) -> Values:
         source: MemRef = env[id(op.source)]
-        if source.buffer.is_rearranged:
-            raise Unsupported(f"the array for {source.buffer.name} must be C-contiguous")
         (offset,), shape, strides = layout(env)
-        window = Window(source.buffer.layout.offset + offset, shape, strides)
+        window = Window(_base_of(source) + offset, shape, strides)
         (low, high), (start, end) = window.extent(), source.buffer.layout.extent()
         if min(shape, default=0) < 0 or (low < high and not start <= low < high <= end):
             raise Fault(

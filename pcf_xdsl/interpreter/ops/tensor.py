@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation
 
 from pcf_xdsl.interpreter.access import checked_size, unwritten
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, shape_text
+from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, Unsupported, shape_text
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor, Window
 from pcf_xdsl.interpreter.steps import (
@@ -82,6 +82,8 @@ def define_splat(machine: Machine, op: tensor.SplatOp) -> Action:
 @function(tensor.FromElementsOp)
 def define_from_elements(machine: Machine, op: tensor.FromElementsOp) -> Function:
     shape, dtype = shape_of(op.result.type), element_of(op.result.type).dtype
+    if len(op.operands) != prod(shape):
+        raise Unsupported(f"it has {len(op.operands)} elements, and needs {prod(shape)}")
 
     def from_elements(*elements: Any) -> Tensor:
         return Tensor(np.array(elements, dtype).reshape(shape))

@@ -276,13 +276,20 @@ def define_bitcast(machine: Machine, op: vector.BitcastOp) -> Function:
     return bitcast
 
 
+def _printed(value: Any) -> str:
+    """As MLIR's runtime prints it."""
+    if isinstance(value, float | int):
+        return f"{value:g}" if isinstance(value, float) else f"{value:d}"
+    return f"( {', '.join(map(_printed, value))} )"
+
+
 @action(vector.PrintOp)
 def define_print(machine: Machine, op: vector.PrintOp) -> Action:
     stated = op.properties.get("punctuation")
     end = _PUNCTUATION[stated.data if isinstance(stated, PunctuationAttr) else "newline"]
 
     def show(env: Env) -> Values:
-        print(np.asarray(env[id(op.source)]).tolist(), end=end)
+        print(_printed(np.asarray(env[id(op.source)]).tolist()), end=end)
         return ()
 
     return show
