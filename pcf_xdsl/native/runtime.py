@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from ctypes import CFUNCTYPE, c_int32, c_void_p
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 
 from pcf_xdsl.native import machine, runtime_ir
@@ -19,6 +19,7 @@ _OPENMP_LIBRARIES = (
     "libomp.dylib",
     os.path.join(sys.prefix, "lib", "libiomp5.so"),
 )
+_SOFT_PAUSE = 1
 _WRAPPERS = {
     "malloc": "allocate",
     "calloc": "allocate_zeroed",
@@ -60,6 +61,9 @@ def _openmp() -> ctypes.CDLL:
         except OSError:
             continue
         if _address_in(library, "GOMP_parallel"):
+            # In a forked child, libgomp would wait forever for its parent's idle threads.
+            if _address_in(library, "omp_pause_resource_all"):
+                os.register_at_fork(before=partial(library.omp_pause_resource_all, _SOFT_PAUSE))
             return library
     raise MissingDependency(
         "this program uses threads, which need an OpenMP runtime, and none of "

@@ -279,3 +279,22 @@ except ImportError as error:
         PCF_XDSL_OPENMP="no-such-library.so",
     )
     assert printed.startswith("3\n") and "need an OpenMP runtime" in printed
+
+
+def test_threads_work_on_both_sides_of_a_fork():
+    printed = python("""
+import os, signal, numpy, pcf_xdsl
+f = pcf_xdsl.jit(pcf_xdsl.parse('''func.func @main(%m: memref<2xindex>) -> memref<2xindex> {
+  pcf.generic scope(#pcf_ext.threads<2>) execute[%id: index, %n: index] {
+    memref.store %n, %m[%id] : memref<2xindex>
+    pcf.return
+  }
+  return %m : memref<2xindex>
+}'''))
+f(numpy.zeros(2, int))
+if os.fork():
+    os.wait()
+signal.alarm(60)
+print(f(numpy.zeros(2, int)))
+""")
+    assert printed == "[2 2]\n[2 2]\n"
