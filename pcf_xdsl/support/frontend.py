@@ -1,6 +1,5 @@
 """xDSL's MLIR frontend, with our builtin syntax and for files that start with a byte order mark."""
 
-from dataclasses import dataclass
 from typing import IO
 
 from xdsl.context import Context
@@ -11,7 +10,6 @@ from pcf_xdsl.support.builtin_syntax import MLIRParser
 from pcf_xdsl.support.limits import deep_stack
 
 
-@dataclass(frozen=True)
 class TolerantMLIRFrontend(MLIRFrontend):
     def parse(self, ctx: Context, input: IO[bytes], input_name: str = "input") -> ModuleOp:
         parser = MLIRParser(ctx, input.read().decode("utf-8-sig"), input_name)

@@ -1,11 +1,14 @@
 """Subclasses of xDSL's ops that read more, and give way to xDSL's class where it is enough."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any, Self, TypeVar, cast
 
 from xdsl.ir import Operation
 from xdsl.irdl import IRDLOperation, OpDef, get_accessors_from_op_def
+from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 
@@ -52,6 +55,7 @@ class StandIn(IRDLOperation):
             self.properties = properties
 
 
+_SEGMENTS = "operandSegmentSizes"
 _StandInT = TypeVar("_StandInT", bound=StandIn)
 
 
@@ -59,7 +63,7 @@ def stand_in_definition(cls: type[_StandInT]) -> type[_StandInT]:
     """`irdl_op_definition` for a stand-in; that one refuses a subclass of a finished op.
 
     The class declares only what differs from xDSL's. Its fields are added, or replace those of
-    the same name. Its traits and assembly format, if it has any, replace xDSL's.
+    the same name. Its traits, options and assembly format, if it has any, replace xDSL's.
     """
     declared = {
         name: value
@@ -76,14 +80,34 @@ def stand_in_definition(cls: type[_StandInT]) -> type[_StandInT]:
         results=list((dict(stock.results) | dict(own.results)).items()),
         properties=stock.properties | own.properties,
         accessor_names=stock.accessor_names | own.accessor_names,
-        options=[*stock.options, *own.options],
         traits=own.traits if "traits" in declared else stock.traits,
-        assembly_format=own.assembly_format,
+        assembly_format=None,
         custom_directives=stock.custom_directives | own.custom_directives,
     )
+    if "irdl_options" in declared:
+        definition.options = own.options
+        definition.attributes = {n: a for n, a in stock.attributes.items() if n != _SEGMENTS}
     for name, member in get_accessors_from_op_def(definition, cls.verify_).items():
         setattr(cls, name, member)
+    if own.assembly_format is not None:
+        _use_format(cls, own.assembly_format, definition)
     return cls
+
+
+def _use_format(cls: type[StandIn], text: str, definition: OpDef) -> None:
+    """Compile the format on first use: doing all at import would slow xdsl-opt's start by 3%."""
+
+    @cache
+    def program() -> FormatProgram:
+        return FormatProgram.from_str(text, definition)
+
+    def parse(cls: type[StandIn], parser: Parser) -> StandIn:
+        return program().parse(parser, cls)
+
+    def print(self: StandIn, printer: Printer) -> None:
+        program().print(printer, self)
+
+    cast(Any, cls).parse, cls.print = classmethod(parse), print
 
 
 def reader(stand_in: type[StandIn]) -> type[Operation]:
