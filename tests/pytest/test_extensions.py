@@ -132,6 +132,33 @@ def test_the_parser_gives_xdsls_class_where_that_is_enough(extended, text, expec
     assert type(read(extended, source).body.block.first_op.body.block.first_op) is expected
 
 
+def test_an_unknown_op_may_come_last_in_an_if():
+    arm = '{ "some.op"() : () -> () }'
+    text = f"func.func @f(%c: i1) {{ scf.if %c {arm} else {arm}\n return }}"
+    choice = pcf_xdsl.parse(text, allow_unregistered=True).body.op.body.block.first_op
+    assert [type(region.block.last_op) for region in choice.regions] == [scf.YieldOp] * 2
+
+
+@pytest.mark.parametrize("generic", [False, True])
+def test_a_matmul_keeps_the_maps_that_transpose_an_operand(extended, generic):
+    maps = [f"affine_map<(d0, d1, d2) -> ({dims})>" for dims in ("d2, d0", "d2, d1", "d0, d1")]
+    type = "memref<4x4xf32>"
+    text = f"""func.func @f(%m: {type}) {{
+      linalg.matmul indexing_maps = [{", ".join(maps)}]
+          ins(%m, %m : {type}, {type}) outs(%m : {type})
+      return }}"""
+    assert maps[0] in show(read(extended, show(read(extended, text), generic)))
+
+
+def test_locations_may_be_defined_after_their_use(extended):
+    text = """module {} loc(#outer)
+    #file = loc("caf\\C3\\A9.mlir":3:4)
+    #outer = loc("name"(#file))"""
+    assert read(extended, text).location.location.filename.data == "café.mlir"
+    with pytest.raises(ParseError, match="undefined symbol alias"):
+        read(extended, "module {} loc(#self)\n#self = loc(#self)")
+
+
 def mutations(text, rng, count):
     """`text` with one token dropped, doubled or replaced."""
     tokens = re.findall(r'[%^@#!]?[\w.]+|"[^"]*"|->|\S', text)

@@ -1,8 +1,12 @@
-"""Branch weights on cf.cond_br."""
+"""Branch weights on cf.cond_br, and messages of cf.assert that are not ASCII."""
+
+from typing import Self
 
 from xdsl.dialects import cf
-from xdsl.dialects.builtin import DenseArrayBase, i32
+from xdsl.dialects.builtin import BytesAttr, DenseArrayBase, StringAttr, i1, i32
+from xdsl.ir import Operation
 from xdsl.irdl import opt_prop_def
+from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions import Extension
@@ -30,4 +34,20 @@ class ConditionalBranchOp(StandIn, cf.ConditionalBranchOp):
             raise VerifyException("expected one weight for each of the two successors")
 
 
-EXTENSION = Extension(stand_ins=[reader(ConditionalBranchOp)])
+class AssertOp(StandIn, cf.AssertOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parser.parse_operand(i1)
+        parser.parse_punctuation(",")
+        properties = {"msg": parser.parse_attribute()}
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(operands=[condition], properties=properties, attributes=attributes)
+
+    def as_parsed(self) -> Operation:
+        # Every printer escapes such text, and xDSL reads the escapes as bytes.
+        if isinstance(message := self.properties.get("msg"), BytesAttr):
+            self.msg = StringAttr(message.data.decode(errors="replace"))
+        return super().as_parsed()
+
+
+EXTENSION = Extension(stand_ins=[reader(AssertOp), reader(ConditionalBranchOp)])

@@ -1,4 +1,4 @@
-"""linalg.generic with several results, which xDSL prints and cannot read."""
+"""linalg.generic with several results, and linalg.matmul with its own indexing maps."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, StringAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.hints import isa
 
@@ -56,4 +56,24 @@ class GenericOp(StandIn, linalg.GenericOp):
         return op
 
 
-EXTENSION = Extension(stand_ins=[reader(GenericOp)])
+class MatmulOp(StandIn, linalg.MatmulOp):
+    """Prints in generic form: xDSL's custom form leaves out the maps that transpose an operand."""
+
+    print = Operation.print
+
+    def fits_stock(self) -> bool:
+        field = self.get_irdl_definition().properties["indexing_maps"]
+        return self.indexing_maps == field.default_value
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        maps: dict[str, Attribute] = {}
+        if parser.parse_optional_keyword("indexing_maps"):
+            parser.parse_punctuation("=")
+            maps["indexing_maps"] = parser.parse_attribute()
+        op = super().parse(parser)
+        op.properties |= maps
+        return op
+
+
+EXTENSION = Extension(stand_ins=[reader(GenericOp), reader(MatmulOp)])

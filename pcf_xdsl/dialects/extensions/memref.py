@@ -8,9 +8,12 @@ from typing import Any, Self, cast
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     BoolAttr,
+    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     StringAttr,
     TensorType,
@@ -61,7 +64,7 @@ def _parse_memref_type(parser: Parser) -> MemRefType:
     return type
 
 
-def _verify_compatible(source: Attribute, destination: Attribute) -> None:
+def verify_compatible(source: Attribute, destination: Attribute) -> None:
     if not have_compatible_shape(source, destination):
         raise VerifyException("Expected source and destination to have the same shape.")
     if get_element_type_or_self(source) != get_element_type_or_self(destination):
@@ -252,13 +255,28 @@ class ExtractAlignedPointerAsIndexOp(_OfAnyRank, memref.ExtractAlignedPointerAsI
 
 @stand_in_definition
 class ReinterpretCastOp(_OfAnyRank, memref.ReinterpretCastOp):
+    """The result type may also leave a static size unsaid."""
+
     assembly_format = memref.ReinterpretCastOp.assembly_format
+
+    def fits_stock(self) -> bool:
+        sizes, types = self.properties.get("static_sizes"), self.result_types
+        return (
+            super().fits_stock()
+            and isa(sizes, DenseArrayBase[IntegerType])
+            and isa(types, tuple[MemRefType])
+            and sizes.get_values() == types[0].get_shape()
+        )
 
     def verify_(self) -> None:
         verify_mixed(self.static_offsets, self.offsets, "offset")
         verify_mixed(self.static_sizes, self.sizes, "sizes")
         verify_mixed(self.static_strides, self.strides, "strides")
-        if self.static_sizes.get_values() != self.result.type.get_shape():
+        sizes, shape = self.static_sizes.get_values(), self.result.type.get_shape()
+        pairs = zip(sizes, shape, strict=False)
+        if len(sizes) != len(shape) or any(
+            extent not in (size, DYNAMIC_INDEX) for size, extent in pairs
+        ):
             raise VerifyException("the sizes do not match the result type")
 
 
@@ -267,7 +285,7 @@ class MemorySpaceCastOp(_OfAnyRank, memref.MemorySpaceCastOp):
     assembly_format = _CAST_FORMAT
 
     def verify_(self) -> None:
-        _verify_compatible(self.source.type, self.dest.type)
+        verify_compatible(self.source.type, self.dest.type)
 
 
 @stand_in_definition
@@ -288,7 +306,7 @@ class CopyOp(_OfAnyRank, memref.CopyOp):
         return isa(types, tuple[MemRefType, MemRefType]) and types[0].shape == types[1].shape
 
     def verify_(self) -> None:
-        _verify_compatible(self.source.type, self.destination.type)
+        verify_compatible(self.source.type, self.destination.type)
 
 
 _STAND_INS = (

@@ -70,3 +70,10 @@ func.func @conditions(%n: index, %i: index, %x: f32, %y: f32) {
   } {tag}
   return
 }
+
+// CHECK-LABEL: func.func @product_of_symbols(
+// CHECK-NEXT:   affine.load %m[(symbol(%i) * symbol(%n))] : memref<?xf32>
+func.func @product_of_symbols(%m: memref<?xf32>, %i: index, %n: index) {
+  %x = "affine.load"(%m, %i, %n) <{map = affine_map<()[s0, s1] -> (s0 * s1)>}> : (memref<?xf32>, index, index) -> f32
+  return
+}

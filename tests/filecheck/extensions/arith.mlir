@@ -69,3 +69,10 @@ func.func @float_bit_patterns() {
   %integers = arith.constant dense<[0x10, 1]> : vector<2xi32>
   return
 }
+
+// CHECK-LABEL: func.func @zeros_of_both_signs(
+// CHECK-NEXT:   arith.constant dense<[0.000000e+00, -0.000000e+00]> : vector<2xf32>
+func.func @zeros_of_both_signs() {
+  %zeros = arith.constant dense<[0.0, -0.0]> : vector<2xf32>
+  return
+}

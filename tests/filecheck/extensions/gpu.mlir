@@ -54,3 +54,41 @@ func.func @launch_with_every_clause(%n: index, %i: index, %j: index, %a: i32) {
   } {tag}
   return
 }
+
+// CHECK-LABEL: func.func @device_memory(
+// CHECK:        "gpu.memcpy"(%allocated, %device, %host) {tag} : (!gpu.async.token, memref<?xf32, 1 : i64>, memref<?xf32>) -> !gpu.async.token
+// CHECK-NEXT:   "gpu.wait"(%copied) : (!gpu.async.token) -> ()
+// CHECK-NEXT:   "gpu.dealloc"(%device) {tag} : (memref<?xf32, 1 : i64>) -> ()
+func.func @device_memory(%n: index, %host: memref<?xf32>, %any: memref<*xf32>) {
+  gpu.host_register %any : memref<*xf32>
+  %shared = gpu.alloc host_shared () : memref<4xf32>
+  %start = gpu.wait async
+  %device, %allocated = gpu.alloc async [%start] (%n) : memref<?xf32, 1>
+  %copied = gpu.memcpy async [%allocated] %device, %host : memref<?xf32, 1>, memref<?xf32> {tag}
+  gpu.wait [%copied]
+  gpu.dealloc %device {tag} : memref<?xf32, 1>
+  gpu.host_unregister %any : memref<*xf32>
+  return
+}
+
+// CHECK-LABEL: builtin.module @outlined
+// CHECK:        gpu.func @fill(%x: f32 {llvm.noundef}) workgroup(%tile: memref<4xf32, 3 : i64>) private(%own: memref<f32, 5 : i64>) kernel attributes {known_block_size = array<i32: 4, 1, 1>} {
+// CHECK:        gpu.func @same(%y: f32) -> (f32) {
+// CHECK:        "gpu.launch_func"(%n, %i, %n, %i, %i, %n, %x) <{kernel = @kernels::@fill, operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1, 0>}>
+builtin.module @outlined attributes {gpu.container_module} {
+  gpu.module @kernels attributes {tag} {
+    gpu.func @fill(%x: f32 {llvm.noundef}) workgroup(%tile: memref<4xf32, 3>) private(%own: memref<f32, 5>) kernel attributes {known_block_size = array<i32: 4, 1, 1>} {
+      memref.store %x, %own[] : memref<f32, 5>
+      gpu.return
+    }
+    gpu.func @same(%y: f32) -> f32 {
+      gpu.return %y : f32
+    }
+  }
+  func.func @start(%n: index, %i: index, %l: i64, %bytes: i32, %x: f32) {
+    gpu.launch_func @kernels::@fill blocks in (%n, %i, %n) threads in (%i, %i, %n) args(%x : f32)
+    %ready = gpu.wait async
+    %done = gpu.launch_func async [%ready] @kernels::@fill clusters in (%l, %l, %l) blocks in (%l, %l, %l) threads in (%l, %l, %l) : i64 dynamic_shared_memory_size %bytes args(%x : f32) {tag}
+    return
+  }
+}

@@ -359,3 +359,25 @@ func.func @f(%x: f32) {
   %r = vector.from_elements %x : vector<2xf32>
   return
 }
+
+// -----
+
+// CHECK: expected two regions of one block, which take 0 and 0 arguments
+func.func @f() {
+  "scf.while"() ({
+  ^bb0(%c: i1):
+    scf.condition(%c)
+  }, {
+    scf.yield
+  }) : () -> ()
+  return
+}
+
+// -----
+
+// CHECK: a kernel returns nothing
+gpu.module @m {
+  gpu.func @f(%a: i32) -> i32 kernel {
+    gpu.return %a : i32
+  }
+}

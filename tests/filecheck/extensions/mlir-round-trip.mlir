@@ -14,3 +14,8 @@ func.func @alignments(%z: memref<f32>) {
   %value = memref.load %z[] {alignment = 8} : memref<f32>
   return
 }
+
+func.func @size_left_unsaid(%z: memref<f32>) {
+  %cast = memref.reinterpret_cast %z to offset: [0], sizes: [1], strides: [1] : memref<f32> to memref<?xf32>
+  return
+}

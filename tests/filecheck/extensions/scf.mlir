@@ -206,3 +206,10 @@ func.func @branch_weights(%c: i1, %a: i32) {
 ^two:
   return
 }
+
+// CHECK-LABEL: func.func @message_that_is_not_ascii(
+// CHECK-NEXT:   cf.assert %c, "n \E2\89\A4 4"
+func.func @message_that_is_not_ascii(%c: i1) {
+  cf.assert %c, "n \E2\89\A4 4"
+  return
+}

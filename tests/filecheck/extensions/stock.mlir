@@ -38,6 +38,7 @@ func.func @control_flow(%c: i1, %a: i32, %n: index) {
   ^bb0(%k: index):
     scf.reduce
   }) : (index, index, index) -> ()
+  cf.assert %c, "holds" {tag}
   cf.cond_br %c, ^one(%a : i32), ^two {tag}
 ^one(%passed: i32):
   cf.br ^two
@@ -98,7 +99,8 @@ func.func @affine(%n: index, %m: memref<4xf32>) {
   return
 }
 
-func.func @structured(%t: tensor<4xf32>) {
+func.func @structured(%t: tensor<4xf32>, %m: memref<4x4xf32>) {
+  linalg.matmul {tag} ins(%m, %m : memref<4x4xf32>, memref<4x4xf32>) outs(%m : memref<4x4xf32>)
   %0 = linalg.generic {doc = "copy", library_call = "copy", indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]} ins(%t : tensor<4xf32>) outs(%t : tensor<4xf32>) attrs = {tag} {
   ^bb0(%in: f32, %out: f32):
     linalg.yield %in : f32
@@ -121,5 +123,23 @@ func.func @gpu(%n: index) {
     "gpu.barrier"() : () -> ()
     "gpu.terminator"() : () -> ()
   }) : (index, index, index, index, index, index) -> ()
+  return
+}
+
+"gpu.module"() <{sym_name = "kernels"}> ({
+  "gpu.func"() <{function_type = (index) -> (), kernel}> ({
+  ^bb0(%n: index):
+    "gpu.return"() : () -> ()
+  }) {sym_name = "kernel"} : () -> ()
+}) : () -> ()
+
+func.func @host(%n: index, %u: memref<*xf32>) {
+  %0 = "gpu.alloc"() <{operandSegmentSizes = array<i32: 0, 0, 0>}> : () -> memref<4xf32>
+  "gpu.memcpy"(%0, %0) {operandSegmentSizes = array<i32: 0, 1, 1>} : (memref<4xf32>, memref<4xf32>) -> ()
+  "gpu.dealloc"(%0) {operandSegmentSizes = array<i32: 0, 1>} : (memref<4xf32>) -> ()
+  "gpu.host_register"(%u) : (memref<*xf32>) -> ()
+  "gpu.host_unregister"(%u) : (memref<*xf32>) -> ()
+  "gpu.launch_func"(%n, %n, %n, %n, %n, %n, %n) <{kernel = @kernels::@kernel, operandSegmentSizes = array<i32: 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1, 0>}> : (index, index, index, index, index, index, index) -> ()
+  "gpu.wait"() : () -> ()
   return
 }

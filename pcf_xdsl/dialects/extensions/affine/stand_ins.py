@@ -134,7 +134,9 @@ class _Access(StandIn):
 
     def fits_stock(self) -> bool:
         map = self.properties.get("map")
-        return not (isinstance(map, AffineMapAttr) and map.data.num_dims and map.data.num_symbols)
+        if not isinstance(map, AffineMapAttr) or not map.data.num_symbols:
+            return True
+        return not map.data.num_dims and all(expr.is_pure_affine() for expr in map.data.results)
 
     def keeps_custom_form(self) -> bool:
         map = self.properties["map"]

@@ -2,7 +2,7 @@
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import reader
-from pcf_xdsl.dialects.extensions.gpu import ids, launch
+from pcf_xdsl.dialects.extensions.gpu import host, ids, kernels, launch
 from pcf_xdsl.dialects.extensions.gpu.attributes import (
     AddressSpace,
     AddressSpaceAttr,
@@ -46,6 +46,8 @@ __all__ = [
     "WarpgroupMappingAttr",
 ]
 
+_STAND_INS = host.STAND_INS + ids.STAND_INS + kernels.STAND_INS + launch.STAND_INS
+
 EXTENSION = Extension(
     added=[
         AddressSpaceAttr,
@@ -58,5 +60,5 @@ EXTENSION = Extension(
         WarpgroupMappingAttr,
         WarpMappingAttr,
     ],
-    stand_ins=[DimensionReader, *map(reader, ids.STAND_INS + launch.STAND_INS)],
+    stand_ins=[DimensionReader, *map(reader, _STAND_INS)],
 )

@@ -23,8 +23,9 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
 from pcf_xdsl.dialects.extensions._syntax import add_attributes, parse_induction_variables
+from pcf_xdsl.dialects.extensions.gpu.host import parse_async
 
-_WORKGROUP_BUFFERS = "workgroup_attributions"
+WORKGROUP_BUFFERS = "workgroup_attributions"
 _SEGMENTS = "operandSegmentSizes"
 
 
@@ -44,10 +45,27 @@ def _parse_level(
     return ids, counts, [parser.resolve_operand(size, IndexType()) for _, size in pairs]
 
 
-def _parse_buffers(parser: Parser, keyword: str) -> list[Parser.Argument]:
+def parse_buffers(parser: Parser, keyword: str) -> list[Parser.Argument]:
+    """Nothing, or `keyword(%buffer : type, ...)`."""
+
+    def parse_buffer() -> Parser.Argument:
+        buffer = parser.parse_argument()
+        buffer.location = parser.parse_optional_location()
+        return buffer
+
     if not parser.parse_optional_keyword(keyword):
         return []
-    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_buffer)
+
+
+def print_buffers(printer: Printer, op: Operation, buffers: Sequence[BlockArgument]) -> None:
+    """The workgroup buffers of `op`, which come first, and then its private ones."""
+    stated = op.attributes.get(WORKGROUP_BUFFERS)
+    count = stated.value.data if isa(stated, IntegerAttr) else 0
+    for keyword, group in ("workgroup", buffers[:count]), ("private", buffers[count:]):
+        if group:
+            with printer.delimited(f" {keyword}(", ")"):
+                printer.print_list(group, printer.print_block_argument)
 
 
 @stand_in_definition
@@ -79,8 +97,8 @@ class LaunchOp(StandIn, gpu.LaunchOp):
             return super().as_parsed()
         # IREE's generic form: one more operand group, and the buffer count as a property.
         self.properties[_SEGMENTS] = DenseArrayBase.from_list(i32, segments.get_values()[:11])
-        if _WORKGROUP_BUFFERS in self.properties:
-            self.attributes[_WORKGROUP_BUFFERS] = self.properties.pop(_WORKGROUP_BUFFERS)
+        if WORKGROUP_BUFFERS in self.properties:
+            self.attributes[WORKGROUP_BUFFERS] = self.properties.pop(WORKGROUP_BUFFERS)
         return self
 
     def verify_(self) -> None:
@@ -93,10 +111,7 @@ class LaunchOp(StandIn, gpu.LaunchOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        is_async = parser.parse_optional_keyword("async") is not None
-        dependencies: list[SSAValue] | None = parser.parse_optional_comma_separated_list(
-            parser.Delimiter.SQUARE, lambda: parser.parse_operand(gpu.AsyncTokenType())
-        )
+        token, dependencies = parse_async(parser)
         cluster_ids, cluster_counts, clusters = (
             _parse_level(parser) if parser.parse_optional_keyword("clusters") else ([], [], [])
         )
@@ -111,12 +126,12 @@ class LaunchOp(StandIn, gpu.LaunchOp):
             if parser.parse_optional_keyword(keyword):
                 with parser.in_parens():
                     names[keyword] = SymbolRefAttr(parser.parse_symbol_name())
-        workgroup = _parse_buffers(parser, "workgroup")
-        private = _parse_buffers(parser, "private")
+        workgroup = parse_buffers(parser, "workgroup")
+        private = parse_buffers(parser, "private")
         indices = block_ids + thread_ids + block_counts + thread_counts
         body = parser.parse_region(indices + cluster_ids + cluster_counts + workgroup + private)
-        op = cls(body, blocks, threads, clusters, is_async, dependencies, memory)
-        op.attributes[_WORKGROUP_BUFFERS] = IntegerAttr(len(workgroup), i64)
+        op = cls(body, blocks, threads, clusters, bool(token), dependencies, memory)
+        op.attributes[WORKGROUP_BUFFERS] = IntegerAttr(len(workgroup), i64)
         add_attributes(op, names | parser.parse_optional_attr_dict())
         return op
 
@@ -129,11 +144,6 @@ class LaunchOp(StandIn, gpu.LaunchOp):
             with printer.delimited(" in (", ")"):
                 pairs = zip(arguments[counts:], sizes, strict=False)
                 printer.print_list(pairs, lambda pair: print_assignment(printer, *pair))
-
-        def print_buffers(keyword: str, buffers: Sequence[BlockArgument]) -> None:
-            if buffers:
-                with printer.delimited(f" {keyword}(", ")"):
-                    printer.print_list(buffers, printer.print_block_argument)
 
         if self.asyncToken is not None:
             printer.print_string(" async")
@@ -150,13 +160,10 @@ class LaunchOp(StandIn, gpu.LaunchOp):
         for keyword, name in (("module", self.module), ("function", self.function)):
             if name is not None:
                 printer.print_string(f" {keyword}({name})")
-        count = self.attributes.get(_WORKGROUP_BUFFERS)
-        first_private = self.num_indices + (count.value.data if isa(count, IntegerAttr) else 0)
-        print_buffers("workgroup", arguments[self.num_indices : first_private])
-        print_buffers("private", arguments[first_private:])
+        print_buffers(printer, self, arguments[self.num_indices :])
         printer.print_string(" ")
         printer.print_region(self.body, print_entry_block_args=False)
-        printer.print_op_attributes(self.attributes, reserved_attr_names=[_WORKGROUP_BUFFERS])
+        printer.print_op_attributes(self.attributes, reserved_attr_names=[WORKGROUP_BUFFERS])
 
 
 @stand_in_definition

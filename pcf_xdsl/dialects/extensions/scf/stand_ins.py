@@ -146,13 +146,26 @@ class IfOp(StandIn, scf.IfOp):
     def parse(cls, parser: Parser) -> Self:
         condition = parser.parse_operand(i1)
         types = parse_arrow_types(parser)
-        then = cls.parse_region_with_yield(parser)
+        then = parse_body(parser, scf.YieldOp)
         has_else = parser.parse_optional_keyword("else")
-        otherwise = cls.parse_region_with_yield(parser) if has_else else None
+        otherwise = parse_body(parser, scf.YieldOp) if has_else else None
         return cls(condition, types, then, otherwise, parser.parse_optional_attr_dict())
 
 
 class WhileOp(StandIn, scf.WhileOp):
+    def fits_stock(self) -> bool:
+        """xDSL's verifier misses a wrong argument count, and its printer then crashes."""
+        counts = [len(block.args) for region in self.regions for block in region.blocks]
+        return counts == [len(self.operands), len(self.results)]
+
+    def verify_(self) -> None:
+        if not self.fits_stock():
+            raise VerifyException(
+                f"expected two regions of one block, which take {len(self.operands)} and "
+                f"{len(self.results)} arguments"
+            )
+        super().verify_()
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         pairs = parse_optional_assignments(parser)
