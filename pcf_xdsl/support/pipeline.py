@@ -10,6 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
+from xdsl.printer import Printer
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
@@ -91,10 +92,10 @@ def readable_errors(module: ModuleOp, actor: str) -> Generator[None]:
 
 
 def _blamed_op(error: Exception) -> Operation | None:
-    """The innermost op that `emit_error` was called on, which xDSL records in no other way."""
-    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-    calls = [frame for frame in frames if frame.f_code is Operation.emit_error.__code__]
-    return calls[-1].f_locals["self"] if calls else None
+    """The innermost op that was being printed or given an error. xDSL records it nowhere else."""
+    variables = {Operation.emit_error.__code__: "self", Printer.print_op.__code__: "op"}
+    frames = [frame for frame, _ in walk_tb(error.__traceback__) if frame.f_code in variables]
+    return frames[-1].f_locals[variables[frames[-1].f_code]] if frames else None
 
 
 def _file_prefix(module: ModuleOp) -> str:

@@ -22,10 +22,17 @@ from pcf_xdsl.support.pipeline import apply_pass
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.support.source import Source
 from pcf_xdsl.support.verifier import VerifyError, verify
-from pcf_xdsl.targets import CfgTarget, RunTarget
+from pcf_xdsl.targets import CfgTarget, LLVMTarget, RunTarget
 
 ROOT = Path(__file__).parents[2]
 DIAGNOSTICS = (DiagnosticException, ParseError)
+_TO_LLVM = (
+    "convert-spirv-to-llvm",
+    "lower-omp-scan",
+    "lower-pcf",
+    "lower-scf-to-cf",
+    "lower-to-llvm",
+)
 
 _TOKEN = re.compile(r'"[^"\n]*"|[%^@#!]?[A-Za-z_$][\w$.]*|[%^]\d+|-?\d+(?:\.\d+)?|->|\S')
 _TYPES = (
@@ -181,29 +188,40 @@ def escape(text):
             # A pass must refuse what it cannot lower, not leave it to the verifier.
             return stage, "".join(traceback.format_exception(error))
         except DIAGNOSTICS as error:
-            if error.__cause__ is not None and not _is_bad_call(error):
+            # The export's ImportError only says that llvmlite is not installed.
+            explained = isinstance(error.__cause__, (*DIAGNOSTICS, ImportError, type(None)))
+            if not (explained or _is_bad_call(error)):
                 return stage, "".join(traceback.format_exception(error))
         except Exception as error:
-            return stage, "".join(traceback.format_exception(error))
+            if not _is_in_xdsls_printer(error):
+                return stage, "".join(traceback.format_exception(error))
     return None
+
+
+def _is_in_xdsls_printer(error):
+    """It trusts some things that xDSL does not verify, with or without this package."""
+    return all("/xdsl/" in file for file in _files_below(error, {"print_op"}))
 
 
 def _is_bad_call(error):
     """A mutant's `@main` may take arguments, which `-t pcf-run` then lacks."""
-    return isinstance(error.__cause__, DIAGNOSTICS) or " arguments, but got " in str(error)
+    return " arguments, but got " in str(error)
 
 
 def _stages():
-    def lowering(*names):
-        def action(module):
-            for name in names:
-                apply_pass(context(), module, PASSES[name]()())
-                verify(module)
+    def lower(names, module):
+        for name in names:
+            apply_pass(context(), module, PASSES[name]()())
+            verify(module)
 
-        return ",".join(names), action
+    def export(module):
+        lower(_TO_LLVM, module)
+        LLVMTarget().emit(context(), module, StringIO())
 
-    yield from map(lowering, PASSES)
-    yield lowering("lower-omp-scan", "lower-pcf", "lower-scf-to-cf", "lower-to-llvm")
+    yield "printing", str
+    for name in PASSES:
+        yield name, partial(lower, [name])
+    yield "export", export
     for target in (CfgTarget(), RunTarget(max_steps=2000)):
         yield target.name, partial(target.emit, context(), output=StringIO())
 
@@ -212,9 +230,14 @@ def _fault(stage, cause):
     """A non-diagnostic from a parser or verifier that we wrote. xDSL's own are not ours to fix."""
     if cause is None or isinstance(cause, DIAGNOSTICS):
         return None
-    frames = traceback.extract_tb(cause.__traceback__)
-    entries = {"parse_operation", "parse_optional_type", "parse_optional_attribute", "_problems"}
-    innermost = max((i for i, frame in enumerate(frames) if frame.name in entries), default=0)
-    if any("pcf_xdsl/dialects" in Path(frame.filename).as_posix() for frame in frames[innermost:]):
+    steps = {"parse_operation", "parse_optional_type", "parse_optional_attribute", "_problems"}
+    if any("pcf_xdsl/dialects" in file for file in _files_below(cause, steps)):
         return stage, "".join(traceback.format_exception(cause))
     return None
+
+
+def _files_below(error, functions):
+    """The files of the traceback, from the innermost call of one of `functions` on."""
+    frames = traceback.extract_tb(error.__traceback__)
+    innermost = max((i for i, frame in enumerate(frames) if frame.name in functions), default=0)
+    return [Path(frame.filename).as_posix() for frame in frames[innermost:]]

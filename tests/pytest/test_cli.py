@@ -13,6 +13,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 GOOD = "func.func @main() -> i8 {\n  %c = arith.constant -3 : i8\n  return %c : i8\n}\n"
 UNPARSABLE = GOOD.replace("%c : i8", "%c i8")
 INVALID = GOOD.replace("-> i8", "-> i64")
+# xDSL verifies no visibility, and its printer asserts on this one.
+UNPRINTABLE = """
+"llvm.func"() <{sym_name = "f", function_type = !llvm.func<void ()>, CConv = #llvm.cconv<ccc>,
+  linkage = #llvm.linkage<"external">, visibility_ = -1 : i64}> ({}) : () -> ()"""
 
 
 @pytest.fixture
@@ -54,6 +58,7 @@ def test_it_prints_what_xdsl_opt_prints(opt, capsys, flags):
         (GOOD, ["-p", "cse,nothing"], "<pass>:1:5: error: unknown pass"),
         (GOOD, ["-t", "pcf-cfg{format=png}"], "<target>:1:1: error: bad options"),
         (GOOD, ["-t", "pcf-cfg{"], "<option>:1:9: error: "),
+        (UNPRINTABLE, [], "in.mlir:2:1: error: target 'mlir' failed on 'llvm.func'"),
         (
             "%z = arith.constant 0 : index\npcf.generic sync true scope(#pcf.sequential) "
             "execute[%i: index, %n: index] { pcf.return }",

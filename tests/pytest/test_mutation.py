@@ -28,7 +28,11 @@ def test_mutants_raise_only_diagnostics(folder):
 
 @pytest.mark.parametrize(
     ("owner", "method", "stage"),
-    [(LowerPCFPass, "apply", "lower-pcf"), (LoopOp, "__init__", "reading")],
+    [
+        (LowerPCFPass, "apply", "lower-pcf"),
+        (LoopOp, "__init__", "reading"),
+        (LoopOp, "print", "printing"),
+    ],
 )
 def test_an_escape_would_be_seen(monkeypatch, owner, method, stage):
     text = (mutation.ROOT / "examples/hello.mlir").read_text()
