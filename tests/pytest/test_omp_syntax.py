@@ -51,6 +51,8 @@ omp.masked filter(%t : i32) {{ omp.terminator }}
 
 BEYOND_STOCK = """
 omp.parallel private(@own %p -> %a : !llvm.ptr) private_barrier { omp.terminator }
+omp.wsloop schedule(guided = %t : i32) { NEST }
+omp.wsloop schedule(runtime) { NEST }
 omp.wsloop reduction(mod: inscan, @plus %p -> %r, @plus %q -> %s : !llvm.ptr, !llvm.ptr) {
   omp.loop_nest (%i, %j) : i64 = (%n, %n) to (%n, %n) step (%n, %n) tiles(2, 3) {
     omp.scan exclusive(%r, %s : !llvm.ptr, !llvm.ptr) {x}
@@ -61,8 +63,21 @@ omp.wsloop reduction(mod: inscan, @plus %p -> %r, @plus %q -> %s : !llvm.ptr, !l
     omp.yield
   }
 }
-"""
-LOCKS = """
+""".replace("NEST", NEST)
+MORE_DECLARATIONS = """
+omp.declare_reduction @in_place : !llvm.ptr attributes {byref_element_type = i64} alloc {
+^bb0(%mold: !llvm.ptr):
+  omp.yield(%mold : !llvm.ptr)
+} init {
+^bb0(%mold: !llvm.ptr, %new: !llvm.ptr):
+  omp.yield(%new : !llvm.ptr)
+} combiner {
+^bb0(%l: !llvm.ptr, %r: !llvm.ptr):
+  omp.yield(%l : !llvm.ptr)
+} cleanup {
+^bb0(%own: !llvm.ptr):
+  omp.yield
+}
 omp.critical.declare @lock hint(uncontended, speculative)
 omp.critical.declare @plain
 """
@@ -74,7 +89,9 @@ def in_function(body):
 
 
 @pytest.mark.parametrize(
-    "text", [in_function(STOCK), LOCKS + in_function(BEYOND_STOCK)], ids=["stock", "beyond"]
+    "text",
+    [in_function(STOCK), MORE_DECLARATIONS + in_function(BEYOND_STOCK)],
+    ids=["stock", "beyond"],
 )
 class TestRoundTrip:
     def test_through_our_printer_and_a_clone(self, text):

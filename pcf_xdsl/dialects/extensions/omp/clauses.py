@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from enum import auto
+from typing import Any, TypeVar
 
 from xdsl.dialects import omp
 from xdsl.dialects.builtin import (
@@ -15,11 +16,33 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.hints import isa
+from xdsl.utils.str_enum import StrEnum
 
 _T = TypeVar("_T")
+
+
+class _ScheduleKind(StrEnum):
+    STATIC = auto()
+    DYNAMIC = auto()
+    GUIDED = auto()
+    AUTO = auto()
+    RUNTIME = auto()
+    DISTRIBUTE = auto()
+
+
+@irdl_attr_definition
+class ScheduleKindAttr(EnumAttribute[_ScheduleKind], SpacedOpaqueSyntaxAttribute):
+    """Reads all of MLIR's schedules into xDSL's attribute, which can hold and print them."""
+
+    name = omp.ScheduleKindAttr.name
+
+    def __new__(cls, kind: _ScheduleKind) -> Any:
+        return omp.ScheduleKindAttr.new(next((k for k in omp.ScheduleKind if k == kind), kind))
 
 
 @dataclass
@@ -184,7 +207,7 @@ def order(clauses: Clauses) -> None:
 def schedule(clauses: Clauses) -> None:
     parser, properties = clauses.parser, clauses.properties
     with parser.in_parens():
-        properties["schedule_kind"] = omp.ScheduleKindAttr(parser.parse_str_enum(omp.ScheduleKind))
+        properties["schedule_kind"] = ScheduleKindAttr(parser.parse_str_enum(_ScheduleKind))
         if parser.parse_optional_punctuation("="):
             clauses.typed_operand("schedule_chunk")
         if not parser.parse_optional_punctuation(","):

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects import omp
 from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i32
+from xdsl.ir import Operation
 from xdsl.irdl import OpDef, OptPropertyDef, RegionDef, base
 from xdsl.parser import Parser
 
@@ -173,4 +174,12 @@ class TerminatorOp(_WithClauses, omp.TerminatorOp):
     pass
 
 
-READERS = [reader(stand_in) for stand_in in _WithClauses.__subclasses__()]
+class DeclareReductionOp(StandIn, omp.DeclareReductionOp):
+    def as_parsed(self) -> Operation:
+        # xDSL reads this one as an attribute in the custom form, and MLIR takes it as either.
+        if (type := self.properties.pop("byref_element_type", None)) is not None:
+            self.attributes["byref_element_type"] = type
+        return super().as_parsed()
+
+
+READERS = [reader(stand_in) for stand_in in (*_WithClauses.__subclasses__(), DeclareReductionOp)]
