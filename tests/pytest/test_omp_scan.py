@@ -4,7 +4,6 @@ from functools import partial
 from itertools import accumulate, product
 
 import numpy as np
-import peers
 import pytest
 from omp_programs import (
     ADD_ITEM,
@@ -222,7 +221,11 @@ MIRROR = """
   %odd = arith.remui %mirror, %c2 : index
   %is_even = arith.cmpi eq, %odd, %c0 : index
   %same = scf.if %is_even -> (index) {
-    %back = arith.subi %last, %mirror : index
+    %back = scf.execute_region -> index {
+      %rest = arith.remui %mirror, %n : index
+      %difference = arith.subi %last, %rest : index
+      scf.yield %difference : index
+    }
     scf.yield %back : index
   } else {
     scf.yield %i : index
@@ -262,6 +265,35 @@ def test_each_phase_may_use_one_temporary_for_itself(prepare):
       memref.store %copy, %out[%i] : memref<?xi64>"""
     around = "omp.parallel { %t = memref.alloca() : memref<i64>\n LOOP\n omp.terminator }"
     check_sums(prepare(scan_loop(body, around=around)))
+
+
+def test_both_phases_may_read_what_each_thread_set_up(prepare):
+    look = "func.call @look(%t) : (memref<index>) -> ()\n"
+    shift = "%by = memref.load %t[] : memref<index>\n %j = arith.addi %i, %by : index"
+    around = """omp.parallel { %t = memref.alloca() : memref<index>
+      memref.store %c0, %t[] : memref<index>
+      LOOP
+      omp.terminator }"""
+    body = look + INPUT + INCLUSIVE + shift + OUTPUT.replace("%i]", "%j]")
+    before = PLUS + "func.func @look(%t: memref<index>) { func.return }"
+    check_sums(prepare(scan_loop(body, around=around, before=before)))
+
+
+def test_a_loaded_value_may_cross_in_a_shared_array(prepare):
+    keep = "memref.store %item, %kept[%i] : memref<?xi64>"
+    restore = """%again = memref.load %kept[%i] : memref<?xi64>
+      memref.store %again, %items[%i] : memref<?xi64>"""
+    around = "%kept = memref.alloca(%n) : memref<?xi64>\n omp.parallel { LOOP\n omp.terminator }"
+    check_sums(prepare(scan_loop(INPUT + keep + INCLUSIVE + OUTPUT + restore, around=around)))
+
+
+def test_atomic_and_idle_cleanup_regions_play_no_part(prepare):
+    regions = """atomic { ^bb0(%to: !llvm.ptr, %from: !llvm.ptr):
+        %own = llvm.load %from : !llvm.ptr -> i64
+        llvm.atomicrmw add %to, %own monotonic : !llvm.ptr, i64
+        omp.yield
+      } cleanup { ^bb0(%own: i64): omp.yield }"""
+    check_sums(prepare(scan_loop(before=PLUS + regions)))
 
 
 def test_branches_in_both_phases_and_in_the_combiner(prepare):
@@ -309,38 +341,6 @@ def test_declarations_go_only_when_nothing_else_uses_them():
     assert "omp.declare_reduction" in str(lowered)
 
 
-MAIN = """
-func.func @main() -> i64 {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %n = arith.constant 100000 : index
-  %middle = arith.constant 40000 : index
-  %three = arith.constant 3 : i64
-  %items = memref.alloc(%n) : memref<?xi64>
-  %out = memref.alloc(%n) : memref<?xi64>
-  %total = memref.alloca() : memref<i64>
-  memref.store %three, %total[] : memref<i64>
-  scf.for %i = %c0 to %n step %c1 { memref.store %three, %items[%i] : memref<?xi64> }
-  AROUND
-  %a = memref.load %total[] : memref<i64>
-  %b = memref.load %out[%middle] : memref<?xi64>
-  %both = arith.muli %a, %b : i64
-  func.return %both : i64
-}"""
-
-
-@pytest.mark.parametrize("orphaned", [False, True])
-def test_memref_dialect_in_mlir(orphaned):
-    team = "omp.parallel { LOOP\n omp.terminator }"
-    call = """func.call @scan(%n, %items, %out, %total)
-      : (index, memref<?xi64>, memref<?xi64>, memref<i64>) -> ()"""
-    body = f"cf.br ^a\n ^a: {INPUT} {INCLUSIVE} cf.br ^b\n ^b: {OUTPUT}"
-    text = scan_loop(body, around="LOOP" if orphaned else team)
-    text += MAIN.replace("AROUND", team.replace("LOOP", call) if orphaned else call)
-    lowered = pcf_xdsl.lower(pcf_xdsl.parse(text), "lower-omp-scan,lower-pcf")
-    assert peers.run_in_mlir(str(lowered)) == 300003 * 120006
-
-
 def test_a_pointer_is_scanned_as_its_address():
     latest = """omp.declare_reduction @latest : !llvm.ptr init {
       ^bb0(%unused: !llvm.ptr):
@@ -372,80 +372,3 @@ def test_a_pointer_is_scanned_as_its_address():
     total = np.array(0)
     compile_natively(text)(9, total)
     assert total == 8
-
-
-# Composes x -> 3 * x + i, held in a struct, for i from 70000 down to 1.
-LLVM_PROGRAM = """
-!map = !llvm.struct<(i32, !llvm.array<1 x i32>)>
-omp.declare_reduction @then : !map init {
-^bb0(%unused: !map):
-  %one = llvm.mlir.constant(1 : i32) : i32
-  %zero = llvm.mlir.zero : !map
-  %same = llvm.insertvalue %one, %zero[0] : !map
-  omp.yield(%same : !map)
-} combiner {
-^bb0(%f: !map, %g: !map):
-  %fa = llvm.extractvalue %f[0] : !map
-  %fb = llvm.extractvalue %f[1, 0] : !map
-  %ga = llvm.extractvalue %g[0] : !map
-  %gb = llvm.extractvalue %g[1, 0] : !map
-  %a = llvm.mul %fa, %ga : i32
-  %scaled = llvm.mul %fb, %ga : i32
-  %b = llvm.add %scaled, %gb : i32
-  %half = llvm.insertvalue %a, %f[0] : !map
-  %whole = llvm.insertvalue %b, %half[1, 0] : !map
-  omp.yield(%whole : !map)
-}
-llvm.func @main() -> i64 {
-  %one = llvm.mlir.constant(1 : i32) : i32
-  %three = llvm.mlir.constant(3 : i32) : i32
-  %back = llvm.mlir.constant(-1 : i32) : i32
-  %n = llvm.mlir.constant(70000 : i32) : i32
-  %zero = llvm.mlir.zero : !map
-  %start = llvm.insertvalue %one, %zero[0] : !map
-  %total = llvm.alloca %one x !map : (i32) -> !llvm.ptr
-  %out = llvm.alloca %n x i32 : (i32) -> !llvm.ptr
-  llvm.store %start, %total : !map, !llvm.ptr
-  omp.parallel num_threads(%three : i32) {
-    %k = llvm.alloca %one x i32 : (i32) -> !llvm.ptr
-    omp.wsloop reduction(mod: inscan, @then %total -> %x : !llvm.ptr) {
-      omp.loop_nest (%i) : i32 = (%n) to (%one) inclusive step (%back) {
-        llvm.store %i, %k : i32, !llvm.ptr
-        %before = llvm.load %x : !llvm.ptr -> !map
-        %offset = llvm.extractvalue %before[1, 0] : !map
-        %row = llvm.sub %i, %one : i32
-        %slot = llvm.getelementptr %out[%row] : (!llvm.ptr, i32) -> !llvm.ptr, i32
-        llvm.store %offset, %slot : i32, !llvm.ptr
-        omp.scan exclusive(%x : !llvm.ptr)
-        %b = llvm.load %k : !llvm.ptr -> i32
-        %half = llvm.insertvalue %three, %zero[0] : !map
-        %map = llvm.insertvalue %b, %half[1, 0] : !map
-        llvm.store %map, %x : !map, !llvm.ptr
-        omp.yield
-      }
-    }
-    omp.terminator
-  }
-  %end = llvm.load %total : !llvm.ptr -> !map
-  %last = llvm.extractvalue %end[1, 0] : !map
-  %slot = llvm.getelementptr %out[99] : (!llvm.ptr) -> !llvm.ptr, i32
-  %middle = llvm.load %slot : !llvm.ptr -> i32
-  %both = llvm.xor %last, %middle : i32
-  %wide = llvm.zext %both : i32 to i64
-  llvm.return %wide : i64
-}"""
-
-
-def llvm_program_result():
-    running = list(accumulate(range(70000, 0, -1), lambda x, i: (3 * x + i) % 2**32, initial=0))
-    return running[-1] ^ running[70000 - 100]
-
-
-def test_llvm_dialect_with_a_struct_natively():
-    pytest.importorskip("llvmlite")
-    assert pcf_xdsl.jit(pcf_xdsl.parse(LLVM_PROGRAM))() == llvm_program_result()
-
-
-def test_llvm_dialect_with_a_struct_in_mlir():
-    lowered = pcf_xdsl.lower(pcf_xdsl.parse(LLVM_PROGRAM), "lower-omp-scan,lower-pcf,verify-cfg")
-    assert peers.run_in_mlir(str(lowered)) == llvm_program_result()

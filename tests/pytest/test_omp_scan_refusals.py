@@ -36,6 +36,10 @@ REFUSED = {
         scan_loop(f"omp.critical {{ {INCLUSIVE} omp.terminator }}"),
         "'omp.scan' is nested in 'omp.critical'",
     ),
+    "single": (
+        scan_loop(f"omp.single {{ {INCLUSIVE} omp.terminator }}"),
+        "'omp.scan' is nested in 'omp.single'",
+    ),
     "if": (scan_loop(f"{FIRST} scf.if %first {{ {INCLUSIVE} }}"), "nested in 'scf.if'"),
     "for": (
         scan_loop(f"scf.for %j = %c0 to %c2 step %c1 {{ {INCLUSIVE} }}"),
@@ -114,6 +118,38 @@ REFUSED = {
     "store, then a call": (
         scan_loop(SET_CONSTANT + CALL + READ_TEMPORARY, around=TEMPORARY, before=WITH_USE),
         "may or may not be changed",
+    ),
+    "a call fills the variable": (
+        scan_loop(CALL + READ_TEMPORARY, around=TEMPORARY, before=WITH_USE),
+        "crosses the scan directive .* 'func.call' may write",
+    ),
+    "a call fills a private variable": (
+        with_clause(
+            "private(@own %total -> %t : memref<i64>)",
+            body=CALL + READ_TEMPORARY,
+            before=WITH_USE + "omp.private {type = private} @own : i64",
+        ),
+        "'func.call' may write",
+    ),
+    "in a view of a thread's array": (
+        scan_loop(
+            f"""scf.for %j = %c0 to %c2 step %c1 {{ memref.store %i, %v[%j] : memref<?xindex> }}
+            {INCLUSIVE} %again = memref.load %v[%c1] : memref<?xindex>""",
+            around="""omp.parallel { %t = memref.alloc() : memref<2xindex>
+              %v = memref.cast %t : memref<2xindex> to memref<?xindex>
+              LOOP
+              memref.dealloc %t : memref<2xindex>
+              omp.terminator }""",
+        ),
+        "'memref.store' may write",
+    ),
+    "cleanup": (
+        scan_loop(
+            before=PLUS
+            + """cleanup { ^bb0(%own: i64): func.call @release(%own) : (i64) -> () omp.yield }
+              func.func private @release(i64)"""
+        ),
+        "cleanup region with side effects",
     ),
     "ordered": (with_clause("ordered(0)"), "`ordered` clause"),
     "linear": (

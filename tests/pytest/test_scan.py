@@ -177,11 +177,16 @@ def test_a_barrier_in_a_phase_is_refused():
         pcf_xdsl.run(module, "f", 3, np.zeros(3, np.int64))
 
 
-def test_a_one_worker_attribute_still_shares_an_existing_team():
+@pytest.mark.parametrize(
+    ("scope", "inside"),
+    [(f"{THREADS}<1>", "SCAN"), (THREADS, "omp.single { SCAN omp.terminator }")],
+    ids=["the team, whatever size the scope names", "one thread"],
+)
+def test_in_an_omp_parallel_whoever_reaches_it_runs_it_once(scope, inside):
     add = """%old = memref.load %a[%i] : memref<?xindex>
              %new = arith.addi %old, %p : index
              memref.store %new, %a[%i] : memref<?xindex>"""
-    text = simple(scan=add, scope=f"{THREADS}<1>", around="omp.parallel { SCAN omp.terminator }")
+    text = simple(scan=add, scope=scope, around=f"omp.parallel {{ {inside} omp.terminator }}")
     for function in run_everywhere(pcf_xdsl.parse(text), "f"):
         a = np.zeros(5, np.int64)
         function(5, a)

@@ -40,6 +40,13 @@ def test_interpreter(monoid, inclusive, pipeline):
             check(interpreted(module, workers), monoid, n, inclusive)
 
 
+@both_kinds
+def test_chunks_of_several_strips(inclusive):
+    module = in_pcf(pcf_xdsl.parse(program("affine", THREADS, inclusive=inclusive, tile=300)))
+    for n in (300 + 2 * 64, 701):
+        check(interpreted(module, 2), "affine", n, inclusive)
+
+
 @every_monoid
 @both_kinds
 @pytest.mark.parametrize("workers", range(1, 8))

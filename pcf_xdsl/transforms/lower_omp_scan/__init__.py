@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import omp, scf
+from xdsl.dialects import arith, llvm, memref, omp, scf
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
@@ -26,6 +26,7 @@ from pcf_xdsl.transforms.lower_scan.code import Code, Values
 __all__ = ["LowerOMPScanLoop", "LowerOMPScanPass"]
 
 _STATIC = omp.ScheduleKindAttr(omp.ScheduleKind.STATIC)
+_CONSTANTS = (arith.ConstantOp, llvm.ConstantOp)
 _ON_THE_SAME_THREAD = (
     scf.ExecuteRegionOp,
     scf.ForOp,
@@ -52,6 +53,17 @@ def _start_of_thread(op: Operation) -> InsertPoint:
     return InsertPoint.at_start(block_of(op) if region is None else region.blocks[0])
 
 
+def _hoist_stack_slots(region: Region, code: Code, start: InsertPoint) -> None:
+    """Make the slots of `region` once, since one for each iteration would overflow the stack."""
+    for op in list(region.blocks[0].ops):
+        if isinstance(op, memref.AllocaOp | llvm.AllocaOp):
+            sizes = [size.owner for size in op.operands]
+            if len(constants := [s for s in sizes if isinstance(s, _CONSTANTS)]) == len(sizes):
+                copies: dict[SSAValue, SSAValue] = {}
+                code.rewriter.insert([each.clone(copies) for each in (*constants, op)], start)
+                code.rewriter.replace(op, (), [copies[op.results[0]]])
+
+
 def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
     """The scan, from the original variables' values. Returns their new values."""
     rewriter, reductions = code.rewriter, loop.reductions
@@ -64,6 +76,10 @@ def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
         remaining = iter(parts)
         return [put_together(code, reduction.type, remaining) for reduction in reductions]
 
+    def run(region: Region, arguments: Values) -> Values:
+        _hoist_stack_slots(region, code, _start_of_thread(loop.op))
+        return code.inline(region, arguments)
+
     def set_privates(values: Values) -> None:
         for reduction, value in zip(reductions, values, strict=True):
             reduction.store(code, slots[reduction], value)
@@ -74,7 +90,7 @@ def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
     iterations = Iterations(loop.nest, code)
     starts = [reduction.load(code, reduction.original) for reduction in reductions]
     identities = [
-        code.call(reduction.declaration.init_region, [start])[0]
+        run(reduction.declaration.init_region.clone(), [start])[0]
         for reduction, start in zip(reductions, starts, strict=True)
     ]
     operands = iterations.count, take_apart(code, starts), take_apart(code, identities)
@@ -83,16 +99,16 @@ def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
 
     with code.at(InsertPoint.at_end(op.input.block)):
         set_privates(identities)
-        code.inline(input_phase, iterations.variables(op.input.block.args[0]))
+        run(input_phase, iterations.variables(op.input.block.args[0]))
         finish([reduction.load(code, slots[reduction]) for reduction in reductions])
     with code.at(InsertPoint.at_end(op.combiner.block)):
         parts, half = op.combiner.block.args, len(op.totals)
         pairs = zip(reductions, whole(parts[:half]), whole(parts[half:]), strict=True)
-        finish([code.call(r.declaration.reduction_region, [a, b])[0] for r, a, b in pairs])
+        finish([run(r.declaration.reduction_region.clone(), [a, b])[0] for r, a, b in pairs])
     with code.at(InsertPoint.at_end(op.scan.block)):
         number, *prefixes = op.scan.block.args
         set_privates(whole(prefixes))
-        code.inline(scan_phase, iterations.variables(number))
+        run(scan_phase, iterations.variables(number))
         finish([])
     return whole(op.totals)
 

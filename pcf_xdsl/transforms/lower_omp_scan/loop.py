@@ -3,22 +3,25 @@
 from collections.abc import Iterator
 from typing import TypeGuard
 
-from xdsl.dialects import omp
-from xdsl.ir import Operation
+from xdsl.dialects import llvm, memref, omp
+from xdsl.ir import Operation, SSAValue
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.omp import ScanOp
 from pcf_xdsl.dialects.extensions.omp.ops import is_inscan
+from pcf_xdsl.dialects.pcf.teams import team_root
 from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import ancestors, walk
 from pcf_xdsl.transforms.lower_omp_scan.iterations import check_bounds
+from pcf_xdsl.transforms.lower_omp_scan.places import base_of
 from pcf_xdsl.transforms.lower_omp_scan.split import Split
 from pcf_xdsl.transforms.lower_omp_scan.variables import privates_of, reductions_of
 
 Wrapper = omp.WsLoopOp | omp.SimdOp
 
 _REFUSED_CLAUSES = {"ordered": "ordered", "linear": "linear_vars", "allocate": "allocate_vars"}
+_ALLOCATIONS = (llvm.AllocaOp, memref.AllocaOp, memref.AllocOp)
 _FOR_THE_WHOLE_TEAM = (
     omp.BarrierOp,
     omp.CancelOp,
@@ -77,14 +80,26 @@ class ScanLoop:
                 self.aliases[reduction.private] = outer
 
         directive = self._directive()
+        self._check_body()
         self.inclusive = bool(directive.inclusive_vars)
         self.split = Split(self.nest, directive, self.aliases)
+        for memory in self._memory_of_each_thread():
+            self.split.check_own_memory(memory)
 
     @property
     def is_in_team(self) -> bool:
         """Whether this function shows the team that shares the loop."""
         in_team = pcf.nesting(self.op, ThreadsAttr()) is pcf.Nesting.IN_TEAM
         return in_team and isinstance(self.op, omp.WsLoopOp)
+
+    def _memory_of_each_thread(self) -> Iterator[SSAValue]:
+        yield from (variable.private for variable in self.privates)
+        if (team := team_root(self.op, ThreadsAttr())) is not None:
+            # Where any other memory comes from is not known, and threads may share it.
+            used = (operand for op in walk(self.nest) for operand in op.operands)
+            for value in dict.fromkeys(map(base_of, used)):
+                if isinstance(value.owner, _ALLOCATIONS) and team.is_ancestor(value.owner):
+                    yield value
 
     def _check_context(self) -> None:
         op, construct = self.op, _nearest_construct(self.op)
@@ -106,6 +121,8 @@ class ScanLoop:
                 if getattr(wrapper, field, None) not in (None, ()):
                     problem = f"has a `{clause}` clause, which a scan loop cannot have; remove it"
                     raise OpError(wrapper, problem)
+
+    def _check_body(self) -> None:
         for op in walk(self.nest):
             if isinstance(op, _FOR_THE_WHOLE_TEAM) and _nearest_construct(op) is self.nest:
                 raise OpError(op, "involves the whole team, so it cannot be in a scan loop")

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from xdsl.dialects import omp
+from xdsl.dialects import llvm, memref, omp
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, Region, SSAValue
-from xdsl.traits import is_side_effect_free
+from xdsl.traits import RecursiveMemoryEffect, is_side_effect_free
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.omp import CriticalOp
@@ -15,16 +15,48 @@ from pcf_xdsl.support.dominance import DominatorTree
 from pcf_xdsl.support.rewriting import ancestors, walk
 
 # xDSL leaves the purity of these unstated.
-_ALSO_PURE = frozenset({"arith.extsi", "arith.remui", "llvm.intr.fabs"})
+_ALSO_PURE = frozenset({
+    "affine.for", "affine.min", "arith.extsi", "arith.remui", "cf.br", "cf.cond_br", "cf.switch",
+    "llvm.intr.fabs", "scf.execute_region", "vector.bitcast", "vector.create_mask",
+    "vector.reduction",
+})  # fmt: skip
 _LOADS = frozenset({"llvm.load", "memref.load"})
+READS = _LOADS | {"affine.load", "vector.load", "vector.transfer_read"}
 STORES = frozenset({"llvm.store", "memref.store"})
+_VIEWS = (llvm.GEPOp, memref.CastOp, memref.SubviewOp)
+_ENDS_OF_LIFE = frozenset({"llvm.intr.lifetime.end", "llvm.intr.lifetime.start", "memref.dealloc"})
 
 Place = tuple[int, ...]
 """The value numbers of a pointer or memref and its indices."""
 
 
 def is_pure(op: Operation) -> bool:
-    return op.name in _ALSO_PURE or is_side_effect_free(op)
+    """Whether running the op a second time gives the same results, and does nothing else."""
+    return all(
+        inner.name in _ALSO_PURE
+        or inner.has_trait(RecursiveMemoryEffect, value_if_unregistered=False)
+        or is_side_effect_free(inner)
+        for inner in walk(op)
+    )
+
+
+def base_of(value: SSAValue) -> SSAValue:
+    """The pointer or memref that `value` is an address in or a view of, or else itself."""
+    seen = set[SSAValue]()
+    while isinstance(op := value.owner, _VIEWS) and value not in seen:
+        seen.add(value)
+        value = op.operands[0]
+    return value
+
+
+def accesses_to(memory: SSAValue) -> set[Operation]:
+    """The impure ops that get `memory`, or an address or view that is computed from it."""
+    found, pending = set[Operation](), [memory]
+    while pending:
+        for user in {use.operation for use in pending.pop().uses} - found:
+            found.add(user)
+            pending += user.results if is_pure(user) else ()
+    return {op for op in found if not is_pure(op) and op.name not in _ENDS_OF_LIFE}
 
 
 def walk_all(ops: Iterable[Operation]) -> Iterator[Operation]:

@@ -13,7 +13,15 @@ from pcf_xdsl.support.cfg import block_of, split_after
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.dominance import reverse_post_order, successors
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.lower_omp_scan.places import STORES, Place, Places, is_pure, walk_all
+from pcf_xdsl.transforms.lower_omp_scan.places import (
+    READS,
+    STORES,
+    Place,
+    Places,
+    accesses_to,
+    is_pure,
+    walk_all,
+)
 
 
 def _reachable(starts: Iterable[Block], stopping_at: Block | None = None) -> set[Block]:
@@ -66,6 +74,8 @@ class Split:
         self._repeated = set[Operation]()
         for op in walk_all(self._second):
             self._repeat_operands_of(op, op)
+        self._served = set[Operation]()
+        """The reads in the second half whose value a repeated store gives."""
         self._repeat_stores(reductions)
 
     def _refusal(self, user: Operation, reason: str, cause: Operation | None) -> OpError:
@@ -116,6 +126,24 @@ class Split:
                     raise self._refusal(op, reason, writers[read][-1])
                 self._repeated.add(store)
                 self._repeat_operands_of(store, op)
+                self._served.add(op)
+
+    def check_own_memory(self, memory: SSAValue) -> None:
+        """Refuse to read after the directive what only the code before it can have written.
+
+        `memory` is a thread's own, so other iterations overwrite it between the halves.
+        """
+        accesses = accesses_to(memory)
+        if not accesses or not all(map(self._nest.is_ancestor, accesses)):
+            return
+        writers = [op for op in walk_all(self._first) if op in accesses and op.name not in READS]
+        later = (op for op in walk_all(self._second) if op in accesses)
+        for read in takewhile(lambda op: op.name in READS, later):
+            if writers and read not in self._served:
+                reason = (
+                    f"is in memory that '{op_name(writers[-1])}' may write before the directive"
+                )
+                raise self._refusal(read, reason, writers[-1])
 
     def apply(self, rewriter: PatternRewriter) -> tuple[Region, Region]:
         """Take the halves out of the loop. Each gets the induction variables as arguments."""

@@ -22,6 +22,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.pcf_ext.scan import can_scan
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.transforms.lower_omp_scan.places import is_pure
 from pcf_xdsl.transforms.lower_scan.code import Code, Values
 
 _Declaration = TypeVar("_Declaration", bound=Operation)
@@ -158,8 +159,13 @@ def reductions_of(loop: omp.WsLoopOp | omp.SimdOp) -> list[Reduction]:
     reductions: list[Reduction] = []
     for original, private, declaration in zip(originals, privates, declarations, strict=True):
         type = declaration.var_type
-        if declaration.alloc_region.blocks or declaration.cleanup_region.blocks:
-            raise OpError(declaration, "has an alloc or cleanup region; a scan reduces by value")
+        if declaration.alloc_region.blocks:
+            raise OpError(declaration, "has an alloc region; a scan reduces by value")
+        if not all(is_pure(op) for block in declaration.cleanup_region.blocks for op in block.ops):
+            raise OpError(
+                declaration,
+                "has a cleanup region with side effects; a scan copies its values freely",
+            )
         _check_region(declaration, "init", declaration.init_region, 1)
         _check_region(declaration, "combiner", declaration.reduction_region, 2)
         if any(n >= _MAX_PARTS or not can_scan(part) for n, part in enumerate(_part_types(type))):

@@ -45,13 +45,13 @@ llvm.func @discount(%first: i32, %last: i32, %step: i32, %rates: !llvm.ptr, %tot
 // CHECK:        pcf.loop sync true scope(#pcf_ext.threads)
 // CHECK:          llvm.store %[[TOTAL]], %total
 
-// PCF:      memref.alloc() {{.*}} : memref<65536xf32>
+// PCF:      %[[TILE:.*]] = {{.*}}memref.alloc{{.*}}memref<65536xf32>
 // PCF:      "omp.parallel"
 // PCF:        scf.for
 // PCF:          llvm.fmul
 // PCF:          "omp.barrier"
 // PCF:          llvm.fmul
 // PCF:          "omp.barrier"
-// PCF:          llvm.fmul
+// PCF:        llvm.store %{{.*}}, %total
 // PCF:      "omp.terminator"
-// PCF:      memref.dealloc
+// PCF:      memref.dealloc %[[TILE]]
