@@ -5,9 +5,10 @@ from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefA
 from xdsl.ir import Attribute, Operation, SSAValue, Use
 
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
-from pcf_xdsl.native.symbols import Symbols, is_definition, symbol_name, top_level_ops
+from pcf_xdsl.native.symbols import Symbols, is_definition, top_level_ops
 from pcf_xdsl.support.branches import successor_operands
 from pcf_xdsl.support.rewriting import ancestors, walk
+from pcf_xdsl.transforms.lower_to_llvm.symbols import TAKE_ADDRESS, symbol_name
 
 _READERS = {
     *("affine.load", "affine.vector_load", "memref.dim", "memref.load", "memref.rank"),
@@ -27,10 +28,6 @@ _VIEWS = {
 }
 _CALLS = ("func.call", "llvm.call", "util.call")
 _RETURNS = ("func.return", "llvm.return", "util.return")
-_REVEAL_ADDRESSES = (
-    "builtin.unrealized_conversion_cast",
-    "memref.extract_aligned_pointer_as_index",
-)
 _FIND_POINTERS = (
     *("builtin.unrealized_conversion_cast", "llvm.atomicrmw", "llvm.call", "llvm.extractvalue"),
     *("llvm.inline_asm", "llvm.inttoptr", "llvm.intr.masked.load", "llvm.load"),
@@ -126,4 +123,4 @@ def _exposes_buffer(op: Operation) -> bool:
     type = op.properties.get("function_type")
     if isinstance(type, FunctionType) and not is_definition(op):
         return any(isinstance(passed, MemRefType) for passed in (*type.inputs, *type.outputs))
-    return op.name in _REVEAL_ADDRESSES
+    return op.name in TAKE_ADDRESS

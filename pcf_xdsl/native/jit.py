@@ -25,7 +25,6 @@ from pcf_xdsl.native.symbols import (
     is_definition,
     keep_reachable,
     rename_definitions,
-    symbol_name,
     top_level_ops,
     unused_name,
 )
@@ -34,8 +33,9 @@ from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.pipeline import apply_pass
 from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.transforms.lower_to_llvm import LowerToLLVMPass
+from pcf_xdsl.transforms.lower_to_llvm.symbols import symbol_name
 
-__all__ = ["NativeFunction", "jit"]
+__all__ = ["NativeFunction"]
 
 
 class UnknownSymbol(JITException, ValueError):

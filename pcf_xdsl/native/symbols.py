@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import ancestors, walk
+from pcf_xdsl.transforms.lower_to_llvm.symbols import symbol_name
 
 
 def top_level_ops(module: ModuleOp) -> list[Operation]:
@@ -20,11 +21,6 @@ def top_level_ops(module: ModuleOp) -> list[Operation]:
         modules += (op for op in scope.ops if isinstance(op, ModuleOp))
         ops += (op for op in scope.ops if not isinstance(op, ModuleOp))
     return ops
-
-
-def symbol_name(op: Operation) -> str | None:
-    name = op.get_attr_or_prop("sym_name")
-    return name.data if isinstance(name, StringAttr) else None
 
 
 def is_definition(op: Operation) -> bool:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 from xdsl.dialects import llvm
@@ -12,11 +13,15 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     DenseIntOrFPElementsAttr,
     Float16Type,
+    Float32Type,
+    Float64Type,
     FloatAttr,
+    IndexType,
     IntegerAttr,
     IntegerType,
     StringAttr,
     VectorType,
+    i1,
     i8,
 )
 from xdsl.ir import Attribute
@@ -64,9 +69,11 @@ def members(type: Attribute) -> list[Attribute] | None:
 def aggregate(type: Attribute, elements: list[str]) -> str:
     """The constant of an array, struct or vector type with these elements."""
     inner = members(type) or ()
-    typed = ", ".join(f"{ir_type(t)} {text}" for t, text in zip(inner, elements, strict=True))
     if isinstance(type, llvm.LLVMStructType):
-        return f"{{{typed}}}"
+        pairs = zip(inner, elements, strict=True)
+        return f"{{{', '.join(f'{ir_type(member)} {text}' for member, text in pairs)}}}"
+    prefix = f"{ir_type(inner[0])} " if inner else ""
+    typed = ", ".join(prefix + text for text in elements)
     return f"[{typed}]" if isinstance(type, llvm.LLVMArrayType) else f"<{typed}>"
 
 
@@ -77,24 +84,35 @@ def quoted(text: str | bytes) -> str:
     return f'"{"".join(plain)}"'
 
 
-def _scalar(type: Attribute, value: object) -> str:
+def _numbers(type: Attribute, data: bytes) -> Iterator[str]:
+    """The text of each number in `data`, which is packed as xDSL's dense elements are."""
+    if isinstance(type, Float16Type | BFloat16Type):
+        letter = "H" if isinstance(type, Float16Type) else "R"
+        return (f"0x{letter}{bits:04X}" for (bits,) in struct.iter_unpack("<H", data))
+    if isinstance(type, Float32Type | Float64Type):
+        return (f"0x{struct.pack('>d', x).hex().upper()}" for x in type.iter_unpack(data))
+    if isinstance(type, IntegerType | IndexType):
+        numbers = type.iter_unpack(data)
+        return map(str, (number & 1 for number in numbers) if type == i1 else numbers)
+    raise LLVMTranslationException(f"constants of type {type} are not supported")
+
+
+def _scalar(type: Attribute, value: float) -> str:
     if isinstance(type, IntegerType) and isinstance(value, int):
         half = 1 << type.bitwidth >> 1
         return str((value + half) % (2 * half) - half) if half > 1 else str(value & 1)
     if not isinstance(type, AnyFloat) or not isinstance(value, float):
         raise LLVMTranslationException(f"{value} is not a constant of type {type}")
-    rounded = FloatAttr(value, type).value.data
-    if isinstance(type, Float16Type | BFloat16Type):
-        bits = int.from_bytes(type.pack([rounded]), "little")
-        return f"0x{'H' if isinstance(type, Float16Type) else 'R'}{bits:04X}"
-    return f"0x{struct.pack('>d', rounded).hex().upper()}"
+    return next(_numbers(type, type.pack([FloatAttr(value, type).value.data])))
 
 
-def _from_elements(type: Attribute, values: Iterator[object]) -> str:
+def _from_elements(type: Attribute, numbers: Iterator[str]) -> str:
     inner = members(type)
     if inner is None:
-        return _scalar(type, next(values))
-    return aggregate(type, [_from_elements(member, values) for member in inner])
+        return next(numbers)
+    if isinstance(type, llvm.LLVMArrayType) and members(type.type) is None:
+        return aggregate(type, list(islice(numbers, len(inner))))
+    return aggregate(type, [_from_elements(member, numbers) for member in inner])
 
 
 def _element_count(type: Attribute) -> int:
@@ -119,4 +137,4 @@ def constant(type: Attribute, value: Attribute) -> str:
         raise LLVMTranslationException(f"{len(value)} elements do not fill a {type}")
     if not any(value.data.data):
         return "zeroinitializer"
-    return _from_elements(type, iter(value.get_values()))
+    return _from_elements(type, _numbers(value.get_element_type(), value.data.data))

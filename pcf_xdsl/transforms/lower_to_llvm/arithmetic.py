@@ -7,12 +7,12 @@ from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import (
     Unsupported,
-    element_of,
     integer_width,
     row_of,
     row_type,
@@ -161,7 +161,7 @@ def _compare_floats(site: Site, *rows: SSAValue) -> SSAValue:
 
 
 def _float_width(type: Attribute) -> int:
-    element = element_of(type)
+    element = element_type(type)
     return element.bitwidth if isinstance(element, AnyFloat) else 0
 
 

@@ -22,10 +22,10 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.transforms.lower_to_llvm.types import (
     PTR,
     Unsupported,
-    element_of,
     integer_width,
     is_vector,
     packed_bytes,
@@ -118,7 +118,7 @@ class Builder:
         """`number` in every lane of `type`."""
         key = repr(number), type
         if key not in self._constants:
-            element, width = element_of(type), row_width(type)
+            element, width = element_type(type), row_width(type)
             if width > 1 and packed_bytes(element) is None and element != i1:
                 return self.splat(self.constant(number, element), width)
             if isinstance(element, AnyFloat):
@@ -253,7 +253,7 @@ class Builder:
         return row
 
     def shuffle(self, first: SSAValue, second: SSAValue, lanes: Sequence[int]) -> SSAValue:
-        type = VectorType(element_of(first.type), [len(lanes)])
+        type = VectorType(element_type(first.type), [len(lanes)])
         return self.emit("shufflevector", (first, second), type, mask=_positions(i32, *lanes))
 
     def splat(self, element: SSAValue, width: int) -> SSAValue:

@@ -4,12 +4,12 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
 
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Formula, Site, floating, plain, rowwise
 from pcf_xdsl.transforms.lower_to_llvm.builder import FALSE, Builder, Values
 from pcf_xdsl.transforms.lower_to_llvm.translator import Rules
 from pcf_xdsl.transforms.lower_to_llvm.types import (
     Unsupported,
-    element_of,
     integer_width,
     row_of,
     row_width,
@@ -26,7 +26,7 @@ def _convert(b: Builder, row: SSAValue, type: Attribute, *, widen: bool) -> SSAV
 
 def _c_function(name: str, type: Attribute) -> tuple[str, Attribute]:
     """The C library's version of `name` for the lanes of `type`, and the type that it takes."""
-    element = element_of(type)
+    element = element_type(type)
     if element not in (f16, bf16, f32, f64):
         raise Unsupported(f"works on {element}; only f16, bf16, f32 and f64 are lowered")
     return (name, f64) if element == f64 else (f"{name}f", f32)

@@ -13,8 +13,8 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
-from pcf_xdsl.transforms.lower_to_llvm.types import element_of
 
 NO_ALIAS = "llvm.noalias"
 
@@ -27,7 +27,7 @@ _KEEP_TRACK = {
 
 
 def _is_pointer(value: SSAValue) -> bool:
-    return isinstance(element_of(value.type), llvm.LLVMPointerType)
+    return isinstance(element_type(value.type), llvm.LLVMPointerType)
 
 
 def _callee(op: Operation | Block) -> str | None:

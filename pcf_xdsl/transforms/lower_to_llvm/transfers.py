@@ -17,12 +17,12 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
 from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Condition, Index, Values
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import (
     Unsupported,
-    element_of,
     llvm_type,
     packed_bytes,
     row_count,
@@ -141,7 +141,7 @@ def _locate(
     """A transfer with nothing left out, whose dimensions run along those of the buffer."""
     buffer, shape = t.buffer(source), shape_of(type)
     rank = len(buffer.sizes)
-    if element_of(row_type(type)) != buffer.element:
+    if element_type(row_type(type)) != buffer.element:
         raise Unsupported("needs a vector of the buffer's element type")
     if not is_read and not isinstance(source.type, MemRefType):
         raise Unsupported("writes to a tensor; bufferize it to a memref first")
@@ -193,7 +193,7 @@ def _transfer(
     t: Translator, op: vector.TransferReadOp | vector.TransferWriteOp, type: Attribute
 ) -> _Transfer:
     b, shape, indices = t.b, shape_of(type), t.indices(op.indices)
-    if t.buffer(op.source).element != element_of(row_type(type)):
+    if t.buffer(op.source).element != element_type(row_type(type)):
         raise Unsupported("needs a buffer of the vector's element type, not of vectors")
     is_read, results = op.name == "vector.transfer_read", op.permutation_map.data.results
     dimensions = [r.position if isinstance(r, AffineDimExpr) else None for r in results]

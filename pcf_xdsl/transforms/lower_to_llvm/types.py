@@ -27,6 +27,8 @@ from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineMap
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
+
 PTR = llvm.LLVMPointerType()
 
 MAX_VECTOR_ELEMENTS = 16384
@@ -56,10 +58,6 @@ def struct(fields: Sequence[Attribute]) -> llvm.LLVMStructType:
 def shape_of(type: Attribute) -> tuple[int, ...]:
     """The shape of a vector; a scalar has that of a 0-d vector."""
     return type.get_shape() if isinstance(type, VectorType) else ()
-
-
-def element_of(type: Attribute) -> Attribute:
-    return type.element_type if is_vector(type) else type
 
 
 def row_width(type: Attribute) -> int:
@@ -94,7 +92,7 @@ def llvm_type(type: Attribute) -> Attribute:
     if isa(type, IntegerType) and type.bitwidth:
         return IntegerType(type.bitwidth)
     if is_vector(type):
-        result: Attribute = VectorType(element_of(row_type(type)), [row_width(type)])
+        result: Attribute = VectorType(element_type(row_type(type)), [row_width(type)])
         for size in reversed(type.get_shape()[:-1]):
             result = llvm.LLVMArrayType(size, result)
         return result
@@ -114,7 +112,7 @@ def packed_bytes(element: Attribute) -> int | None:
 
 
 def integer_width(type: Attribute) -> int:
-    element = element_of(type)
+    element = element_type(type)
     if not isa(element, IntegerType):
         raise Unsupported(f"needs integers, but has {type}")
     return element.bitwidth

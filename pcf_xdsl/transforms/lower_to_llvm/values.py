@@ -11,11 +11,11 @@ from itertools import islice, product
 from xdsl.dialects.builtin import MemRefType, VectorType, i64
 from xdsl.ir import Attribute, SSAValue
 
+from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, Values
 from pcf_xdsl.transforms.lower_to_llvm.types import (
     PTR,
     Unsupported,
-    element_of,
     is_memref,
     is_vector,
     llvm_type,
@@ -169,6 +169,6 @@ def unpack(b: Builder, packed: SSAValue, type: Attribute) -> Lowered:
         return (packed,)
     rows = [packed]
     if type.get_num_dims() > 1:
-        row = VectorType(llvm_type(element_of(type)), [row_width(type)])
+        row = VectorType(llvm_type(element_type(type)), [row_width(type)])
         rows = [b.field(packed, row, *path) for path in row_positions(shape_of(type))]
     return tuple(b.lane(row, 0) if row_width(type) == 1 else row for row in rows)
