@@ -15,9 +15,11 @@ from xdsl.rewriter import InsertPoint
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
 from pcf_xdsl.dialects.pcf.distribution import Workers, build_whole
+from pcf_xdsl.dialects.pcf.teams import in_lone_op
 from pcf_xdsl.support.cfg import replace_with_branch
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import ancestors, rewrite_each, walk
+from pcf_xdsl.support.rewriting import ancestors, collector_paused, rewrite_each, walk
 from pcf_xdsl.transforms.pcf_common.flow import Call, Flow, Function
 from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient, load_dialects
@@ -41,7 +43,8 @@ def _check(op: _Structural) -> None:
             "before this pass",
         )
     if (isinstance(op, pcf_ext.BarrierOp) or op.sync) and not op.scope.has_barrier:
-        request = "this op" if isinstance(op, pcf_ext.BarrierOp) else "`sync true`"
+        is_barrier = isinstance(op, pcf_ext.BarrierOp)
+        request = "this op" if is_barrier else "`sync true` and any sync(...) on its references"
         raise OpError(
             op,
             f"failed to construct requested barrier: {op.scope} has none; "
@@ -151,9 +154,7 @@ class LowerBarrier(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pcf_ext.BarrierOp, rewriter: PatternRewriter) -> None:
         _check(op)
-        scoped = (a for a in ancestors(op) if isinstance(a, pcf.ParallelOp))
-        nearest = next((a for a in scoped if op.scope.same_workers(a.scope)), None)
-        if nearest is None or pcf.nesting(nearest, op.scope) is not pcf.Nesting.ALONE:
+        if not in_lone_op(op, op.scope):
             with blaming(op):
                 op.scope.build_barrier(rewriter)
         rewriter.erase(op)
@@ -192,15 +193,21 @@ class LowerStructuralPCFPass(ModulePass):
     name = "lower-structural-pcf"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = list(walk(op))
-        for inner in ops:
-            if isinstance(inner, pcf_ext.ScanOp):
-                raise OpError(inner, "must be lowered before the ops around it; run lower-pcf")
-        structural = [inner for inner in ops if isinstance(inner, _Structural)]
-        for inner in structural:
-            _check(inner)
-        _check_calls(ops, structural)
-        load_dialects(ctx, (inner.scope for inner in structural))
-        rewrite_each(structural, LowerInitializer())
-        patterns = LowerGeneric(inner_first=True), LowerLoop(inner_first=True), LowerBarrier()
-        rewrite_each(reversed(structural), *patterns)
+        verify_cfg(op)
+        lower_structure(ctx, op)
+
+
+@collector_paused()
+def lower_structure(ctx: Context, module: ModuleOp) -> None:
+    ops = list(walk(module))
+    for op in ops:
+        if isinstance(op, pcf_ext.ScanOp):
+            raise OpError(op, "must be lowered before the ops around it; run lower-pcf")
+    structural = [op for op in ops if isinstance(op, _Structural)]
+    for op in structural:
+        _check(op)
+    _check_calls(ops, structural)
+    load_dialects(ctx, (op.scope for op in structural))
+    rewrite_each(structural, LowerInitializer())
+    patterns = LowerGeneric(inner_first=True), LowerLoop(inner_first=True), LowerBarrier()
+    rewrite_each(reversed(structural), *patterns)

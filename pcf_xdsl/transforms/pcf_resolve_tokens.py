@@ -26,8 +26,9 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.iree import util
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import rewrite_each, walk
+from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
 from pcf_xdsl.transforms.pcf_common.flow import Flow, Function, check_carriers, values_of
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute, retype
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, load_dialects
@@ -59,13 +60,12 @@ def _with_tokens(types: Iterable[Attribute]) -> list[Attribute]:
 
 
 class RequestSync(RewritePattern):
-    """An op whose references sync on return gets `sync true`, unless it has just one worker."""
+    """An op whose references sync on return gets `sync true`, unless its scope is one worker."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> None:
-        if op.sync or has_one_worker(op):
-            return
-        if any(isinstance(ref.type, pcf.SRefType) and ref.type.syncs_on_return for ref in op.refs):
+        is_single = op.scope.fixed_num_workers == 1 and has_one_worker(op)
+        if op.has_syncing_refs and not (op.sync or is_single):
             op.sync_on_return = BoolAttr.from_bool(True)
             rewriter.notify_op_modified(op)
 
@@ -208,30 +208,34 @@ class PCFResolveTokensPass(ModulePass):
     name = "pcf-resolve-tokens"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = list(walk(op))
-        scopes: list[pcf.SyncScopeAttr] = []
-        for inner in ops:
-            for type in (*(value.type for value in values_of(inner)), *_signature_types(inner)):
-                if (scope := _sync_scope(type)) is not None:
-                    scopes.append(scope)
-                elif _has_sync_scope(type):
-                    raise OpError(
-                        inner,
-                        f"has a {type}, whose sync scope has no known meaning; use sync(#scope), "
-                        "or an attribute that subclasses SyncScopeAttr",
-                    )
-        load_dialects(ctx, scopes)
-        if not all(isinstance(scope, pcf.SyncOnReturnAttr) for scope in scopes):
-            carried = {v for inner in ops for v in values_of(inner) if _token_types(v.type)}
-            check_carriers(Flow(ops), ops, carried)
-            tokens: _Tokens = {}
-            rewrite_each(ops, _DefineTokens(tokens))
-            rewrite_each(walk(op), _PassTokens(tokens))
-            ops = list(walk(op))
-        if scopes:
-            rewrite_each(
-                (inner for inner in ops if isinstance(inner, pcf.ParallelOp)), RequestSync()
-            )
-            rewrite_each(ops, DropSyncScopes())
-        if found := find_attribute(ops, _has_sync_scope):
-            raise OpError(found[0], f"holds a {found[1]} where it cannot be resolved; remove it")
+        verify_cfg(op)
+        resolve_tokens(ctx, op)
+
+
+@collector_paused()
+def resolve_tokens(ctx: Context, module: ModuleOp) -> None:
+    ops = list(walk(module))
+    scopes: list[pcf.SyncScopeAttr] = []
+    for op in ops:
+        for type in (*(value.type for value in values_of(op)), *_signature_types(op)):
+            if (scope := _sync_scope(type)) is not None:
+                scopes.append(scope)
+            elif _has_sync_scope(type):
+                raise OpError(
+                    op,
+                    f"has a {type}, whose sync scope has no known meaning; use sync(#scope), "
+                    "or an attribute that subclasses SyncScopeAttr",
+                )
+    load_dialects(ctx, scopes)
+    if not all(isinstance(scope, pcf.SyncOnReturnAttr) for scope in scopes):
+        carried = {v for op in ops for v in values_of(op) if _token_types(v.type)}
+        check_carriers(Flow(ops), ops, carried)
+        tokens: _Tokens = {}
+        rewrite_each(ops, _DefineTokens(tokens))
+        rewrite_each(walk(module), _PassTokens(tokens))
+        ops = list(walk(module))
+    if scopes:
+        rewrite_each((op for op in ops if isinstance(op, pcf.ParallelOp)), RequestSync())
+        rewrite_each(ops, DropSyncScopes())
+    if found := find_attribute(ops, _has_sync_scope):
+        raise OpError(found[0], f"holds a {found[1]} where it cannot be resolved; remove it")

@@ -114,6 +114,18 @@ FLOWS = {
           : memref<1xi64, strided<[?], offset: ?>> into !ref""",
         "10000100",
     ),
+    "a negative stride and a stride of 0": (
+        f"""{mark("%low", "%c0")}
+        %same = pcf.get_memref %low[0] [2] [0] : !ref to memref<2xi64, strided<[?], offset: ?>>
+        pcf.write_slice %same into %odd[3] [2] [-2]
+          : memref<2xi64, strided<[?], offset: ?>> into !ref""",
+        "10010001",
+    ),
+    "an empty slice at the end": (
+        f"""%lanes = pcf.read_slice %low[4] [0] [1] : !ref to vector<2xi64>
+        {mark("%low", "%c0")}""",
+        "10000000",
+    ),
     "a constant offset that is out of bounds but never used": (
         f"""scf.if %false {{
           %lanes = pcf.read_slice %low[%c8] [1] [1] : !ref to vector<1xi64>
@@ -230,6 +242,25 @@ def test_a_buffer_is_freed_once_after_its_last_use_unless_it_escapes(body, added
     assert count(module, "memref.dealloc") - 1 == added_frees
 
 
+def test_a_buffer_is_not_freed_under_a_task_that_may_still_run():
+    task = f"""
+    "omp.task"() <{{operandSegmentSizes = array<i32: 0, 0, 0, 0, 0, 0, 0, 0, 0>}}> ({{
+      {COPY_OUT.format("%fresh")}
+      omp.terminator
+    }}) : () -> ()"""
+    assert count(lowered(program(f"{FRESH}\n{task}", REF)), "memref.dealloc") == 0
+
+
+@pytest.mark.parametrize("last", ["", "memref.dealloc %m : memref<4xi64>"])
+def test_recursive_callees_or_else_their_caller_free_a_buffer(last):
+    call = "func.call @{}(%{}) : (memref<4xi64>) -> ()".format
+    callees = f"""
+    func.func private @ping(%m: memref<4xi64>) {{ {call("pong", "m")} return }}
+    func.func private @pong(%m: memref<4xi64>) {{ {call("ping", "m")} {last} return }}"""
+    module = lowered(program(f"{FRESH}\n{call('ping', 'fresh')}", REF + callees))
+    assert count(module, "memref.dealloc") == 1
+
+
 def result(scope, type):
     return f"""%r = pcf.generic scope({scope}) execute(%ref)[]
       : (!pcf.sref<4xi64, {scope}>) -> ({type}) {{ pcf.return }}"""
@@ -253,12 +284,21 @@ NEW = "%new = pcf.alloc() : !ref\n"
         (NEW + "%t = pcf.read_slice %new[0] [3] [1] : !ref to tensor<2xi64>", "has size 3"),
         (
             NEW + "scf.execute_region { cf.br ^b(%new : !ref) ^b(%i: index): scf.yield }",
-            "where a index is expected",
+            "whose arguments are .index.",
         ),
     ],
 )
 def test_what_cannot_be_converted_is_refused(body, message):
     assert_refused(program(body, REF), "convert-sref-to-memref", message)
+
+
+@pytest.mark.parametrize(
+    "name", ["pcf-resolve-tokens", "convert-sref-to-memref", "lower-structural-pcf", "lower-pcf"]
+)
+def test_a_use_before_its_definition_is_refused(name):
+    body = """%r = pcf.generic scope(#pcf.sequential) execute(%ref = %r)[]
+      : (!ref) -> (memref<4xi64>) { pcf.return }"""
+    assert_refused(program(body, REF), name, "does not dominate")
 
 
 def test_lower_pcf_leaves_no_scope_behind():

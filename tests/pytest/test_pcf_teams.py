@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pcf_programs import (
+    CONSTANTS,
     assert_gives,
     assert_gives_in_mlir,
     assert_refused,
@@ -40,6 +41,17 @@ def loop(counted, index, body, scope="#team", sync="false"):
     return f"{head} {{\n{body}\npcf.return\n}}"
 
 
+def filled(name, size, value, scope="#team"):
+    """A loop that allocates its result, and fills it."""
+    ref = f"!pcf.sref<?xindex, {scope}>"
+    return f"""{name} = pcf.loop sync true scope({scope}) count({size}) execute(%ref)[%at: index]
+      : ({ref}) -> (memref<?xindex>{{{size}}}) {{
+      %cell = vector.broadcast {value} : index to vector<1xindex>
+      pcf.write_slice %cell into %ref[%at] [1] [1] : vector<1xindex> into {ref}
+      pcf.return
+    }}"""
+
+
 CELL = "%base = arith.muli %i, %c2 : index\n%at = arith.addi %base, %j : index\n" + bump("%at")
 PROGRAMS = {
     "loops share the team": (
@@ -57,6 +69,16 @@ PROGRAMS = {
         f"omp.parallel {{\n{loop('%c8', '%i', bump('%i'))}\nomp.terminator\n}}",
         "11111111",
     ),
+    **{
+        f"a loop in omp.{name} runs whole": (
+            f"""omp.parallel {{
+              omp.{name} {{ {loop("%c8", "%i", bump("%i"), sync="true")} omp.terminator }}
+              omp.terminator
+            }}""",
+            "11111111",
+        )
+        for name in ("single", "master")
+    },
     "a loop in an iteration runs whole": (
         loop("%c3", "%i", loop("%c2", "%j", CELL, sync="true")),
         "11111100",
@@ -113,6 +135,17 @@ PROGRAMS = {
         }} -> (%shared: !slots) execute[%id: index, %n: index] {{ {EXCHANGE} }}"""),
         "23410000",
     ),
+    "the result of an op in an iteration is that iteration's own": (
+        loop(
+            "%c8",
+            "%i",
+            f"""%size = arith.addi %i, %c1 : index
+            {filled("%r", "%size", "%i")}
+            %last = memref.load %r[%i] : memref<?xindex>
+            {bump("%i", "%last")}""",
+        ),
+        "01234567",
+    ),
     "a nested untied result is shared": (
         in_team(f"""%r = pcf.generic scope(#team) execute(%shared)[%id: index, %n: index]
           : (!slots) -> (memref<?xindex>{{%c4}}) {{ {EXCHANGE} }}"""),
@@ -138,6 +171,35 @@ def test_on_libomp(name):
 def test_scratch_can_follow_the_size_of_a_team_that_the_runtime_chooses():
     body, _ = PROGRAMS["an allocation in the body is shared, and may use the count"]
     assert_gives(program(body, TEAM.replace("<4>", "")), "23451000", workers=5)
+
+
+@pytest.mark.parametrize("scope", ["#team", "#pcf_ext.gpu_thread"])
+def test_a_result_in_a_loop_is_not_overwritten_while_it_is_read(scope):
+    body = f"""pcf.generic sync true scope({scope}) execute[%me: index, %all: index] {{
+      scf.for %round = %c1 to %c4 step %c1 {{
+        {filled("%r", "%c4", "%round", scope)}
+        %first = memref.load %r[%c0] : memref<?xindex>
+        {bump("%me", "%first")}
+      }}
+      pcf.return
+    }}"""
+    kernel = f"func.func @kernel(%out: memref<8xi64>) {{ {CONSTANTS} {body} return }}"
+    out = np.zeros(8, np.int64)
+    pcf_xdsl.run(lowered(program("", TEAM + kernel)), "kernel", out)
+    assert out.tolist() == [6, 6, 6, 6, 0, 0, 0, 0]
+
+
+def test_a_result_has_its_own_shape_when_the_runtime_grants_fewer_threads():
+    """libomp gives a nested team one thread, where the allocation has room for four."""
+    body = f"""%r = pcf.generic scope(#team) execute(%ref)[]
+      : (!pcf.sref<?x2x?xi8, #team>) -> (memref<?x2x?xi8>{{%c3, %all}}) {{ pcf.return }}
+    %width = memref.dim %r, %c2 : memref<?x2x?xi8>
+    {bump("%me", "%width")}"""
+    kernel = f"func.func @shape(%out: memref<8xi64>) {{ {CONSTANTS} {in_team(body)} return }}"
+    call = "func.call @shape(%out) : (memref<8xi64>) -> ()"
+    outer = loop("%c1", "%i", call, "#pcf_ext.threads<2>")
+    assert_gives(program(call, TEAM + kernel), "44440000")
+    assert_gives_in_mlir(program(outer, TEAM + kernel), "10000000")
 
 
 def test_a_gpu_initializer_with_effects_runs_on_one_thread():
@@ -170,9 +232,62 @@ def initialized(scope, initializer, leading="index"):
     }} -> (%given: {leading}) execute[] {{ pcf.return }}"""
 
 
+def carried(scope):
+    """Each round reads the last round's result while it makes its own."""
+    return f"""{filled("%start", "%c4", "%c0", scope)}
+    %end = scf.for %round = %c0 to %c3 step %c1 iter_args(%last = %start) -> (memref<?xindex>) {{
+      {filled("%next", "%c4", "%round", scope)}
+      %old = memref.load %last[%c0] : memref<?xindex>
+      scf.yield %next : memref<?xindex>
+    }}"""
+
+
+def test_a_loop_may_carry_the_result_of_an_op_that_launches():
+    assert_gives(program(carried("#team"), TEAM), "0")
+
+
+GPU = "#pcf_ext.gpu_thread"
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
+        (in_team(carried("#team")), "a loop carries it to the next round"),
+        (carried(GPU), "a loop carries it to the next round"),
+        (
+            in_team("""%first = pcf.alloc(%c4) : !slots
+              cf.br ^round(%first : !slots)
+            ^round(%last: !slots):
+              cf.br ^body
+            ^body:
+              %next = pcf.alloc(%c4) : !slots
+              %done = arith.constant true
+              %old = pcf.read_slice %last[0] [1] [1] : !slots to vector<1xindex>
+              pcf.br.cond_return %done ^round(%next : !slots)
+            ^unused:"""),
+            "a loop carries it to the next round",
+        ),
+        (
+            in_team(f"""scf.for %round = %c0 to %c3 step %c1 {{
+              {filled("%r", "%c4", "%round")}
+              memref.dealloc %r : memref<?xindex>
+            }}"""),
+            "remove the memref.dealloc",
+        ),
+        (
+            loop("%c2", "%i", filled("%r", "%c4", "%i", GPU), GPU),
+            "all of them would get the same buffer",
+        ),
+        (
+            loop(
+                "%c0", "%i", "%size = arith.divui %c8, %c0 : index\n%s = pcf.alloc(%size) : !slots"
+            ),
+            "a size is only known later",
+        ),
+        (
+            initialized("#pcf_ext.gpu_block", f"{bump('%c0')}\npcf.yield %c0 : index"),
+            "'func.call' must run once for all workers",
+        ),
         (in_team("%s = pcf.alloc(%me) : !slots"), "a size is only known later"),
         (
             in_team("%size = arith.divui %c8, %all : index\n%s = pcf.alloc(%size) : !slots"),

@@ -143,6 +143,12 @@ class FuncOp(IRDLOperation):
         )
 
 
+def _signature(op: Operation | None) -> FunctionType | None:
+    """The type of a `util.func`, which may be missing until the function itself is verified."""
+    signature = op.properties.get("function_type") if isinstance(op, FuncOp) else None
+    return signature if isinstance(signature, FunctionType) else None
+
+
 @irdl_op_definition
 class ReturnOp(IRDLOperation):
     name = "util.return"
@@ -156,9 +162,8 @@ class ReturnOp(IRDLOperation):
         super().__init__(operands=[values])
 
     def verify_(self) -> None:
-        function = self.parent_op()
-        given = ArrayAttr(self.arguments.types)
-        if isinstance(function, FuncOp) and given != (wanted := function.function_type.outputs):
+        signature, given = _signature(self.parent_op()), ArrayAttr(self.arguments.types)
+        if signature is not None and given != (wanted := signature.outputs):
             raise VerifyException(f"'{self.name}' gives {given}, but the function returns {wanted}")
 
 
@@ -190,7 +195,7 @@ class CallOp(IRDLOperation):
         _verify_untied(self)
         callee = SymbolTable.lookup_symbol(self, self.callee)
         called_as = FunctionType.from_lists(self.operand_types, self.result_types)
-        if not isinstance(callee, FuncOp) or callee.function_type != called_as:
+        if _signature(callee) != called_as:
             raise VerifyException(f"'{self.name}' finds no util.func {self.callee} : {called_as}")
 
     @classmethod

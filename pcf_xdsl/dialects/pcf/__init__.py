@@ -22,7 +22,7 @@ from pcf_xdsl.dialects.pcf.references import (
     WriteSliceOp,
 )
 from pcf_xdsl.dialects.pcf.syntax import Untied
-from pcf_xdsl.dialects.pcf.teams import Nesting, nesting, team_root
+from pcf_xdsl.dialects.pcf.teams import Nesting, nesting
 from pcf_xdsl.dialects.pcf.types import SRefType
 
 __all__ = [
@@ -51,7 +51,6 @@ __all__ = [
     "generic",
     "loop",
     "nesting",
-    "team_root",
 ]
 
 PCF = Dialect(

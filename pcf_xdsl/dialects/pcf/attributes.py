@@ -34,6 +34,10 @@ class TestScopeAttr(ScopeAttr):
 
     name = "pcf.test_scope"
 
+    @property
+    def native_num_ids(self) -> int:
+        return 0
+
     def build_workers(self, builder: Builder, num_ids: int) -> NoReturn:
         raise DiagnosticException(
             f"{self} has no worker ids; use a real scope, such as {SequentialAttr()}"

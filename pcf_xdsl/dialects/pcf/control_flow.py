@@ -61,7 +61,7 @@ class _WorkerEffects(RecursiveMemoryEffect):
     def get_effects(cls, op: Operation) -> AbstractSet[EffectInstance] | None:
         assert isinstance(op, ParallelOp)
         effects = super().get_effects(op)
-        if effects is None or op.sync:
+        if effects is None or op.sync or (op.scope.has_barrier and op.has_syncing_refs):
             return None
         untied = (r for r, tied in zip(op.results, op.is_tied, strict=False) if not tied.value.data)
         return {*effects, *(EffectInstance(MemoryEffectKind.ALLOC, result) for result in untied)}
@@ -106,6 +106,11 @@ class ParallelOp(IRDLOperation, ABC):
     def sync(self) -> bool:
         """Whether the scope's barrier follows the op."""
         return bool(self.sync_on_return.value.data)
+
+    @property
+    def has_syncing_refs(self) -> bool:
+        """Whether a reference syncs on return, which asks for the same."""
+        return any(isinstance(r.type, SRefType) and r.type.syncs_on_return for r in self.refs)
 
     @property
     def entry(self) -> Block:

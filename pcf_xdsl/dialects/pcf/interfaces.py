@@ -99,6 +99,10 @@ class ScopeAttr(ParametrizedAttribute, ABC):
         """Whether `op` is of the kind that `build_launch` builds."""
         return False
 
+    def divides_team(self, op: Operation) -> bool:
+        """Whether `op`, of another dialect, hands each run of its regions to a single worker."""
+        return False
+
     def build_worker_limit(self, builder: Builder) -> SSAValue | None:
         """Before a launch: an upper bound on its number of workers, if there is one."""
         return None

@@ -1,12 +1,14 @@
 """Which of a scope's workers reach an op, judged by the ops around it."""
 
 from enum import Enum, auto
+from itertools import chain
 
 from xdsl.ir import Operation
 from xdsl.traits import IsolatedFromAbove
 
-from pcf_xdsl.dialects.pcf.control_flow import GenericOp
+from pcf_xdsl.dialects.pcf.control_flow import GenericOp, ParallelOp
 from pcf_xdsl.dialects.pcf.interfaces import ScopeAttr
+from pcf_xdsl.support.rewriting import ancestors
 
 
 class Nesting(Enum):
@@ -17,7 +19,7 @@ class Nesting(Enum):
     """In a generic or a launch of the scope: all its workers get here, and share the work."""
 
     ALONE = auto()
-    """In an iteration of a loop of the scope: one worker gets here, and does all the work."""
+    """In a loop's iteration or the like: one worker gets here, and does all the work."""
 
 
 def nesting(op: Operation, scope: ScopeAttr) -> Nesting:
@@ -29,25 +31,39 @@ def team_root(op: Operation, scope: ScopeAttr) -> Operation | None:
     return _team(op, scope)[1]
 
 
+def in_lone_op(op: Operation, scope: ScopeAttr) -> bool:
+    """Whether one worker alone runs `op`, or else the nearest op of `scope` around it.
+
+    That worker has nobody to wait for at a barrier, and nobody to share an allocation with.
+    """
+    for outer in chain([op], ancestors(op)):
+        if scope.is_launch(outer):
+            break
+        if isinstance(outer, ParallelOp) and scope.same_workers(outer.scope):
+            return nesting(outer, scope) is Nesting.ALONE
+    return False
+
+
 def _team(op: Operation, scope: ScopeAttr) -> tuple[Nesting, Operation | None]:
-    # The enclosing ops of this scope, and whether the path goes through their initializer.
-    chain: list[tuple[Operation, bool]] = []
+    # Inside out: an op, whether it can start the team, and whether the whole team enters it.
+    around: list[tuple[Operation, bool, bool]] = []
     while (parent := op.parent_op()) is not None:
         if scope.is_launch(parent):
-            chain.append((parent, False))
+            around.append((parent, True, True))
             break
         if (other := parent.properties.get("scope")) is not None and scope.same_workers(other):
-            initializes = isinstance(parent, GenericOp) and op.parent_region() is parent.initializer
-            chain.append((parent, initializes))
+            is_generic = isinstance(parent, GenericOp)
+            initializes = is_generic and op.parent_region() is parent.initializer
+            around.append((parent, not initializes, is_generic and not initializes))
+        elif scope.divides_team(parent):
+            around.append((parent, False, False))
         elif parent.has_trait(IsolatedFromAbove, value_if_unregistered=False):
             break
         op = parent
 
-    state, root = Nesting.OUTERMOST, None
-    for parent, initializes in reversed(chain):
-        if root is None and initializes:
-            continue
-        root = parent if root is None else root
-        whole_team = scope.is_launch(parent) or (isinstance(parent, GenericOp) and not initializes)
-        state = Nesting.IN_TEAM if whole_team and state is not Nesting.ALONE else Nesting.ALONE
-    return state, root
+    while around and not around[-1][1]:
+        around.pop()
+    if not around:
+        return Nesting.OUTERMOST, None
+    whole_team = all(enters for _, _, enters in around)
+    return Nesting.IN_TEAM if whole_team else Nesting.ALONE, around[-1][0]

@@ -22,9 +22,14 @@ from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from pcf_xdsl.dialects.pcf import ScopeAttr
+from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.mixed import materialize
 
 _MAX_THREADS = 2**31 - 1
+_DIVIDING_OPS = frozenset(
+    f"omp.{name}"
+    for name in ("critical", "masked", "master", "sections", "single", "task", "taskloop", "wsloop")
+)
 
 
 @irdl_attr_definition
@@ -88,6 +93,9 @@ class ThreadsAttr(ScopeAttr):
 
     def is_launch(self, op: Operation) -> bool:
         return isinstance(op, omp.ParallelOp)
+
+    def divides_team(self, op: Operation) -> bool:
+        return op_name(op) in _DIVIDING_OPS
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:

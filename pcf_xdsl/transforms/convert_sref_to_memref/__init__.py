@@ -8,14 +8,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
-from pcf_xdsl.transforms.convert_sref_to_memref.layouts import check_edges, convert_carried
+from pcf_xdsl.transforms.convert_sref_to_memref.layouts import convert_carried
 from pcf_xdsl.transforms.convert_sref_to_memref.origins import (
     ConvertAlloc,
     ConvertResults,
     check_results,
 )
+from pcf_xdsl.transforms.convert_sref_to_memref.sharing import check_sharing
 from pcf_xdsl.transforms.convert_sref_to_memref.slices import (
     ConvertGetMemRef,
     ConvertReadSlice,
@@ -27,7 +29,7 @@ from pcf_xdsl.transforms.pcf_common.flow import Flow, check_carriers, values_of
 from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute
 from pcf_xdsl.transforms.pcf_common.scopes import load_dialects
-from pcf_xdsl.transforms.pcf_resolve_tokens import PCFResolveTokensPass
+from pcf_xdsl.transforms.pcf_resolve_tokens import resolve_tokens
 
 __all__ = [
     "ConvertAlloc",
@@ -46,6 +48,7 @@ class ConvertSRefToMemRefPass(ModulePass):
     name = "convert-sref-to-memref"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_cfg(op)
         convert_references(ctx, op)
 
 
@@ -54,7 +57,7 @@ def convert_references(ctx: Context, module: ModuleOp) -> list[memref.AllocOp]:
     """Run the pass, and return the allocations that stand for references."""
     _check(module)
     # Dropping a sync scope unresolved would lose a barrier.
-    PCFResolveTokensPass().apply(ctx, module)
+    resolve_tokens(ctx, module)
     parallel = [op for op in walk(module) if isinstance(op, pcf.ParallelOp)]
     load_dialects(ctx, (op.scope for op in parallel))
     rewrite_each(parallel, LowerInitializer())
@@ -84,4 +87,4 @@ def _check(module: ModuleOp) -> None:
     references = {v for op in ops for v in values_of(op) if isinstance(v.type, pcf.SRefType)}
     flow = Flow(ops)
     check_carriers(flow, ops, references)
-    check_edges(flow, ops)
+    check_sharing(flow, ops)

@@ -1,11 +1,14 @@
-"""The common type of two memrefs, and the casts that lead to it."""
+"""The types of memrefs that meet or are sliced, and the casts between them."""
+
+from collections.abc import Sequence
 
 from xdsl.builder import Builder
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.mixed import Mixed
 
 Buffer = MemRefType[Attribute]
 
@@ -29,6 +32,24 @@ def common_type(a: Buffer, b: Buffer) -> Buffer:
         offset, *strides = (x if x == y else None for x, y in pairs)
         layout = StridedLayoutAttr(strides, offset)
     return MemRefType(a.element_type, a.shape, layout, space)
+
+
+def subview_type(
+    whole: Buffer, offsets: Sequence[Mixed], sizes: Sequence[Mixed], strides: Sequence[Mixed]
+) -> Buffer:
+    """The type that MLIR expects. xDSL's inference differs where a stride is 0."""
+
+    def times(factor: Mixed, stride: int | None) -> int | None:
+        if factor == 0 or stride == 0:
+            return 0
+        return factor * stride if isinstance(factor, int) and stride is not None else None
+
+    base, *steps = layout_of(whole)
+    terms = [base, *map(times, offsets, steps)]
+    offset = None if None in terms else sum(filter(None, terms))
+    layout = StridedLayoutAttr([*map(times, strides, steps)], offset)
+    shape = [size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes]
+    return MemRefType(whole.element_type, shape, layout, whole.memory_space)
 
 
 def cast_to(builder: Builder, value: SSAValue, wanted: Buffer) -> SSAValue:

@@ -11,7 +11,6 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf.references import dynamic_layout
-from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewrite_each
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import Buffer, cast_to, common_type
 from pcf_xdsl.transforms.pcf_common.flow import Flow, Function, Node, slots, values_of
@@ -49,18 +48,6 @@ class _Inference:
 
 def _is_reference(node: Node) -> bool:
     return isinstance(node.type, pcf.SRefType)
-
-
-def check_edges(flow: Flow, ops: Sequence[Operation]) -> None:
-    """Refuse a reference that is handed to another type, which xDSL's verifier lets through."""
-    for op in ops:
-        for position, targets in flow.targets(op).items():
-            operand = op.operands[position]
-            for target in targets:
-                if (
-                    _is_reference(operand) or _is_reference(target)
-                ) and operand.type != target.type:
-                    raise OpError(op, f"passes a {operand.type} where a {target.type} is expected")
 
 
 def convert_carried(flow: Flow, ops: Sequence[Operation]) -> None:

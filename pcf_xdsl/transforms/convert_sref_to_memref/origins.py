@@ -16,7 +16,8 @@ from pcf_xdsl.transforms.convert_sref_to_memref.casts import (
     check_strided,
     layout_of,
 )
-from pcf_xdsl.transforms.pcf_common.allocation import allocate_shared, memory_space_for
+from pcf_xdsl.transforms.pcf_common.allocation import allocate_shared, is_reused, memory_space_for
+from pcf_xdsl.transforms.pcf_common.scopes import blaming
 
 
 def check_results(op: pcf.ParallelOp) -> None:
@@ -57,10 +58,10 @@ class ConvertAlloc(_Allocating):
         ref = op.result.type
         space = memory_space_for(op, ref.scope)
         buffer_type = MemRefType(ref.element_type, ref.shape, NoneAttr(), space)
-        alloc = allocate_shared(rewriter, op, ref.scope, buffer_type, op.dynamic_sizes)
+        alloc, buffer = allocate_shared(rewriter, op, ref.scope, buffer_type, op.dynamic_sizes)
         alloc.attributes |= op.attributes
         self.allocated.append(alloc)
-        rewriter.replace(op, [], alloc.results)
+        rewriter.replace(op, [], [buffer])
 
 
 class ConvertResults(_Allocating):
@@ -71,14 +72,18 @@ class ConvertResults(_Allocating):
         if not op.results:
             return
         check_results(op)
+        allocates = any(isinstance(out, pcf.Untied) for out in op.outs)
+        if allocates and op.scope.has_barrier and is_reused(op, op.scope):
+            # Some workers may still be reading the last round's results.
+            with blaming(op):
+                op.scope.build_barrier(rewriter)
         results: list[SSAValue] = []
         for reference, out in zip(op.refs, op.outs, strict=True):
             if isinstance(out, pcf.Untied):
                 assert isa(out.type, Buffer)
                 buffer_type = _allocated_type(op, out.type)
-                alloc = allocate_shared(rewriter, op, op.scope, buffer_type, out.sizes)
+                alloc, buffer = allocate_shared(rewriter, op, op.scope, buffer_type, out.sizes)
                 self.allocated.append(alloc)
-                buffer = alloc.memref
                 results.append(cast_to(rewriter, buffer, out.type))
             else:
                 results.append(buffer := out)

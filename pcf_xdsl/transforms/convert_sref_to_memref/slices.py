@@ -27,7 +27,7 @@ from pcf_xdsl.dialects.extensions.memref import CopyOp
 from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp, StoreToBufferOp
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, materialize
-from pcf_xdsl.transforms.convert_sref_to_memref.casts import Buffer, cast_to
+from pcf_xdsl.transforms.convert_sref_to_memref.casts import Buffer, cast_to, subview_type
 
 
 def check_slice(op: pcf.SliceOp) -> None:
@@ -38,7 +38,8 @@ def check_slice(op: pcf.SliceOp) -> None:
         is_fixed = held != DYNAMIC_INDEX and not isinstance(piece, VectorType)
         if is_fixed and isinstance(size, int) and size != held:
             raise OpError(op, f"has size {size} in dimension {dimension}, but {piece} has {held}")
-    if problem := _out_of_bounds(op, op.mixed_offsets, op.mixed_strides):
+    problem = _out_of_bounds(op, op.mixed_offsets, op.mixed_strides)
+    if problem and 0 not in op.mixed_sizes:
         raise OpError(op, problem)
     if isa(piece, VectorType[Attribute]) and not _is_number(piece.element_type):
         raise OpError(op, f"cannot transfer a {piece}; use a vector of integers or floats")
@@ -69,10 +70,10 @@ def _is_number(type: Attribute) -> bool:
 def _subview(op: pcf.SliceOp, buffer: SSAValue, rewriter: PatternRewriter) -> SSAValue:
     offsets, strides = op.constant_offsets_and_strides()
     if _out_of_bounds(op, offsets, strides):
-        # The op may never run, but MLIR would refuse these as literals.
-        offsets, strides = op.mixed_offsets, op.mixed_strides
+        # The slice may be empty or never be taken, but MLIR would refuse these as literals.
+        offsets = [materialize(rewriter, offset) for offset in op.mixed_offsets]
     lists = offsets, op.mixed_sizes, strides
-    view_type = memref.SubviewOp.infer_result_type(SSAValue.get(buffer, type=Buffer).type, *lists)
+    view_type = subview_type(SSAValue.get(buffer, type=Buffer).type, *lists)
     view = rewriter.insert(memref.SubviewOp.get(buffer, *lists, view_type))
     view.attributes |= op.attributes
     return view.result
@@ -124,8 +125,8 @@ class ConvertReadSlice(RewritePattern):
             else:
                 assert isa(element, IntegerType | IndexType)
                 zero = IntegerAttr(0, element)
-            padding = rewriter.insert(arith.ConstantOp(zero))
             indices, in_bounds, identity = _transfer_parts(op, piece, rewriter)
+            padding = rewriter.insert(arith.ConstantOp(zero))
             read = vector.TransferReadOp(view, indices, padding, piece, in_bounds, identity)
         else:
             read = LoadFromBufferOp(view, piece)

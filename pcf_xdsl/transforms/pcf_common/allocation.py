@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i64
+from xdsl.dialects import affine, arith, memref, scf
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, i64
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import is_side_effect_free, is_speculatable
+from xdsl.traits import IsolatedFromAbove, is_side_effect_free, is_speculatable
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import AllocOp
+from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.transforms.pcf_common.scopes import blaming
+from pcf_xdsl.support.mixed import Mixed, materialize
+from pcf_xdsl.support.rewriting import ancestors
+from pcf_xdsl.transforms.pcf_common.scopes import blaming, is_ambient
 
 # These only grow with their operands, so a bound on the operands gives a bound on the result.
 _MONOTONIC = (arith.AddiOp, arith.MuliOp, arith.MaxSIOp, arith.MaxUIOp)
+_RUN_ONCE = (affine.IfOp, pcf.GenericOp, scf.ExecuteRegionOp, scf.IfOp, scf.IndexSwitchOp)
 
 
 def memory_space_for(op: Operation, scope: pcf.ScopeAttr) -> Attribute:
@@ -28,22 +32,63 @@ def memory_space_for(op: Operation, scope: pcf.ScopeAttr) -> Attribute:
     return space
 
 
+def _launch_around(op: Operation, scope: pcf.ScopeAttr) -> Operation | None:
+    """The launch before which `op` must allocate, for its workers to get the same buffer."""
+    return team_root(op, scope) if scope.launches and not in_lone_op(op, scope) else None
+
+
+def is_reused(op: Operation, scope: pcf.ScopeAttr) -> bool:
+    """Whether `op` may run again, and get the buffer that it got before."""
+    root = _launch_around(op, scope)
+    if root is None and not is_ambient(scope):
+        return False
+    for parent in ancestors(op):
+        if op.parent is not None and op.parent.prev_block is not None:
+            return True
+        if parent is root or parent.has_trait(IsolatedFromAbove, value_if_unregistered=False):
+            return parent is root and isinstance(root, pcf.LoopOp)
+        if not isinstance(parent, _RUN_ONCE):
+            return True
+        op = parent
+    return False
+
+
 def allocate_shared(
     builder: Builder,
     op: Operation,
     scope: pcf.ScopeAttr,
     buffer_type: MemRefType[Attribute],
     sizes: Sequence[SSAValue] = (),
-) -> memref.AllocOp:
-    """Allocate for `op`: before the launch that it is in, or else where `builder` stands."""
-    here = builder.insertion_point
-    if scope.launches and (root := pcf.team_root(op, scope)) is not None:
-        builder.insertion_point = InsertPoint.before(root)
-        hoister = _SizeHoister(builder, op, root, scope)
-        sizes = [hoister.before_root(size) for size in sizes]
-    alloc = builder.insert(AllocOp(sizes, (), buffer_type, IntegerAttr(scope.alignment, i64)))
+) -> tuple[memref.AllocOp, SSAValue]:
+    """Allocate for `op`: before the launch that it is in, or else where `builder` stands.
+
+    Returns the allocation, which may be larger than asked, and the buffer of the right size.
+    """
+    alignment = IntegerAttr(scope.alignment, i64)
+    if (root := _launch_around(op, scope)) is None:
+        alloc = builder.insert(AllocOp(sizes, (), buffer_type, alignment))
+        return alloc, alloc.memref
+    here, builder.insertion_point = builder.insertion_point, InsertPoint.before(root)
+    hoister = _SizeHoister(builder, op, root, scope)
+    hoisted = [hoister.before_root(size) for size in sizes]
+    alloc = builder.insert(AllocOp(hoisted, (), buffer_type, alignment))
     builder.insertion_point = here
-    return alloc
+    return alloc, _shrunk(builder, alloc, sizes) if hoister.bounds else alloc.memref
+
+
+def _shrunk(builder: Builder, alloc: memref.AllocOp, dynamic_sizes: Sequence[SSAValue]) -> SSAValue:
+    """The start of the allocation, as a row-major buffer of these sizes."""
+    buffer_type, remaining = alloc.memref.type, iter(dynamic_sizes)
+    sizes = [next(remaining) if size == DYNAMIC_INDEX else size for size in buffer_type.get_shape()]
+    strides: list[Mixed] = [1]
+    for size in sizes[:0:-1]:
+        if isinstance(size, int) and isinstance(strides[0], int):
+            strides.insert(0, size * strides[0])
+        else:
+            factors = materialize(builder, size), materialize(builder, strides[0])
+            strides.insert(0, builder.insert(arith.MuliOp(*factors)).result)
+    view = memref.ReinterpretCastOp.from_dynamic(alloc.memref, [0], sizes, strides, buffer_type)
+    return builder.insert(view).result
 
 
 class _SizeHoister:
@@ -58,7 +103,6 @@ class _SizeHoister:
 
     def before_root(self, size: SSAValue) -> SSAValue:
         stack = [(size, False)]
-        entered = set[SSAValue]()
         while stack:
             value, operands_done = stack.pop()
             if value in self.copies or not self.root.is_ancestor(value.owner):
@@ -67,15 +111,13 @@ class _SizeHoister:
                 self._bound_count(value)
             elif operands_done:
                 self._copy(value.op)
-            elif value in entered:
-                raise OpError(value.op, "uses its own result")
             else:
-                entered.add(value)
                 stack += [(value, True), *((operand, False) for operand in value.op.operands)]
         return self.copies.get(size, size)
 
     def _copy(self, source: Operation) -> None:
-        runs_anyway = source.parent is self.root.regions[-1].first_block
+        in_entry = source.parent is self.root.regions[-1].first_block
+        runs_anyway = in_entry and not isinstance(self.root, pcf.LoopOp)
         may_trap = len(source.operands) == 2 and not is_speculatable(source)
         uses_bound = any(operand in self.bounds for operand in source.operands)
         if (

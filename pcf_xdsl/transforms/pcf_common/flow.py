@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import affine, arith, func, scf
+from xdsl.dialects.builtin import MemRefType, TensorType, UnrankedMemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.dialects import pcf
@@ -13,7 +14,9 @@ from pcf_xdsl.support.diagnostics import OpError
 
 Function = func.FuncOp | util.FuncOp
 Call = func.CallOp | util.CallOp
-Return = func.ReturnOp | util.ReturnOp
+
+# A tensor counts, since bufferization may later make it a view.
+_VIEWS = (MemRefType, UnrankedMemRefType, TensorType, pcf.SRefType)
 
 
 class Slot(NamedTuple):
@@ -104,6 +107,25 @@ class Flow:
             yield from zip(slots(op, results=False), _entry_arguments(op), strict=False)
         elif isinstance(op, Call):
             yield from zip(slots(self.callee(op), results=True), op.results, strict=False)
+
+    def aliases(self, buffer: SSAValue) -> list[SSAValue]:
+        """`buffer`, and the values of its function that may be it or a view of it."""
+        found, seen = [buffer], {buffer}
+        for value in found:
+            for use in value.uses:
+                new = [view for view in self._views(use.operation, use.index) if view not in seen]
+                found += new
+                seen.update(new)
+        return found
+
+    def _views(self, user: Operation, position: int) -> Sequence[SSAValue]:
+        if isinstance(user, pcf.ParallelOp):
+            tied = zip(user.outs, user.results, user.refs, strict=True)
+            return [v for out, *values in tied if out is user.operands[position] for v in values]
+        if not isinstance(user, Call) and (targets := self.targets(user).get(position)):
+            return [target for target in targets if isinstance(target, SSAValue)]
+        results = () if isinstance(user, pcf.ReadSliceOp) else user.results
+        return [result for result in results if isinstance(result.type, _VIEWS)]
 
 
 def hands_on_to_results(op: Operation) -> bool:

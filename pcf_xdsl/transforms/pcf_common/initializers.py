@@ -16,15 +16,17 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import MemoryEffectKind, has_effects, is_side_effect_free
+from xdsl.traits import MemoryEffectKind, is_side_effect_free, only_has_effect
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.iree.util import OptimizationBarrierOp
+from pcf_xdsl.dialects.pcf.teams import team_root
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import materialize
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.pcf_common.allocation import allocate_shared, memory_space_for
-from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker
+from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient
 
 
 class LowerInitializer(RewritePattern):
@@ -45,7 +47,7 @@ class LowerInitializer(RewritePattern):
         assert terminator is not None
         scope = op.scope
         forks = scope.launches and pcf.nesting(op, scope) is pcf.Nesting.OUTERMOST
-        is_shared = not (forks or has_one_worker(op))
+        is_shared = (scope.launches or is_ambient(scope)) and not (forks or has_one_worker(op))
         once = _ops_to_run_once(op, block) if is_shared else []
 
         rewriter.insertion_point = InsertPoint.before(terminator)
@@ -77,12 +79,12 @@ def _ops_to_run_once(op: pcf.GenericOp, block: Block) -> list[Operation]:
                     inner, f"needs the workers of {scope} in their initializer; move it to the body"
                 )
         uses_once = any(operand.owner in once for inner in inside for operand in inner.operands)
-        if uses_once or not (is_side_effect_free(child) or _allocates_shared(child, scope)):
+        if uses_once or not _is_repeatable(child, scope):
             once[child] = None
     if scope.has_barrier:
         return list(once)
     for child in once:
-        if any(map(_writes_or_allocates, walk(child))):
+        if not (_is_repeatable(child, scope) or only_has_effect(child, MemoryEffectKind.READ)):
             raise OpError(
                 child,
                 f"must run once for all workers of {scope}, which has no barrier to wait for it; "
@@ -91,12 +93,10 @@ def _ops_to_run_once(op: pcf.GenericOp, block: Block) -> list[Operation]:
     return []
 
 
-def _writes_or_allocates(op: Operation) -> bool:
-    return any(has_effects(op, kind) for kind in (MemoryEffectKind.WRITE, MemoryEffectKind.ALLOC))
-
-
-def _allocates_shared(op: Operation, scope: pcf.ScopeAttr) -> bool:
-    """Whether all workers that run `op` get the same buffer."""
+def _is_repeatable(op: Operation, scope: pcf.ScopeAttr) -> bool:
+    """Whether all workers that run `op` get the same values, and change nothing."""
+    if isinstance(op, OptimizationBarrierOp) or is_side_effect_free(op):
+        return True
     if isinstance(op, memref.AllocOp):
         return not scope.launches and op.memref.type.memory_space == scope.memory_space
     return isinstance(op, pcf.AllocOp) and scope.same_workers(op.result.type.scope)
@@ -135,7 +135,7 @@ def _run_on_first_worker(
 
 def _allocate_slot(op: pcf.GenericOp, value: SSAValue, rewriter: PatternRewriter) -> SSAValue:
     slot_type = MemRefType(value.type, [], memory_space=memory_space_for(op, op.scope))
-    slot = allocate_shared(rewriter, op, op.scope, slot_type).memref
-    if op.scope.launches and (root := pcf.team_root(op, op.scope)) is not None:
+    _, slot = allocate_shared(rewriter, op, op.scope, slot_type)
+    if op.scope.launches and (root := team_root(op, op.scope)) is not None:
         rewriter.insert(memref.DeallocOp.get(slot), InsertPoint.after(root))
     return slot

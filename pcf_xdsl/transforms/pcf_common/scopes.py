@@ -37,4 +37,4 @@ def has_one_worker(op: pcf.ParallelOp) -> bool:
 
 def is_ambient(scope: pcf.ScopeAttr) -> bool:
     """Whether several workers of the scope run the enclosing function."""
-    return not scope.launches and scope.fixed_num_workers != 1
+    return not scope.launches and scope.fixed_num_workers != 1 and scope.native_num_ids > 0
