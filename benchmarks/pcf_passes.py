@@ -71,7 +71,9 @@ def iree_seconds(flag, module):
 
 
 def row(name, op_text, iree_flag):
-    apply = partial(PASSES[name]()().apply, Context())
+    ctx = Context()
+    pcf_xdsl.register(ctx)
+    apply = partial(PASSES[name]()().apply, ctx)
     small, large = (
         best_seconds(apply, partial(repeated, op_text, size), repeats=3) for size in SIZES
     )
