@@ -6,6 +6,7 @@ import pytest
 from shaders import generic
 
 import pcf_xdsl
+from pcf_xdsl.support.diagnostics import OpError
 
 ARGUMENTS = (
     "%c: i1, %i: i32, %x: f32, %v: vector<2xf32>, %p: !spirv.ptr<!spirv.struct<(f32)>, Input>"
@@ -70,6 +71,12 @@ INVALID = {
     "differ in component count": "spirv.ConvertFToS %v : vector<2xf32> to i32",
     "expected i1": '"spirv.IEqual"(%i, %i) : (i32, i32) -> i32',
     "images are not supported": "spirv.ImageQuerySize %i : i32 -> i32",
+    "'Sideways' is not a case": "spirv.mlir.loop control(Sideways) {}",
+    "but got index": "spirv.Constant 1 : index",
+    "power of two": 'spirv.Load "Input" %p ["Aligned", 3] : !spirv.struct<(f32)>',
+    "Uniform>": 'spirv.Load "Uniform" %p : !spirv.struct<(f32)>',
+    "i32, Private>, not": "spirv.mlir.addressof @g : !spirv.ptr<i32, Workgroup>",
+    "must be directly in a module": 'spirv.EntryPoint "GLCompute" @f',
     "offsets for all of its members": "spirv.Undef : !spirv.struct<(i32 [0], i32)>",
 }
 
@@ -79,6 +86,19 @@ def test_invalid_ir_is_refused(message):
     with pytest.raises(Exception, match=re.escape(message)) as caught:
         pcf_xdsl.parse(function(INVALID[message]))
     assert type(caught.value).__module__.startswith(("xdsl.", "pcf_xdsl."))
+
+
+def test_a_call_must_be_in_a_function():
+    ops = 'spirv.func @f() "None" { spirv.Return }\nspirv.FunctionCall @f() : () -> ()'
+    with pytest.raises(OpError, match=r"FunctionCall': must be in a spirv\.func"):
+        pcf_xdsl.parse(f"spirv.module Logical GLSL450 {{ {ops} }}")
+
+
+def test_attributes_differ_by_their_contents():
+    texts = ["!spirv.ptr<i32, Input>", "!spirv.ptr<i32, Private>"]
+    texts += ["!spirv.image<f32, Dim1D>", "!spirv.image<f32, Dim2D>"]
+    module = pcf_xdsl.parse("\n".join(f"spirv.Undef : {text}" for text in texts * 2))
+    assert len({op.results[0].type for op in module.ops}) == len(texts)
 
 
 def test_the_older_spelling_gives_the_same_ops():

@@ -1,6 +1,7 @@
 """SPIR-V's enumerations, and the attributes that are only carried along."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import StringAttr
@@ -11,6 +12,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 
+# IRDL compares and hashes a base class's parameters only if that class is a dataclass.
+@dataclass(frozen=True, init=False)
 class KeywordAttr(ParametrizedAttribute):
     """One case of an enumeration, or several flags joined by `|`: `#spirv.scope<Device>`."""
 
@@ -105,6 +108,12 @@ class SelectionControlAttr(KeywordAttr):
 @irdl_attr_definition
 class LoopControlAttr(KeywordAttr):
     name = "spirv.loop_control"
+    CASES: ClassVar[str] = """
+        None Unroll DontUnroll DependencyInfinite DependencyLength MinIterations MaxIterations
+        IterationMultiple PeelCount PartialCount InitiationIntervalINTEL LoopCoalesceINTEL
+        MaxConcurrencyINTEL MaxInterleavingINTEL DependencyArrayINTEL SpeculatedIterationsINTEL
+        PipelineEnableINTEL NoFusionINTEL
+    """
     FLAGS: ClassVar[bool] = True
 
 
@@ -121,6 +130,11 @@ class MemoryAccessAttr(KeywordAttr):
 @irdl_attr_definition
 class MemorySemanticsAttr(KeywordAttr):
     name = "spirv.memory_semantics"
+    CASES: ClassVar[str] = """
+        None Acquire Release AcquireRelease SequentiallyConsistent UniformMemory SubgroupMemory
+        WorkgroupMemory CrossWorkgroupMemory AtomicCounterMemory ImageMemory OutputMemory
+        MakeAvailable MakeVisible Volatile
+    """
     FLAGS: ClassVar[bool] = True
 
 
@@ -153,6 +167,7 @@ class PackedVectorFormatAttr(KeywordAttr):
     CASES: ClassVar[str] = "PackedVectorFormat4x8Bit"
 
 
+@dataclass(frozen=True, init=False)
 class VerbatimAttr(ParametrizedAttribute):
     """An attribute or type whose `<...>` is kept as text, since nothing here computes with it."""
 

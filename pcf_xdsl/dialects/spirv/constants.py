@@ -32,7 +32,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.spirv import syntax
-from pcf_xdsl.dialects.spirv.constraints import SCALAR, require
+from pcf_xdsl.dialects.spirv.constraints import SCALAR, SCALARS, require
 from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
 from pcf_xdsl.dialects.spirv.types import StructType, member_count, member_type
 
@@ -103,6 +103,8 @@ def _verify_value(value: Attribute, type: Attribute) -> None:
         )
     elif _own_type(value) != type:
         raise VerifyException(f"{value} is not a value of type {type}")
+    elif not SCALARS.holds(type):
+        raise VerifyException(f"expected {SCALARS.description}, but got {type}")
 
 
 @irdl_op_definition

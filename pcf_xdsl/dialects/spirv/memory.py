@@ -272,10 +272,14 @@ class AccessOp(IRDLOperation):
     def verify_access(self, prefix: str = "") -> None:
         access = self.properties.get(f"{prefix}memory_access")
         aligned = isinstance(access, MemoryAccessAttr) and "Aligned" in access
+        alignment = self.properties.get(f"{prefix}alignment")
         require(
-            aligned == (f"{prefix}alignment" in self.properties),
+            aligned == (alignment is not None),
             "an alignment and the Aligned memory access go together",
         )
+        if isa(alignment, IntegerAttr):
+            count = alignment.value.data
+            require(count > 0 and count.bit_count() == 1, "an alignment must be a power of two")
 
     @staticmethod
     def parse_pointer(parser: Parser) -> tuple[StorageClassAttr, UnresolvedOperand]:

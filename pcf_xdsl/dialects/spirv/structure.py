@@ -28,6 +28,7 @@ from xdsl.traits import (
     IsolatedFromAbove,
     NoTerminator,
     OptionalSymbolOpInterface,
+    Pure,
     SymbolOpInterface,
     SymbolTable,
 )
@@ -70,6 +71,14 @@ def resolve(symbols: Symbols, name: SymbolRefAttr, *kinds: type[syntax.Op]) -> s
     return target
 
 
+def _verify_position(op: Operation, at_top: bool) -> None:
+    is_symbol = op.has_trait(SymbolOpInterface, value_if_unregistered=False)
+    if is_symbol or isinstance(op, EntryPointOp | ExecutionModeOp):
+        require(at_top, "must be directly in a module")
+    elif at_top:
+        require(op.has_trait(Pure) and not isinstance(op, SymbolUser), "must be in a spirv.func")
+
+
 @irdl_op_definition
 class ModuleOp(IRDLOperation):
     """`spirv.module @name Logical GLSL450 requires #spirv.vce<...> { ... }`"""
@@ -105,12 +114,13 @@ class ModuleOp(IRDLOperation):
                 key = op.fn, op.execution_model
                 require(key not in entry_points, f"{op.fn} is declared an entry point twice")
                 entry_points.add(key)
-        for op in walk(self):
-            if isinstance(op, SymbolUser):
-                try:
+        for op in (op for outer in self.body.ops for op in walk(outer)):
+            try:
+                _verify_position(op, op.parent_op() is self)
+                if isinstance(op, SymbolUser):
                     op.verify_symbols(symbols)
-                except VerifyException as error:
-                    raise VerifyException(f"'{op.name}': {error}") from None
+            except VerifyException as error:
+                raise VerifyException(f"'{op.name}': {error}") from None
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
