@@ -171,6 +171,43 @@ def test_a_two_block_selection_that_returns_stays():
     assert result_of(module(body)) == 1
 
 
+def test_a_two_block_selection_with_an_unknown_op_stays():
+    body = """spirv.mlir.selection {
+        "other.effect"() : () -> ()
+        spirv.Branch ^merge
+      ^merge:
+        spirv.mlir.merge
+      }
+      spirv.Unreachable"""
+    parsed = pcf_xdsl.parse(module(body), allow_unregistered=True)
+    ConvertSPIRVToLLVMPass().apply(Context(), parsed)
+    assert "other.effect" in str(parsed)
+
+
+def test_a_table_is_copied_from_a_constant_and_stays_writable():
+    row, words = "vector<3xi64>", "!spirv.array<6 x vector<3xi64>>"
+    rows = ", ".join(f"dense<[{k}, {-k}, {k * k}]> : {row}" for k in range(6))
+    local, one = f"!spirv.ptr<{words}, Function>", "!spirv.ptr<i64, Function>"
+    body = f"""%table = spirv.Constant [{rows}] : {words}
+      %five = spirv.Constant 5 : i64
+      %two = spirv.Constant 2 : i64
+      %a = spirv.Variable init(%table) : {local}
+      %b = spirv.Variable : {local}
+      spirv.Store "Function" %b, %table : {words}
+      %p = spirv.AccessChain %a[%five, %two] : {local}, i64, i64 -> {one}
+      %q = spirv.AccessChain %b[%five, %two] : {local}, i64, i64 -> {one}
+      %x = spirv.Load "Function" %p : i64
+      spirv.Store "Function" %p, %two : i64
+      %y = spirv.Load "Function" %q : i64
+      %product = spirv.IMul %x, %y : i64
+      spirv.ReturnValue %product : i64"""
+    text = module(body, 'spirv.func @main.table0() "None" { spirv.Return }')
+    names = [op.name for op in convert(text).walk()]
+    assert (names.count("llvm.mlir.global"), names.count("llvm.store")) == (1, 1)
+    assert result_of(text) == 625
+    assert run_in_mlir(generic(convert(text))) == 625
+
+
 def test_a_variable_in_a_loop_is_initialized_on_each_trip_and_takes_one_slot():
     body = """%zero = spirv.Constant 0 : i64
       %one = spirv.Constant 1 : i64

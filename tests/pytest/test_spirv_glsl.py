@@ -96,6 +96,24 @@ def test_loops_with_break_switch_and_tables():
 
 
 @both
+def test_large_tables(optimize):
+    table = np.arange(300) ** 3 % 1001 - 500
+    listed = ", ".join(map(str, table))
+    source = f"""
+    const int table[300] = int[300]({listed});
+    int own[300] = int[300]({listed});
+    void main() {{
+      uint i = gl_GlobalInvocationID.x;
+      own[v[i]] *= 2;
+      v[i] = table[299 - v[i]] + own[v[i]];
+    }}"""
+    given = np.array([0, 7, 7, 299], np.int32)
+    data = given.copy()
+    run(INTS + source, data, groups=(4,), optimize=optimize)
+    np.testing.assert_array_equal(data, table[299 - given] + 2 * table[given])
+
+
+@both
 def test_std140_to_std430(optimize):
     source = """
     struct Padded { vec3 position; float mass; float weights[2]; vec2 uv; };

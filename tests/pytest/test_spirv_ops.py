@@ -314,6 +314,9 @@ PROGRAMS = [
     (f"spirv.SDot %big, %big, {BYTES}", "i32", "i", (7,)),
     (f"spirv.UDot %big, %three, {BYTES}", "i32", "i", (254 * 3,)),
     (f"spirv.SUDot %big, %big, {BYTES}", "i32", "i", (-2 * 254 - 3 * 255,)),
+    (f"spirv.SDotAccSat %big, %three, %big, {BYTES}", "i32", "i", (-8,)),
+    (f"spirv.UDotAccSat %big, %three, %big, {BYTES}", "i32", "I", (2**32 - 1,)),
+    (f"spirv.SUDotAccSat %three, %big, %three, {BYTES}", "i32", "i", (3 * 254 + 3,)),
     (
         "spirv.GL.FrexpStruct %x : f32 -> !spirv.struct<(f32, i32)>",
         "!spirv.struct<(f32, i32)>",

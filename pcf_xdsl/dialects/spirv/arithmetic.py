@@ -30,6 +30,7 @@ _UNARY = "$x attr-dict `:` type($x)"
 _BINARY = "$x `,` $y attr-dict `:` type($x)"
 _TERNARY = "$x `,` $y `,` $z attr-dict `:` type($x)"
 _UNARY_ARROW = f"{_UNARY} `->` type($result)"
+_DOT_SUFFIX = "(`,` $format^)? attr-dict `:` type($x) `->` type($result)"
 
 
 def width_of(type: Attribute) -> int:
@@ -294,25 +295,35 @@ class FloatDotOp(ValueOp):
     assembly_format = f"{_BINARY} `->` type($result)"
 
 
-class IntDotOp(ValueOp):
+class BaseIntDotOp(ValueOp):
     """Of two vectors, or of two words that each pack four bytes."""
 
-    x = operand_def(_INT)
-    y = operand_def(_INT)
     format = opt_prop_def(PackedVectorFormatAttr)
-    result = result_def(INT)
-    assembly_format = "$x `,` $y (`,` $format^)? attr-dict `:` type($x) `->` type($result)"
+    result = result_def(VarConstraint("R", INT))
 
     def verify_(self) -> None:
-        packed = self.format is not None
+        type, packed = self.operands[0].type, self.format is not None
         require(
-            WORD.holds(self.x.type) if packed else lanes_of(self.x.type) > 1,
+            WORD.holds(type) if packed else lanes_of(type) > 1,
             "takes vectors, or 32-bit integers with a packed vector format",
         )
         require(
-            width_of(self.result.type) >= (8 if packed else width_of(self.x.type)),
+            width_of(self.result.type) >= (8 if packed else width_of(type)),
             "the result cannot be narrower than a component",
         )
+
+
+class IntDotOp(BaseIntDotOp):
+    x = operand_def(_INT)
+    y = operand_def(_INT)
+    assembly_format = f"$x `,` $y {_DOT_SUFFIX}"
+
+
+class SaturatingDotOp(BaseIntDotOp):
+    x = operand_def(_INT)
+    y = operand_def(_INT)
+    accumulator = operand_def(VarConstraint("R", INT))
+    assembly_format = f"$x `,` $y `,` $accumulator {_DOT_SUFFIX}"
 
 
 class PackOp(ValueOp):
@@ -372,6 +383,7 @@ OPS = define(
         MetricOp: "GL.Distance",
         FloatDotOp: "Dot",
         IntDotOp: "SDot UDot SUDot",
+        SaturatingDotOp: "SDotAccSat UDotAccSat SUDotAccSat",
         PackOp: "GL.PackHalf2x16 GL.UnpackHalf2x16 GL.PackSnorm4x8 GL.UnpackSnorm4x8",
     }
 )

@@ -337,6 +337,12 @@ def _integer_dot(
     return emit.fold("add", emit.lanes(emit("mul", *wide)))
 
 
+def _saturating_dot(
+    name: str, add: str, emit: Emitter, type: Attribute, x: SSAValue, y: SSAValue, total: SSAValue
+) -> SSAValue:
+    return emit(f"intr.{add}.sat", TYPED_FORMULAS[name](emit, type, x, y), total)
+
+
 def _frexp(emit: Emitter, type: Attribute, x: SSAValue) -> SSAValue:
     # As a double, and scaled up if it is tiny, no number is subnormal.
     wide = emit.resize(x, f64, "fpext")
@@ -365,5 +371,8 @@ TYPED_FORMULAS: dict[str, Formula] = {
     "SDot": partial(_integer_dot, ("sext", "sext")),
     "UDot": partial(_integer_dot, ("zext", "zext")),
     "SUDot": partial(_integer_dot, ("sext", "zext")),
+    "SDotAccSat": partial(_saturating_dot, "SDot", "sadd"),
+    "UDotAccSat": partial(_saturating_dot, "UDot", "uadd"),
+    "SUDotAccSat": partial(_saturating_dot, "SUDot", "sadd"),
     "GL.FrexpStruct": _frexp,
 }

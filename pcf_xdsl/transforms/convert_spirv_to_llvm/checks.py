@@ -25,7 +25,12 @@ DECLARATIONS = (
     constants.SpecConstantOp,
     constants.SpecConstantCompositeOp,
 )
-_OTHER_ARITHMETIC = ("DenormFlushToZero", "RoundingModeRTZ", "RoundingModeRTPINTEL")
+_OTHER_ARITHMETIC = (
+    "DenormFlushToZero",
+    "RoundingModeRTZ",
+    "RoundingModeRTPINTEL",
+    "RoundingModeRTNINTEL",
+)
 
 
 def _is_spirv(op: Operation) -> bool:

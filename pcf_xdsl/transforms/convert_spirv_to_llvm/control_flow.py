@@ -27,6 +27,10 @@ def region_ops(function: spirv.FuncOp) -> Iterator[Operation]:
             stack += [inner for block in op.body.blocks for inner in block.ops if inner.regions]
 
 
+def _is_pure(op: Operation) -> bool:
+    return op.has_trait(Pure, value_if_unregistered=False)
+
+
 def _does_nothing(op: ConstructOp) -> bool:
     header = op.body.first_block
     if header is None:
@@ -34,7 +38,7 @@ def _does_nothing(op: ConstructOp) -> bool:
     return (
         not op.results
         and header.next_block is op.body.last_block
-        and all(isinstance(inner, BranchingOp) or inner.has_trait(Pure) for inner in header.ops)
+        and all(isinstance(inner, BranchingOp) or _is_pure(inner) for inner in header.ops)
     )
 
 

@@ -4,14 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
-    TensorType,
-    i1,
-    i8,
-)
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -27,6 +19,7 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.control_flow import (
 )
 from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter, byte_array
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
+from pcf_xdsl.transforms.convert_spirv_to_llvm.tables import CopyTable, bytes_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of, value_type
 from pcf_xdsl.transforms.convert_spirv_to_llvm.values import LowerValues, scalars_of
 
@@ -64,8 +57,9 @@ class LowerFunction(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: spirv.FuncOp, rewriter: PatternRewriter, /) -> None:
+        tables = CopyTable(op.sym_name.data, self.interface.symbols)
         if (entry := op.body.first_block) is not None:
-            self._lower_body(op, entry)
+            self._lower_body(op, entry, tables)
         inputs = [value_type(type) for type in op.function_type.inputs]
         inputs += [POINTER] * len(self.interface.parameters_of(op.sym_name.data))
         output = next(map(value_type, op.function_type.outputs), None)
@@ -75,10 +69,11 @@ class LowerFunction(RewritePattern):
             llvm.LinkageAttr("external"),
             body=op.detach_region(op.body),
         )
-        rewriter.replace(op, function)
+        rewriter.replace(op, [*tables.globals.values(), function])
 
-    def _lower_body(self, op: spirv.FuncOp, entry: Block) -> None:
+    def _lower_body(self, op: spirv.FuncOp, entry: Block, tables: CopyTable) -> None:
         rewrite_each(region_ops(op), FlattenConstruct(), InlineSpecConstantOperation())
+        rewrite_each((inner for block in op.body.blocks for inner in block.ops), tables)
         _give_llvm_types(op.body)
         ops = [inner for block in op.body.blocks for inner in block.ops]
         rewrite_each(
@@ -115,16 +110,7 @@ def llvm_global(variable: spirv.GlobalVariableOp, interface: Interface) -> llvm.
         zero = llvm.ZeroOp(result_types=[type])
         body = Region(Block([zero, llvm.ReturnOp(zero.res)]))
     else:
-        data = bytearray(layout.size)
-        scalars = scalars_of(variable.initializer, interface.symbols)
-        for (at, scalar), number in zip(memory.scalar_places(layout), scalars, strict=True):
-            if isinstance(scalar.type, AnyFloat):
-                raw = scalar.type.pack([number])
-            else:
-                bits = int(number) % (2 if scalar.type == i1 else 256**scalar.size)
-                raw = bits.to_bytes(scalar.size, "little")
-            data[at : at + scalar.size] = raw
-        value = DenseIntOrFPElementsAttr(TensorType(i8, [layout.size]), BytesAttr(bytes(data)))
+        value = bytes_of(layout, scalars_of(variable.initializer, interface.symbols))
     return llvm.GlobalOp(
         type, variable.sym_name, "internal", value=value, alignment=layout.boundary, body=body
     )

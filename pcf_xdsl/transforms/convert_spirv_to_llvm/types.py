@@ -30,6 +30,8 @@ class Unsupported(Exception):
 
 @lru_cache(maxsize=1024)
 def value_type(type: Attribute) -> Attribute:
+    if type == POINTER:
+        return POINTER
     if isinstance(type, spirv.PointerType):
         if type.storage_class.text == "PhysicalStorageBuffer":
             raise Unsupported(f"has the type {type}, but physical pointers are not supported")
