@@ -13,13 +13,20 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.context import Context
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import VectorType, f32, i32
+from xdsl.ir import Attribute, Operation
 
+from pcf_xdsl.dialects.spirv.arithmetic import width_of
+from pcf_xdsl.dialects.spirv.constraints import FLOATS, INTS
 from pcf_xdsl.native.shader import GRID, Resource, Shader, compile_shader
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.support.verifier import verify
+from pcf_xdsl.transforms.convert_spirv_to_llvm.memory import scalar_places
 
 __all__ = ["dispatch"]
+
+# How IREE holds an int64 for a device that has none.
+_EMULATED_INT64 = VectorType(i32, [2])
 
 
 @dataclass
@@ -84,13 +91,21 @@ def _check_contents(resource: Resource, array: NDArray[Any]) -> None:
         raise ValueError(
             f"{resource.description} must have at least {layout.size} bytes, not {array.nbytes}"
         )
-    # NumPy's default dtypes. A shader without 64-bit integers holds one as a pair of words.
-    too_wide = dtype in (np.float64, np.int64) and layout.alignment < 8
-    if too_wide and array.size and (dtype.kind == "f" or "vector<2xi32>" not in str(layout.type)):
+    if array.size and not _fits_default_dtype(dtype, resource.numbers):
         raise TypeError(
-            f"{resource.description} has no 64-bit number, but the array is {dtype}; "
+            f"{resource.description} has no {dtype}, but the array does; "
             "convert it with astype, or pass array.view(np.uint8) if its bytes are meant"
         )
+
+
+def _fits_default_dtype(dtype: np.dtype[Any], numbers: frozenset[Attribute]) -> bool:
+    """Whether a float64 or an int64, which NumPy makes unasked, has a place among `numbers`."""
+    if dtype.itemsize != 8 or dtype.kind not in "fi":
+        return True
+    if dtype.kind == "i" and _EMULATED_INT64 in numbers:
+        return True
+    kind = FLOATS if dtype.kind == "f" else INTS
+    return any(kind.holds(type) and width_of(type) == 64 for type in numbers)
 
 
 def _buffer(resource: Resource, buffers: Mapping[Any, Any]) -> NDArray[Any]:
@@ -111,8 +126,11 @@ def _buffer(resource: Resource, buffers: Mapping[Any, Any]) -> NDArray[Any]:
     return array
 
 
-def _word(number: object) -> bytes:
+def _word(number: object, is_float: bool) -> bytes:
     if isinstance(number, Integral):
+        # As bits, these are subnormal floats and NaNs.
+        if is_float and 0 < abs(int(number)) < 2**23:
+            raise TypeError(f"the push constant {number} is a float in the shader; pass {number}.0")
         if not -(2**31) <= int(number) < 2**32:
             raise ValueError(f"the push constant {number} does not fit in 32 bits")
         return struct.pack("=I", int(number) % 2**32)
@@ -123,7 +141,9 @@ def _word(number: object) -> bytes:
 
 def _push_constants(resource: Resource, given: Any) -> NDArray[Any]:
     if given is None or isinstance(given, list | tuple):
-        given = b"".join(map(_word, cast("Sequence[object]", given or ())))
+        floats = {at for at, scalar in scalar_places(resource.layout) if scalar.type == f32}
+        numbers = enumerate(cast("Sequence[object]", given or ()))
+        given = b"".join(_word(number, 4 * position in floats) for position, number in numbers)
     if isinstance(given, bytes | bytearray):
         given = np.frombuffer(given, np.uint8)
     if not isinstance(given, np.ndarray | np.generic):
@@ -152,7 +172,7 @@ def dispatch(
     arrays: list[NDArray[Any]] = []
     for resource in shader.resources:
         if resource.storage_class == "Workgroup":
-            arrays.append(np.zeros(resource.layout.size, np.uint8))
+            arrays.append(np.empty(resource.layout.size, np.uint8))
         elif resource.storage_class == "PushConstant":
             arrays.append(_push_constants(resource, push_constants))
         else:

@@ -8,7 +8,7 @@ from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr, i64
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.dialects import spirv
@@ -19,7 +19,7 @@ from pcf_xdsl.dialects.spirv.memory import CopyMemoryOp
 from pcf_xdsl.dialects.spirv.syntax import words
 from pcf_xdsl.dialects.spirv.types import lanes_of, scalar_of
 from pcf_xdsl.native.engine import Program
-from pcf_xdsl.native.shader_bounds import BoundsChecks
+from pcf_xdsl.native.shader_bounds import BoundsChecks, clear
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.transforms.convert_spirv_to_llvm import ConvertSPIRVToLLVMPass, memory
@@ -49,6 +49,8 @@ class Resource:
     storage_class: str
     slot: tuple[int, int] | None
     layout: Layout
+    numbers: frozenset[Attribute]
+    """The types of the scalars and vectors in it."""
     is_written: bool
 
 
@@ -116,6 +118,14 @@ def _written_variables(interface: Interface, entry_point: str) -> set[str]:
     return written
 
 
+def _numbers_in(type: Attribute) -> frozenset[Attribute]:
+    if isinstance(type, spirv.StructType):
+        return frozenset[Attribute]().union(*map(_numbers_in, type.members))
+    if isinstance(type, spirv.ArrayType | spirv.RuntimeArrayType | spirv.MatrixType):
+        return _numbers_in(type.element)
+    return frozenset([type])
+
+
 def _describe(variable: spirv.GlobalVariableOp) -> str:
     name = f"@{variable.sym_name.data}"
     if variable.storage_class == "PushConstant":
@@ -157,9 +167,9 @@ def _loop(emit: Emitter, region: Region, count: SSAValue) -> Generator[SSAValue]
 
 
 def _grid(
-    callee: str, local_size: Sequence[int], parameters: Sequence[tuple[str | None, Layout]]
+    callee: str, local_size: Sequence[int], variables: Sequence[spirv.GlobalVariableOp]
 ) -> llvm.FuncOp:
-    """`parameters` has the built-in, if it is one, and the layout of each."""
+    parameters = [(_built_in(v), layout_of(v.type.pointee)) for v in variables]
     entry = Block(arg_types=[POINTER])
     region, emit = Region(entry), Emitter(Builder(InsertPoint.at_end(entry)))
     slots = (emit.advance(entry.args[0], 8 * i) for i in range(3 + 2 * len(parameters)))
@@ -176,9 +186,12 @@ def _grid(
             sizes.append(emit.constant(i64, layout.size))
 
     with ExitStack() as loops:
-        # The innermost loop is over the x of the local ids.
-        ids = [loops.enter_context(_loop(emit, region, n)) for n in reversed(extents + groups)]
-        local, group = ids[:2:-1], ids[2::-1]
+        # x varies fastest.
+        group = [loops.enter_context(_loop(emit, region, n)) for n in reversed(groups)][::-1]
+        for variable, pointer in zip(variables, pointers, strict=True):
+            if variable.storage_class == "Workgroup":
+                clear(emit, pointer, layout_of(variable.type.pointee).size)
+        local = [loops.enter_context(_loop(emit, region, n)) for n in reversed(extents)][::-1]
         index = local[2]
         for axis in (1, 0):
             index = emit("add", emit("mul", index, extents[axis]), local[axis])
@@ -218,7 +231,7 @@ def compile_shader(ctx: Context, module: Operation, entry_point: str | None) -> 
         lowered = ModuleOp([source.clone()])
         ConvertSPIRVToLLVMPass().apply(ctx, lowered)
         variables = interface.parameters_of(name)
-        parameters = [(_built_in(v), layout_of(v.type.pointee)) for v in variables]
+        given = [variable for variable in variables if _built_in(variable) is None]
 
         functions = [op for op in lowered.ops if isinstance(op, llvm.FuncOp) and op.body.blocks]
         names: dict[SSAValue, str] = {}
@@ -229,15 +242,21 @@ def compile_shader(ctx: Context, module: Operation, entry_point: str | None) -> 
             each.linkage = llvm.LinkageAttr("internal")
             if each.sym_name.data == name:
                 each.attributes["always_inline"] = UnitAttr()
-        checks = BoundsChecks()
+        checks = BoundsChecks(source)
         checks.guard(functions, names)
-        lowered.body.block.add_op(_grid(name, local_size, parameters))
+        lowered.body.block.add_op(_grid(name, local_size, variables))
         program = Program(lowered, checks)
 
     written = _written_variables(interface, name)
     resources = [
-        Resource(_describe(v), v.storage_class, v.slot, layout, v.sym_name.data in written)
-        for v, (built_in, layout) in zip(variables, parameters, strict=True)
-        if built_in is None
+        Resource(
+            _describe(v),
+            v.storage_class,
+            v.slot,
+            layout_of(v.type.pointee),
+            _numbers_in(v.type.pointee),
+            v.sym_name.data in written,
+        )
+        for v in given
     ]
     return Shader(program, local_size, resources)

@@ -1,19 +1,26 @@
-"""Bounds checks for a converted shader.
+"""Keeping a converted shader inside its memory.
 
 The size of a runtime array is only known to the host, and a grid that is too large for its buffer
 is the commonest mistake. Each pointer parameter gets a second one, its size in bytes, and each
-access is checked against the variable that its address comes from.
+access is checked against the variable that its address comes from. What is uninitialized becomes
+zero, since LLVM may drop a check on an undefined index.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import SymbolRefAttr, i8, i64
+from xdsl.dialects.builtin import BoolAttr, SymbolRefAttr, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from pcf_xdsl.native.checks import Checks
-from pcf_xdsl.support.rewriting import rewriter_at
+from pcf_xdsl.dialects import spirv
+from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.dialects.spirv.atomics import AtomicOp
+from pcf_xdsl.dialects.spirv.memory import AccessOp
+from pcf_xdsl.native.checks import MAX_STACK_BYTES, Checks
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of
 
@@ -52,7 +59,27 @@ class _Address(NamedTuple):
         return emit.fold("add", [emit.constant(i64, self.offset), *terms])
 
 
+def clear(emit: Emitter, pointer: SSAValue, size: int) -> None:
+    operands = [pointer, emit.constant(i8, 0), emit.constant(i64, size)]
+    emit.builder.insert(create("intr.memset", operands, isVolatile=BoolAttr.from_bool(False)))
+
+
 class BoundsChecks(Checks):
+    def __init__(self, source: spirv.ModuleOp) -> None:
+        super().__init__()
+        self._source = source
+        self._stack_bytes = 0
+
+    def error(self, status: int) -> OpError:
+        error = super().error(status)
+        return self._at_source(error.op, error.problem, AccessOp, AtomicOp, spirv.UnreachableOp)
+
+    def _at_source(self, op: Operation, problem: str, *kinds: type[Operation]) -> OpError:
+        """An error that names the SPIR-V op which `op` came from, if their location tells."""
+        candidates = (each for each in walk(self._source) if isinstance(each, kinds))
+        origins = [each for each in candidates if each.location == op.location]
+        return OpError(origins[0] if len(origins) == 1 else op, problem)
+
     def guard(self, functions: Sequence[llvm.FuncOp], names: Mapping[SSAValue, str]) -> None:
         """`names` describes the parameters that stand for global variables."""
         defined = {SymbolRefAttr(function.sym_name) for function in functions}
@@ -69,6 +96,23 @@ class BoundsChecks(Checks):
                     self._guard_access(op, sizes, names)
                 elif isinstance(op, llvm.CallOp) and op.callee is not None and op.callee in defined:
                     _pass_sizes(op, op.callee, sizes)
+                elif isinstance(op, llvm.AllocaOp):
+                    self._guard_variable(op)
+                elif op.name == "llvm.mlir.undef":
+                    rewriter_at(op).replace(op, llvm.ZeroOp(result_types=op.result_types))
+
+    def _guard_variable(self, op: llvm.AllocaOp) -> None:
+        size = _bytes_in(op.elem_type)
+        self._stack_bytes += size
+        if self._stack_bytes > MAX_STACK_BYTES:
+            problem = (
+                f"brings the Function and Private variables to more than {MAX_STACK_BYTES} bytes, "
+                "which is too much for the stack; use a buffer"
+            )
+            raise self._at_source(op, problem, spirv.VariableOp, spirv.GlobalVariableOp)
+        emit = Emitter(rewriter_at(op))
+        emit.builder.insertion_point = InsertPoint.after(op)
+        clear(emit, op.res, size)
 
     def _guard_access(
         self, op: Operation, sizes: Mapping[SSAValue, SSAValue], names: Mapping[SSAValue, str]

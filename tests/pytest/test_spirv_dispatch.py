@@ -100,12 +100,12 @@ def read_only(array):
         ({"buffers": {(0, 0): [1, 2]}}, TypeError, "must be a NumPy array, not a list"),
         ({"buffers": {(0, 0): numbers()[::2]}}, ValueError, "must be C-contiguous"),
         ({"buffers": {(0, 0): read_only(numbers())}}, ValueError, "is read-only"),
-        ({"buffers": {(0, 0): np.arange(10.0)}}, TypeError, "no 64-bit number.*float64"),
+        ({"buffers": {(0, 0): np.arange(10.0)}}, TypeError, "has no float64"),
         ({"buffers": {(0, 0): numbers().astype(">u4")}}, TypeError, "cannot have the dtype"),
         ({"buffers": {(0, 0): np.zeros(41, np.uint8)[1:]}}, ValueError, "aligned to 4 bytes"),
-        ({"buffers": {(0, 0): numbers()[:9]}}, OpError, r"reads outside .* binding \(0, 0\)"),
+        ({"buffers": {(0, 0): numbers()[:9]}}, OpError, r"'spirv.Load' reads outside .*\(0, 0\)"),
         ({"push_constants": None}, ValueError, "push constants .* at least 4 bytes, not 0"),
-        ({"push_constants": np.array([10])}, TypeError, "no 64-bit number.*int64"),
+        ({"push_constants": np.array([10])}, TypeError, "has no int64"),
         ({"push_constants": [2**32]}, ValueError, "does not fit in 32 bits"),
         ({"push_constants": "10"}, TypeError, "push_constants must be"),
         ({"groups": 2}, TypeError, "groups must be"),
@@ -120,6 +120,67 @@ def test_bad_arguments(changes, error, message):
     arguments = {"groups": (2, 1, 1), "buffers": {(0, 0): numbers()}, "push_constants": [10]}
     with pytest.raises(error, match=message):
         pcf_xdsl.dispatch(COLLATZ, **arguments | changes)
+
+
+@pytest.mark.parametrize(
+    "element, accepted",
+    [
+        ("f64", "f8"),
+        ("vector<2xsi64>", "i8"),
+        ("vector<2xi32>", "i8"),
+        ("vector<2xsi32>", "i4"),
+        ("vector<2xf32>", "f4"),
+    ],
+)
+def test_numpys_default_dtypes_must_be_in_the_buffer(element, accepted):
+    module = shader("", data=WORDS.replace("i32, stride=4", element))
+    pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): np.zeros(4, accepted)})
+    for dtype in {"f8", "i8"} - {accepted}:
+        with pytest.raises(TypeError, match=f"has no {np.dtype(dtype)}"):
+            pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): np.zeros(4, dtype)})
+
+
+def test_an_int_is_not_taken_for_the_bits_of_a_tiny_float():
+    push = "!spirv.ptr<!spirv.struct<(i32 [0], f32 [4])>, PushConstant>"
+    body = f"""%push = spirv.mlir.addressof @push : {push}
+      %q = spirv.AccessChain %push[%1] : {push}, i32 -> !spirv.ptr<f32, PushConstant>
+      %x = spirv.Load "PushConstant" %q : f32
+      %n = spirv.ConvertFToS %x : f32 to i32
+      {at("%p", "%i")}
+      spirv.Store "StorageBuffer" %p, %n : i32"""
+    module = shader(body, f"spirv.GlobalVariable @push : {push}")
+    for two in 2.0, 0x40000000:
+        data = numbers()
+        pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): data}, push_constants=[7, two])
+        assert data[0] == 2
+    with pytest.raises(TypeError, match=r"is a float in the shader; pass 2\.0"):
+        pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): data}, push_constants=[7, 2])
+
+
+@pytest.mark.parametrize(
+    "kind, expected", [("Function", [1] * 4), ("Private", [1] * 4), ("Workgroup", [1, 2, 1, 2])]
+)
+def test_what_is_uninitialized_starts_as_zero(kind, expected):
+    pointer = f"!spirv.ptr<i32, {kind}>"
+    local = kind == "Function"
+    body = f"""%v = {"spirv.Variable" if local else "spirv.mlir.addressof @v"} : {pointer}
+      %old = spirv.Load "{kind}" %v : i32
+      %undefined = spirv.Undef : i32
+      %step = spirv.IAdd %undefined, %1 : i32
+      %new = spirv.IAdd %old, %step : i32
+      spirv.Store "{kind}" %v, %new : i32
+      {at("%p", "%i")}
+      spirv.Store "StorageBuffer" %p, %new : i32"""
+    module = shader(body, "" if local else f"spirv.GlobalVariable @v : {pointer}")
+    data = np.full(4, 9, np.int32)
+    pcf_xdsl.dispatch(module, groups=[2], buffers={(0, 0): data})
+    assert data.tolist() == expected
+
+
+def test_variables_that_would_overflow_the_stack_are_refused():
+    variable = "spirv.Variable : !spirv.ptr<!spirv.array<900000 x f32>, Function>\n"
+    with pytest.raises(OpError, match=r"'spirv\.Variable' .* too much for the stack"):
+        pcf_xdsl.dispatch(shader(variable * 3), groups=[1], buffers={(0, 0): numbers()})
 
 
 def test_entry_points_are_chosen_by_name():
