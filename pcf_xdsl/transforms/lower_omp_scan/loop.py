@@ -83,8 +83,7 @@ class ScanLoop:
         self._check_body()
         self.inclusive = bool(directive.inclusive_vars)
         self.split = Split(self.nest, directive, self.aliases)
-        for memory in self._memory_of_each_thread():
-            self.split.check_own_memory(memory)
+        self.split.check_own_memory(self._memory_of_each_thread())
 
     @property
     def is_in_team(self) -> bool:

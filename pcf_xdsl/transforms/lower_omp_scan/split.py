@@ -128,22 +128,23 @@ class Split:
                 self._repeat_operands_of(store, op)
                 self._served.add(op)
 
-    def check_own_memory(self, memory: SSAValue) -> None:
+    def check_own_memory(self, memories: Iterable[SSAValue]) -> None:
         """Refuse to read after the directive what only the code before it can have written.
 
-        `memory` is a thread's own, so other iterations overwrite it between the halves.
+        The memories are a thread's own, so other iterations overwrite them between the halves.
         """
-        accesses = accesses_to(memory)
-        if not accesses or not all(map(self._nest.is_ancestor, accesses)):
-            return
-        writers = [op for op in walk_all(self._first) if op in accesses and op.name not in READS]
-        later = (op for op in walk_all(self._second) if op in accesses)
-        for read in takewhile(lambda op: op.name in READS, later):
-            if writers and read not in self._served:
-                reason = (
-                    f"is in memory that '{op_name(writers[-1])}' may write before the directive"
-                )
-                raise self._refusal(read, reason, writers[-1])
+        order = {op: position for position, op in enumerate(walk_all(self._first + self._second))}
+        first = set(walk_all(self._first))
+        for accesses in map(accesses_to, memories):
+            if not accesses <= order.keys():
+                continue
+            ops = sorted(accesses, key=order.__getitem__)
+            writers = [op for op in ops if op in first and op.name not in READS]
+            later = (op for op in ops if op not in first)
+            for read in takewhile(lambda op: op.name in READS, later):
+                if writers and read not in self._served:
+                    reason = f"is in memory that '{op_name(writers[-1])}' may write first"
+                    raise self._refusal(read, reason, writers[-1])
 
     def apply(self, rewriter: PatternRewriter) -> tuple[Region, Region]:
         """Take the halves out of the loop. Each gets the induction variables as arguments."""
