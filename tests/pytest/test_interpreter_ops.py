@@ -393,6 +393,18 @@ def test_globals_start_afresh_in_each_run():
     assert [pcf_xdsl.run(module), pcf_xdsl.run(module)] == [4, 4]
 
 
+def test_llvm_globals():
+    declared = """llvm.mlir.global internal @a(dense<[3, 4]> : tensor<2xi64>) : !llvm.array<2 x i64>
+      llvm.mlir.global internal @z() : i64 { %0 = llvm.mlir.zero : i64  llvm.return %0 : i64 }"""
+    body = """%a = llvm.mlir.addressof @a : !llvm.ptr
+      %z = llvm.mlir.addressof @z : !llvm.ptr
+      %second = llvm.getelementptr %a[1] : (!llvm.ptr) -> !llvm.ptr, i64
+      %x = llvm.load %second : !llvm.ptr -> i64
+      %y = llvm.load %z : !llvm.ptr -> i64
+      return %x, %y : i64, i64"""
+    assert run(body, "", "i64, i64", before=declared) == (4, 0)
+
+
 @pytest.mark.parametrize("view", [np.s_[:, :], np.s_[::-1, 1::2], np.s_[1:, ::-1]])
 def test_a_strided_argument_is_updated_in_place(view):
     array, expected = GRID.astype(np.uint64).T.copy().T, GRID.copy()
@@ -453,6 +465,7 @@ def test_other_wrong_calls():
     ("body", "words"),
     [
         ('"test.op"() : () -> ()', "'test.op' has no implementation"),
+        ('"arith.cmpi"(%k1, %k2) <{predicate = -1}> : (i64, i64) -> i1', "predicate"),
         ("spirv.Constant 1 : i32", "run the pass convert-spirv-to-llvm"),
         ("func.call @outside() : () -> ()", "'func.call'.*@outside has no body"),
         ("%m = memref.alloc() : memref<2xcomplex<f32>>", "no values of type complex"),

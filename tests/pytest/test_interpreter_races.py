@@ -6,7 +6,7 @@ from itertools import combinations, count, product
 
 import numpy as np
 import pytest
-from interpreting import generic, program
+from interpreting import at_each_level, generic, program
 
 import pcf_xdsl
 from pcf_xdsl.interpreter import Race
@@ -125,6 +125,27 @@ def raced_in(module, kernel, seed):
     except Race as race:
         return race.trace.buffers[0].raced.nonzero()[0].tolist()
     return []
+
+
+@pytest.mark.parametrize("scope", [THREADS, THREAD])
+def test_an_untied_result_is_new_in_each_round(scope):
+    ref, made = f"!pcf.sref<4xi64, #{scope}>", "memref<4xi64>"
+    if scope == THREAD:
+        made = "memref<4xi64, #gpu.address_space<workgroup>>"
+    body = f"""scf.for %round = %c0 to %c2 step %c1 {{
+      %new = pcf.loop sync true scope(#{scope}) count(%c4) execute(%ref)[%i: index]
+          : ({ref}) -> ({made}) {{
+        %v = vector.broadcast %k3 : i64 to vector<1xi64>
+        pcf.write_slice %v into %ref[%i] [1] [1] : vector<1xi64> into {ref}
+        pcf.return
+      }}
+      %first = memref.load %new[%c0] : {made}
+      memref.store %first, %m[%id] : {M}
+    }}"""
+    for module in at_each_level(program(generic(scope, body), f"%m: {M}")):
+        memory = np.zeros(4, np.int64)
+        pcf_xdsl.run(module, "main", memory)
+        assert memory.tolist() == [3] * 4
 
 
 def test_a_trace_tells_interleaved_arguments_apart():

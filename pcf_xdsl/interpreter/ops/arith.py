@@ -189,7 +189,16 @@ def convert(machine: Machine, op: Operation, name: str) -> Function:
     return elementwise(machine, op, CASTS[name](old, new))
 
 
+def _check_comparison(op: Operation, predicate: int, predicates: int) -> None:
+    """xDSL's verifier checks neither."""
+    if not 0 <= predicate < predicates:
+        raise Unsupported(f"there is no predicate {predicate}")
+    if len(set(op.operand_types)) > 1:
+        raise Unsupported("its operands differ in type")
+
+
 def compare_integers(machine: Machine, op: Operation, predicate: int) -> Function:
+    _check_comparison(op, predicate, 10)
     element = element_of(op.operand_types[0])
     compare = [operator.eq, operator.ne, *_ORDERS, *_ORDERS][predicate]
     if predicate < 2 or (predicate < 6 and element.width > 1):
@@ -203,6 +212,7 @@ def compare_integers(machine: Machine, op: Operation, predicate: int) -> Functio
 
 
 def compare_floats(machine: Machine, op: Operation, predicate: int) -> Function:
+    _check_comparison(op, predicate, 16)
     if predicate < 8:
         return elementwise(machine, op, _ORDERED[predicate], _ORDERED[predicate])
     opposite = _ORDERED[_UNORDERED_NEGATES[predicate - 8]]

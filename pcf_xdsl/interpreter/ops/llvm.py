@@ -6,6 +6,7 @@ it was allocated with, and accesses through pointers are checked like any others
 
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import llvm
 from xdsl.ir import Attribute, Operation
 
@@ -78,6 +79,26 @@ def define_alloca(machine: Machine, op: llvm.AllocaOp) -> Action:
         return [made]
 
     return allocate
+
+
+@function(llvm.AddressOfOp)
+def define_address_of(machine: Machine, op: llvm.AddressOfOp) -> Function:
+    declared = machine.symbols.lookup_nearest_symbol_from(op, op.global_name)
+    if not isinstance(declared, llvm.GlobalOp):
+        raise Unsupported(f"there is no llvm.mlir.global {op.global_name}")
+    if declared not in machine.globals:
+        sizes, scalar = _flattened(declared.global_type)
+        made = machine.memory.allocate(op.result, sizes, scalar)
+        buffer = made.buffer
+        buffer.name, buffer.is_read_only = str(op.global_name), declared.constant is not None
+        if declared.value is not None:
+            buffer.data[:], buffer.defined = np.ravel(arith.value_of(declared.value, scalar)), None
+        elif [inner.name for inner in declared.body.walk()] == ["llvm.mlir.zero", "llvm.return"]:
+            buffer.defined = None
+        elif declared.body.blocks:
+            raise Unsupported(f"the initializer of {buffer.name} is neither a value nor zero")
+        machine.globals[declared] = made
+    return lambda: machine.globals[declared]
 
 
 @action(llvm.GEPOp)

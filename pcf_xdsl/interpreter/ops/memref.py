@@ -1,6 +1,7 @@
 """The memref dialect, and the ops that copy between a memref and a tensor."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from math import prod
 from typing import Any
 
@@ -178,10 +179,15 @@ def _base_of(source: MemRef) -> int:
 
 @action(memref.ExtractStridedMetaDataOp)
 def define_extract_strided_metadata(machine: Machine, op: Operation) -> Action:
+    # A subview cannot tell which of two dimensions of size 1 it has dropped, but its type can.
+    type = op.operand_types[0]
+    stated = (type.get_strides() if isa(type, MemRefType) else None) or repeat(None)
+
     def extract(env: Env) -> Values:
         source: MemRef = env[id(op.operands[0])]
         window, base = source.window, _base_of(source)
-        return [source.view(Window(base, ())), window.offset - base, *window.shape, *window.strides]
+        strides = [known or stride for known, stride in zip(stated, window.strides, strict=False)]
+        return [source.view(Window(base, ())), window.offset - base, *window.shape, *strides]
 
     return extract
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import NoneAttr, TensorType, VectorType
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.dialects.pcf.teams import in_lone_op
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.machine import Machine, runs_in_place, team_of
 from pcf_xdsl.interpreter.memory import Tensor, Window
@@ -27,7 +28,6 @@ from pcf_xdsl.interpreter.steps import (
     terminator,
 )
 from pcf_xdsl.interpreter.workers import Env, Worker, delinearize
-from pcf_xdsl.support.rewriting import ancestors
 
 
 def _numbered(
@@ -55,10 +55,6 @@ def _share(
     return (point[::-1] for point in points(ranges[::-1]))
 
 
-def _has_static_memory(scope: pcf.ScopeAttr) -> bool:
-    return not scope.launches and not isinstance(scope.memory_space, NoneAttr | None)
-
-
 class _ParallelRun:
     """Runs a `pcf.generic` or a `pcf.loop`."""
 
@@ -81,7 +77,7 @@ class _ParallelRun:
         machine, op = self._machine, self._op
         member = machine.member_for(op, self._scope)
         in_team = None if machine.is_alone(op, self._scope) else member
-        references = [self._reference(env, i, member, in_team) for i in range(len(self._outs))]
+        references = [self._reference(env, i, in_team) for i in range(len(self._outs))]
         arguments = [*self._initialize(env, in_team), *references]
 
         def run(shape: tuple[int, ...], index: int, env: Env) -> None:
@@ -105,9 +101,7 @@ class _ParallelRun:
             for ref, is_tensor in zip(references, self._gives_tensor, strict=True)
         ]
 
-    def _reference(
-        self, env: Env, position: int, member: Worker | None, in_team: Worker | None
-    ) -> MemRef:
+    def _reference(self, env: Env, position: int, in_team: Worker | None) -> MemRef:
         machine, out, result = self._machine, self._outs[position], self._op.results[position]
 
         def make() -> MemRef:
@@ -116,11 +110,9 @@ class _ParallelRun:
             init = env[out]
             return machine.memory.holding(result, init) if isinstance(init, Tensor) else init
 
-        if self._gives_tensor[position] and in_team:
+        if in_team and (self._gives_tensor[position] or not isinstance(out, int)):
             return machine.from_first_worker(self._op, in_team, make, orders=False)
-        if self._gives_tensor[position] or isinstance(out, int):
-            return make()
-        return machine.allocate(result, out(env), member, _has_static_memory(self._scope))
+        return make()
 
     def _initialize(self, env: Env, in_team: Worker | None) -> Values:
         machine, initializer = self._machine, self._initializer
@@ -144,11 +136,10 @@ def define_cond_return(machine: Machine, op: pcf.BranchCondReturnOp) -> Leave:
 
 @action(pcf_ext.BarrierOp)
 def define_barrier(machine: Machine, op: pcf_ext.BarrierOp) -> Action:
-    around = (outer for outer in ancestors(op) if isinstance(outer, pcf.ParallelOp))
-    nearest = next((outer for outer in around if op.scope.same_workers(outer.scope)), None)
+    is_alone = in_lone_op(op, op.scope)
 
     def barrier(env: Env) -> Values:
-        if nearest is None or not machine.is_alone(nearest, op.scope):
+        if not is_alone:
             machine.barrier(op, op.scope)
         return ()
 
@@ -159,10 +150,14 @@ def define_barrier(machine: Machine, op: pcf_ext.BarrierOp) -> Action:
 def define_alloc(machine: Machine, op: pcf.AllocOp) -> Action:
     result, shape = op.result, shape_reader(op.result.type, op.dynamic_sizes)
     scope = result.type.scope
-    is_static = _has_static_memory(scope)
-    return lambda env: [
-        machine.allocate(result, shape(env), machine.member_for(op, scope), is_static)
-    ]
+    is_static = not scope.launches and not isinstance(scope.memory_space, NoneAttr | None)
+    is_private = scope.launches and in_lone_op(op, scope)
+
+    def allocate(env: Env) -> Values:
+        member = None if is_private else machine.member_for(op, scope)
+        return [machine.allocate(result, shape(env), member, is_static)]
+
+    return allocate
 
 
 def _unmasked(target: MemRef, lanes: Sequence[int]) -> tuple[Window, tuple[Any, ...]]:
