@@ -1,4 +1,5 @@
 import itertools
+import re
 import sys
 
 import peers
@@ -147,6 +148,16 @@ def test_a_cut_step_runs_in_mlir():
 )
 def test_a_step_that_cannot_wrap_is_one_addition(loop):
     assert "arith.minui" not in names(lower(counting_loop(*loop)))
+
+
+@pytest.mark.parametrize("seed", range(200, 203))
+def test_the_blocks_and_branches_are_those_that_iree_gives(seed):
+    def skeleton(text, *flags):
+        printed = peers.tool("iree-opt", *flags, stdin=text)
+        return re.findall(r"(?m)^ *(?:\^|cf\.|default|-?\d+:).*", re.sub(r"%[\w#-]+", "%", printed))
+
+    text, _ = random_case(seed, depth=2)
+    assert skeleton(str(lower(text))) == skeleton(text, "--convert-scf-to-cf") != []
 
 
 def test_switch_cases_keep_all_64_bits():

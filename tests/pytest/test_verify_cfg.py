@@ -99,8 +99,8 @@ INVALID = {
         "scf.while : () -> () { scf.yield } do { scf.yield }",
         "ends in 'scf.yield'; add 'scf.condition'",
     ),
-    "after arguments": (
-        "scf.while : () -> () { scf.condition(%c) } do { ^bb0(%x: i32): scf.yield }",
+    "region arguments": (
+        "scf.if %c {} else { ^bb0(%x: i32): scf.yield }",
         r"region 1 has arguments \(i32\), but is entered with \(\)",
     ),
     "for results": (

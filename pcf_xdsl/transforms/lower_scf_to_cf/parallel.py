@@ -56,15 +56,12 @@ class ForallToParallel(SCFLowering[ForallOp]):
 
     def lower(self, op: ForallOp, rewriter: PatternRewriter) -> Sequence[Operation]:
         here = InsertPoint.before(op)
-        constants: dict[int, SSAValue] = {}
 
         def as_value(bound: Mixed) -> SSAValue:
             if not isinstance(bound, int):
                 return bound
-            if bound not in constants:
-                constant = arith.ConstantOp.from_int_and_width(bound, IndexType())
-                constants[bound] = insert_at(here, constant, op, rewriter).result
-            return constants[bound]
+            constant = arith.ConstantOp.from_int_and_width(bound, IndexType())
+            return insert_at(here, constant, op, rewriter).result
 
         lower, upper, steps = (
             [as_value(bound) for bound in bounds]
