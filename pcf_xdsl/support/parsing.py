@@ -1,10 +1,8 @@
 """xDSL's parser with source positions, nesting limits and one form of error."""
 
-import re
 from collections.abc import Callable, Sequence
 from copy import copy
 from difflib import get_close_matches
-from functools import cached_property
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -106,8 +104,6 @@ class _LocatingParser(MLIRParser):
         self._region_depth = 0
         self._attribute_depth = 0
         self._first_uses: dict[str, int] = {}
-        self._defined_ahead: dict[int, int] = {}
-        """The start and end of each alias definition that has been read out of turn."""
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         start = self.pos
@@ -183,31 +179,11 @@ class _LocatingParser(MLIRParser):
         return self._nested(super().parse_optional_attribute)
 
     def _parse_location(self) -> LocationAttr:
-        alias = self._current_token.text
-        if alias.startswith("#") and alias not in self.attribute_aliases:
-            self._define_ahead(alias)
         return self._nested(super()._parse_location)
-
-    @cached_property
-    def _location_aliases(self) -> dict[str, int]:
-        definitions = re.finditer(r"(?m)^[ \t]*(#[\w$.-]+)\s*=\s*loc\b", self._source.text)
-        return {match[1]: match.start(1) for match in definitions}
-
-    def _define_ahead(self, alias: str) -> None:
-        """MLIR prints the aliases of locations after the module that uses them."""
-        if (definition := self._location_aliases.get(alias)) is not None:
-            resume = self.pos
-            self._resume_from(definition)
-            self._nested(super()._parse_alias_def)
-            self._defined_ahead[definition] = self.pos
-            self._resume_from(resume)
 
     def _parse_alias_def(self) -> None:
         self.op_start = self.pos
-        if self.pos in self._defined_ahead:
-            self._resume_from(self._defined_ahead[self.pos])
-        else:
-            super()._parse_alias_def()
+        super()._parse_alias_def()
 
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT
