@@ -91,7 +91,7 @@ class ConvertForall(RewritePattern):
 
 
 def _reference_type(out: Attribute, scope: pcf.ScopeAttr) -> pcf.SRefType:
-    assert isa(out, TensorType[Attribute])
+    assert isa(out, TensorType)
     return pcf.SRefType(out.element_type, out.get_shape(), scope, pcf.SyncOnReturnAttr())
 
 
@@ -119,7 +119,7 @@ def _induction_variable(
 def _write(insert: ParallelInsertSliceOp, reference: SSAValue, before: Operation) -> None:
     rewriter = rewriter_at(insert)
     rewriter.insertion_point = InsertPoint.before(before)
-    source, sizes = SSAValue.get(insert.source, type=TensorType[Attribute]), insert.mixed_sizes
+    source, sizes = SSAValue.get(insert.source, type=TensorType), insert.mixed_sizes
     piece: SSAValue = source
     if source.type.get_num_dims() != len(sizes):
         # pcf.write_slice does not reduce rank, so the dropped dimensions come back.

@@ -132,7 +132,7 @@ class WorkgroupScopeAttr(ScopeAttr):
 
 
 def _verify_same_contents(op: Operation, tensor: Attribute, buffer: Attribute) -> None:
-    assert isa(tensor, TensorType[Attribute]) and isa(buffer, MemRefType[Attribute])
+    assert isa(tensor, TensorType) and isa(buffer, MemRefType)
     shapes = tensor.get_shape(), buffer.get_shape()
     if (
         tensor.element_type != buffer.element_type

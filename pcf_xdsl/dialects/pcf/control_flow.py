@@ -200,7 +200,7 @@ def _empty_body(
 ) -> Region:
     references: list[Attribute] = []
     for out in outs:
-        if not isa(out.type, TensorType[Attribute] | MemRefType[Attribute]):
+        if not isa(out.type, TensorType | MemRefType):
             raise ValueError(f"a result must be a ranked tensor or memref, not {out.type}")
         references.append(SRefType(out.type.element_type, out.type.get_shape(), scope))
     return Region(Block(arg_types=[*leading, *references, *[IndexType()] * num_indices]))

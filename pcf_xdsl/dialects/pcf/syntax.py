@@ -91,7 +91,7 @@ def parse_execute(
 def _parse_result(parser: Parser, op_name: str, init: UnresolvedOperand | None) -> Out:
     start = parser.pos
     result_type = parser.parse_type()
-    if not isa(result_type, TensorType[Attribute] | MemRefType[Attribute]):
+    if not isa(result_type, TensorType | MemRefType):
         parser.raise_error(
             f"'{op_name}' result type must be a shaped type (a ranked tensor or memref), "
             f"not {result_type}",

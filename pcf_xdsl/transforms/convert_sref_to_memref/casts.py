@@ -53,7 +53,7 @@ def subview_type(
 
 
 def cast_to(builder: Builder, value: SSAValue, wanted: Buffer) -> SSAValue:
-    given = SSAValue.get(value, type=Buffer).type
+    given = SSAValue.get(value, type=MemRefType).type
     if given.memory_space != wanted.memory_space:
         given = MemRefType(given.element_type, given.shape, given.layout, wanted.memory_space)
         value = builder.insert(memref.MemorySpaceCastOp(value, given)).dest

@@ -76,7 +76,7 @@ def convert_carried(flow: Flow, ops: Sequence[Operation]) -> None:
                 inference.successors[target].append(twin)
                 inference.successors[twin].append(target)
             operand = op.operands[position]
-            if isa(operand.type, Buffer):
+            if isa(operand.type, MemRefType):
                 seeds.append((target, operand.type))
             else:
                 inference.successors[operand].append(target)

@@ -22,7 +22,7 @@ from pcf_xdsl.transforms.pcf_common.scopes import blaming
 
 def check_results(op: pcf.ParallelOp) -> None:
     for out in op.outs:
-        if not isa(out.type, Buffer):
+        if not isa(out.type, MemRefType):
             raise OpError(
                 op, f"has a result of type {out.type}, so it must be bufferized first (to memrefs)"
             )
@@ -80,7 +80,7 @@ class ConvertResults(_Allocating):
         results: list[SSAValue] = []
         for reference, out in zip(op.refs, op.outs, strict=True):
             if isinstance(out, pcf.Untied):
-                assert isa(out.type, Buffer)
+                assert isa(out.type, MemRefType)
                 buffer_type = _allocated_type(op, out.type)
                 alloc, buffer = allocate_shared(rewriter, op, op.scope, buffer_type, out.sizes)
                 self.allocated.append(alloc)

@@ -27,7 +27,7 @@ from pcf_xdsl.dialects.extensions.memref import CopyOp
 from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp, StoreToBufferOp
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, materialize
-from pcf_xdsl.transforms.convert_sref_to_memref.casts import Buffer, cast_to, subview_type
+from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to, subview_type
 
 
 def check_slice(op: pcf.SliceOp) -> None:
@@ -41,7 +41,7 @@ def check_slice(op: pcf.SliceOp) -> None:
     problem = _out_of_bounds(op, op.mixed_offsets, op.mixed_strides)
     if problem and 0 not in op.mixed_sizes:
         raise OpError(op, problem)
-    if isa(piece, VectorType[Attribute]) and not _is_number(piece.element_type):
+    if isa(piece, VectorType) and not _is_number(piece.element_type):
         raise OpError(op, f"cannot transfer a {piece}; use a vector of integers or floats")
 
 
@@ -73,7 +73,7 @@ def _subview(op: pcf.SliceOp, buffer: SSAValue, rewriter: PatternRewriter) -> SS
         # The slice may be empty or never be taken, but MLIR would refuse these as literals.
         offsets = [materialize(rewriter, offset) for offset in op.mixed_offsets]
     lists = offsets, op.mixed_sizes, strides
-    view_type = subview_type(SSAValue.get(buffer, type=Buffer).type, *lists)
+    view_type = subview_type(SSAValue.get(buffer, type=MemRefType).type, *lists)
     view = rewriter.insert(memref.SubviewOp.get(buffer, *lists, view_type))
     view.attributes |= op.attributes
     return view.result
@@ -102,7 +102,7 @@ class ConvertWriteSlice(RewritePattern):
         if not isinstance(op.dest.type, MemRefType):
             return
         view = _subview(op, op.dest, rewriter)
-        if isa(op.source.type, VectorType[Attribute]):
+        if isa(op.source.type, VectorType):
             indices, in_bounds, identity = _transfer_parts(op, op.source.type, rewriter)
             write = vector.TransferWriteOp(op.source, view, indices, in_bounds, None, identity)
         elif isinstance(op.source.type, MemRefType):
@@ -118,7 +118,7 @@ class ConvertReadSlice(RewritePattern):
         if not isinstance(op.source.type, MemRefType):
             return
         view, piece = _subview(op, op.source, rewriter), op.result.type
-        if isa(piece, VectorType[Attribute]):
+        if isa(piece, VectorType):
             element = piece.element_type
             if isinstance(element, AnyFloat):
                 zero = FloatAttr(0.0, element)
@@ -136,7 +136,7 @@ class ConvertReadSlice(RewritePattern):
 class ConvertGetMemRef(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pcf.GetMemRefOp, rewriter: PatternRewriter) -> None:
-        if not isa(whole := op.source.type, Buffer):
+        if not isa(whole := op.source.type, MemRefType):
             return
         wanted = op.result.type
         erased = cast_to(

@@ -108,15 +108,18 @@ class Flow:
         elif isinstance(op, Call):
             yield from zip(slots(self.callee(op), results=True), op.results, strict=False)
 
-    def aliases(self, buffer: SSAValue) -> list[SSAValue]:
-        """`buffer`, and the values of its function that may be it or a view of it."""
-        found, seen = [buffer], {buffer}
-        for value in found:
+    def aliases(self, *buffers: SSAValue) -> dict[SSAValue, list[SSAValue]]:
+        """The buffers and the values that may be views of them, each with its direct sources."""
+        sources: dict[SSAValue, list[SSAValue]] = {buffer: [] for buffer in buffers}
+        pending = list(buffers)
+        while pending:
+            value = pending.pop()
             for use in value.uses:
-                new = [view for view in self._views(use.operation, use.index) if view not in seen]
-                found += new
-                seen.update(new)
-        return found
+                for view in self._views(use.operation, use.index):
+                    if view not in sources:
+                        pending.append(view)
+                    sources.setdefault(view, []).append(value)
+        return sources
 
     def _views(self, user: Operation, position: int) -> Sequence[SSAValue]:
         if isinstance(user, pcf.ParallelOp):

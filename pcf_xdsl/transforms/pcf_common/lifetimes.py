@@ -1,14 +1,16 @@
 """Freeing the buffers that the lowering allocated, after their last use."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import NoneAttr
-from xdsl.ir import Operation, SSAValue, Use
+from xdsl.ir import Block, Operation, SSAValue, Use
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator
 
+from pcf_xdsl.support.cfg import block_of
 from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.rewriting import ancestors, rewriter_at
 from pcf_xdsl.transforms.pcf_common.flow import Call, Flow
@@ -30,63 +32,75 @@ def free_after_last_use(ops: Sequence[Operation], allocations: Iterable[memref.A
 
     Memory in a GPU address space belongs to the kernel, and is never freed.
     """
+    buffers: defaultdict[Block, list[SSAValue]] = defaultdict(list)
+    for alloc in allocations:
+        if isinstance(alloc.memref.type.memory_space, NoneAttr):
+            buffers[block_of(alloc)].append(alloc.memref)
     lifetimes = _Lifetimes(ops)
-    places = [
-        (alloc, lifetimes.ends(alloc))
-        for alloc in allocations
-        if isinstance(alloc.memref.type.memory_space, NoneAttr)
-    ]
-    for alloc, ends in places:
-        for end in ends:
-            rewriter_at(alloc).insert(memref.DeallocOp.get(alloc), end)
+    places = [place for block, made in buffers.items() for place in lifetimes.ends(block, made)]
+    for buffer, end in places:
+        assert isinstance(buffer.owner, Operation)
+        rewriter_at(buffer.owner).insert(memref.DeallocOp.get(buffer), end)
 
 
 class _Lifetimes:
+    """A buffer lives until an op of its block, known by its position, or else for longer."""
+
     def __init__(self, ops: Sequence[Operation]) -> None:
-        self.flow = Flow(ops)
-        self.order = {op: position for position, op in enumerate(ops)}
+        self.flow, self.ops = Flow(ops), ops
+        self.position = {op: position for position, op in enumerate(ops)}
+        self.past_block, self.past_region = len(ops), len(ops) + 1
         self.borrowed = set[SSAValue]()
 
-    def ends(self, alloc: memref.AllocOp) -> list[InsertPoint]:
-        """Where the buffer dies, once on each path; nowhere if that is not certain."""
-        block, region = alloc.parent, alloc.parent_region()
-        uses = self._uses(alloc.memref)
-        if block is None or region is None or self._may_keep(uses):
-            return []
-        outer_users: list[Operation] = [alloc]
-        for use in uses:
-            user = use.operation
-            while user is not None and user.parent_region() is not region:
-                user = user.parent_op()
-            if user is None or _exits(user):
-                return []
-            outer_users.append(user)
-        if all(user.parent is block and not user.successors for user in outer_users):
-            return [InsertPoint.after(max(outer_users, key=self.order.__getitem__))]
+    def ends(
+        self, block: Block, buffers: Sequence[SSAValue]
+    ) -> Iterator[tuple[SSAValue, InsertPoint]]:
+        """Where each buffer of `block` dies, once on each path; nowhere if that is not certain."""
+        sources = self.flow.aliases(*buffers)
+        needs = [(self._needed_until(use, block), alias) for alias in sources for use in alias.uses]
+        # Latest first, so that the first need to reach a value is its last.
+        needs.sort(key=lambda need: -need[0])
+        last_need: dict[SSAValue, int] = {}
+        for until, alias in needs:
+            pending = [alias]
+            while pending:
+                if (value := pending.pop()) not in last_need:
+                    last_need[value] = until
+                    pending += sources[value]
+
         # Only the entry block is sure to run once, and before every exit.
-        exits = (other.last_op for other in region.blocks) if block is region.first_block else ()
-        return [InsertPoint.before(last) for last in exits if last is not None and _exits(last)]
+        others = block.parent.blocks if block.parent and block.prev_block is None else ()
+        exits = [other.last_op for other in others if other.last_op and _exits(other.last_op)]
+        for buffer in buffers:
+            assert isinstance(buffer.owner, Operation)
+            until = last_need.get(buffer, self.position[buffer.owner])
+            if until < self.past_block:
+                yield buffer, InsertPoint.after(self.ops[until])
+            elif until == self.past_block:
+                yield from ((buffer, InsertPoint.before(last)) for last in exits)
 
-    def _uses(self, buffer: SSAValue) -> list[Use]:
-        return [use for alias in self.flow.aliases(buffer) for use in alias.uses]
+    def _needed_until(self, use: Use, block: Block) -> int:
+        user = use.operation
+        while user is not None and user.parent_region() is not block.parent:
+            user = user.parent_op()
+        if user is None or _exits(user) or self._may_keep(use):
+            return self.past_region
+        stays = user.parent is block and not user.successors
+        return self.position[user] if stays else self.past_block
 
-    def _may_keep(self, uses: Sequence[Use]) -> bool:
-        """Whether a user or its callees may keep or free the buffer. An external one does not."""
-        pending, seen = list(uses), set[SSAValue]()
+    def _may_keep(self, use: Use) -> bool:
+        """Whether the user or its callees may keep or free the buffer. An external one does not."""
+        pending, seen = [use], set[SSAValue]()
         while pending:
             use = pending.pop()
             if not self._borrows(use):
                 return True
-            if isinstance(call := use.operation, Call):
-                entry = self.flow.callee(call).body.first_block
-                parameter = None if entry is None else entry.args[use.index]
-                if (
-                    parameter is not None
-                    and parameter not in seen
-                    and parameter not in self.borrowed
-                ):
+            call = use.operation
+            if isinstance(call, Call) and (entry := self.flow.callee(call).body.first_block):
+                parameter = entry.args[use.index]
+                if parameter not in seen and parameter not in self.borrowed:
                     seen.add(parameter)
-                    pending += self._uses(parameter)
+                    pending += [u for alias in self.flow.aliases(parameter) for u in alias.uses]
         self.borrowed |= seen
         return False
 
