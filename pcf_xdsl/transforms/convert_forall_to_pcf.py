@@ -18,6 +18,7 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.dialects.extensions.tensor import ParallelInsertSliceOp
 from pcf_xdsl.dialects.iree.codegen import LocalMappingAttr
+from pcf_xdsl.dialects.pcf.teams import belongs_to
 from pcf_xdsl.dialects.pcf.types import parse_scope
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize, split_mixed
@@ -42,7 +43,9 @@ class ConvertForall(RewritePattern):
             if not isinstance(child, ParallelInsertSliceOp):
                 raise OpError(child, "has no counterpart in PCF; use tensor.parallel_insert_slice")
         is_outermost = pcf.nesting(op, self.scope) is pcf.Nesting.OUTERMOST
-        scope = self.scope if is_outermost else pcf.SequentialAttr()
+        # An op inside that needs the whole team would lose it in a loop of the same scope.
+        is_free = is_outermost and not any(belongs_to(inner, self.scope) for inner in walk(op))
+        scope = self.scope if is_free else pcf.SequentialAttr()
 
         bounds = [*zip(op.mixed_lower_bounds, op.mixed_upper_bounds, op.mixed_steps, strict=True)]
         counts = [1 if loop is None else _trip_count(*bounds[loop], rewriter) for loop in order]
@@ -98,11 +101,14 @@ def _reference_type(out: Attribute, scope: pcf.ScopeAttr) -> pcf.SRefType:
 def _trip_count(lower: Mixed, upper: Mixed, step: Mixed, rewriter: PatternRewriter) -> Mixed:
     if isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int):
         return min(max(0, -((lower - upper) // step)), 2**63 - 1)
-    count = materialize(rewriter, upper)
+    count, divide = materialize(rewriter, upper), arith.CeilDivSIOp
     if constant_of(lower) != 0:
-        count = rewriter.insert(arith.SubiOp(count, materialize(rewriter, lower))).result
+        # The distance between the bounds may fit only an unsigned index.
+        start, divide = materialize(rewriter, lower), arith.CeilDivUIOp
+        stop = rewriter.insert(arith.MaxSIOp(count, start))
+        count = rewriter.insert(arith.SubiOp(stop, start)).result
     if constant_of(step) != 1:
-        count = rewriter.insert(arith.CeilDivSIOp(count, materialize(rewriter, step))).result
+        count = rewriter.insert(divide(count, materialize(rewriter, step))).result
     return count
 
 

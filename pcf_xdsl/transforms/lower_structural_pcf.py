@@ -203,6 +203,14 @@ def lower_structure(ctx: Context, module: ModuleOp) -> None:
     for op in ops:
         if isinstance(op, pcf_ext.ScanOp):
             raise OpError(op, "must be lowered before the ops around it; run lower-pcf")
+        if isinstance(op, pcf.AllocOp):
+            scope = op.result.type.scope
+            if scope.launches and in_lone_op(op, scope):
+                raise OpError(
+                    op,
+                    "is one worker's own, which only the ops around it tell; "
+                    "run lower-pcf, or convert-sref-to-memref before this pass",
+                )
     structural = [op for op in ops if isinstance(op, _Structural)]
     for op in structural:
         _check(op)

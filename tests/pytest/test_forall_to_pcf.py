@@ -42,6 +42,14 @@ def test_negative_lower_bounds_and_no_loops():
     assert_gives(program(body), "10101001", "convert-forall-to-pcf,lower-pcf")
 
 
+@pytest.mark.parametrize(("lower", "upper", "digits"), [(3, -3, "0"), (-3, 3, "6")])
+def test_bounds_that_are_further_apart_than_an_index_can_count(lower, upper, digits):
+    body = f"""%far = arith.constant {upper * 2**61} : index
+    scf.forall (%i) = ({lower * 2**61}) to (%far) step ({2**61}) {{ {bump("%c7")} }}"""
+    converted = lowered(program(body), "convert-forall-to-pcf")
+    assert pcf_xdsl.run(converted) == int(digits)
+
+
 def test_an_inner_forall_stays_with_the_worker_that_reaches_it():
     body = f"""scf.forall (%i) = (0) to (6) step (3) {{
       scf.forall (%j) in (2) {{
@@ -51,6 +59,17 @@ def test_an_inner_forall_stays_with_the_worker_that_reaches_it():
     }}"""
     module = assert_gives(program(body), "11011000", convert("#pcf_ext.threads"))
     assert [str(op.scope) for op in loops(module)] == ["#pcf_ext.threads", "#pcf.sequential"]
+
+
+def test_an_op_inside_a_forall_keeps_its_workers():
+    body = f"""scf.forall (%i) = (0) to (8) step (4) {{
+      pcf.generic scope(#pcf_ext.threads<3>) execute[%id: index, %n: index] {{
+        %at = arith.addi %i, %id : index
+        {bump("%at")}
+        pcf.return
+      }}
+    }}"""
+    assert_gives(program(body), "11101110", convert("#pcf_ext.threads"))
 
 
 def test_a_gpu_forall_is_finished_before_the_next_one_reads():

@@ -122,7 +122,8 @@ PROGRAMS = {
     ),
     "an allocation in the body is shared, and may use the count": (
         f"""pcf.generic scope(#team) execute[%id: index, %n: index] {{
-          %size = arith.muli %n, %c2 : index
+          %twice = arith.muli %n, %c2 : index
+          %size = arith.subi %twice, %c1 : index
           %shared = pcf.alloc(%size) : !slots
           {EXCHANGE}
         }}""",
@@ -290,6 +291,13 @@ GPU = "#pcf_ext.gpu_thread"
         ),
         (in_team("%s = pcf.alloc(%me) : !slots"), "a size is only known later"),
         (
+            in_team("""%minus = arith.constant -1 : index
+              %less = arith.muli %all, %minus : index
+              %size = arith.addi %less, %c8 : index
+              %s = pcf.alloc(%size) : !slots"""),
+            "more workers never need less",
+        ),
+        (
             in_team("%size = arith.divui %c8, %all : index\n%s = pcf.alloc(%size) : !slots"),
             "a size is only known later",
         ),
@@ -318,6 +326,11 @@ GPU = "#pcf_ext.gpu_thread"
 )
 def test_what_workers_cannot_share_is_refused(body, message):
     assert_refused(program(body, TEAM), "lower-pcf", message)
+
+
+def test_the_structure_is_kept_until_a_lone_workers_buffer_is_allocated():
+    text = program(loop("%c2", "%i", in_team("%s = pcf.alloc(%i) : !slots")), TEAM)
+    assert_refused(text, "lower-structural-pcf", "run lower-pcf, or convert-sref-to-memref")
 
 
 def test_an_unrelated_function_with_openmps_name_is_refused():

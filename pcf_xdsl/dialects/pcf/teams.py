@@ -22,6 +22,12 @@ class Nesting(Enum):
     """In a loop's iteration or the like: one worker gets here, and does all the work."""
 
 
+def belongs_to(op: Operation, scope: ScopeAttr) -> bool:
+    """Whether `op` is for the workers of `scope`: a generic, a loop, a barrier or a scan."""
+    other = op.properties.get("scope")
+    return other is not None and scope.same_workers(other)
+
+
 def nesting(op: Operation, scope: ScopeAttr) -> Nesting:
     return _team(op, scope)[0]
 
@@ -39,7 +45,7 @@ def in_lone_op(op: Operation, scope: ScopeAttr) -> bool:
     for outer in chain([op], ancestors(op)):
         if scope.is_launch(outer):
             break
-        if isinstance(outer, ParallelOp) and scope.same_workers(outer.scope):
+        if isinstance(outer, ParallelOp) and belongs_to(outer, scope):
             return nesting(outer, scope) is Nesting.ALONE
     return False
 
@@ -51,7 +57,7 @@ def _team(op: Operation, scope: ScopeAttr) -> tuple[Nesting, Operation | None]:
         if scope.is_launch(parent):
             around.append((parent, True, True))
             break
-        if (other := parent.properties.get("scope")) is not None and scope.same_workers(other):
+        if belongs_to(parent, scope):
             is_generic = isinstance(parent, GenericOp)
             initializes = is_generic and op.parent_region() is parent.initializer
             around.append((parent, not initializes, is_generic and not initializes))

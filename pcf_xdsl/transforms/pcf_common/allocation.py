@@ -13,12 +13,10 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import AllocOp
 from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.mixed import Mixed, materialize
+from pcf_xdsl.support.mixed import Mixed, constant_of, materialize
 from pcf_xdsl.support.rewriting import ancestors
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, is_ambient
 
-# These only grow with their operands, so a bound on the operands gives a bound on the result.
-_MONOTONIC = (arith.AddiOp, arith.MuliOp, arith.MaxSIOp, arith.MaxUIOp)
 _RUN_ONCE = (affine.IfOp, pcf.GenericOp, scf.ExecuteRegionOp, scf.IfOp, scf.IndexSwitchOp)
 
 
@@ -124,12 +122,22 @@ class _SizeHoister:
             source.regions
             or not is_side_effect_free(source)
             or (may_trap and not runs_anyway and not isinstance(source, memref.DimOp))
-            or (uses_bound and not isinstance(source, _MONOTONIC))
+            or (uses_bound and not self._keeps_bound(source))
         ):
             raise self._refusal()
         self.builder.insert(source.clone(self.copies))
         if uses_bound:
             self.bounds.update(source.results)
+
+    def _keeps_bound(self, source: Operation) -> bool:
+        """Whether the op only grows with those of its operands that are bounds."""
+        match source:
+            case arith.SubiOp() | arith.DivUIOp() | arith.CeilDivUIOp():
+                return source.rhs not in self.bounds
+            case arith.MuliOp():
+                return all((constant_of(factor) or 0) >= 0 for factor in source.operands)
+            case _:
+                return isinstance(source, arith.AddiOp | arith.MaxSIOp | arith.MaxUIOp)
 
     def _bound_count(self, value: SSAValue) -> None:
         owner = value.block.parent_op() if isinstance(value, BlockArgument) else None
@@ -151,6 +159,6 @@ class _SizeHoister:
         return OpError(
             self.op,
             f"allocates for all workers of {self.scope} before they start, but a size is only "
-            "known later; compute it before the outermost op of that scope, or as a sum or "
-            "product of its worker count",
+            "known later; compute it before the outermost op of that scope, or from its worker "
+            "count so that more workers never need less",
         )

@@ -21,7 +21,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.iree.util import OptimizationBarrierOp
-from pcf_xdsl.dialects.pcf.teams import team_root
+from pcf_xdsl.dialects.pcf.teams import belongs_to, team_root
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import materialize
 from pcf_xdsl.support.rewriting import walk
@@ -74,7 +74,7 @@ def _ops_to_run_once(op: pcf.GenericOp, block: Block) -> list[Operation]:
     for child in list(block.ops)[:-1]:
         inside = list(walk(child))
         for inner in inside:
-            if (other := inner.properties.get("scope")) and scope.same_workers(other):
+            if belongs_to(inner, scope):
                 raise OpError(
                     inner, f"needs the workers of {scope} in their initializer; move it to the body"
                 )
