@@ -27,6 +27,18 @@ def floats(*shape):
     return np.random.default_rng(sum(shape)).standard_normal(shape).astype(np.float32)
 
 
+@pytest.mark.parametrize("level", LEVELS)
+def test_hello(level):
+    out = np.zeros(9, np.float32)
+    function("hello", "fill", level, 3)(7, 1.5, out)
+    np.testing.assert_array_equal(out, 1.5 * (np.arange(9) < 7))
+
+
+@pytest.mark.parametrize("level", [0, *CPU_LEVELS[len(PASSES) :]])
+def test_collatz(level):
+    assert function("collatz", "main", level, None)() == 111
+
+
 @pytest.mark.parametrize("level", CPU_LEVELS)
 def test_saxpy(level):
     saxpy = function("saxpy", "saxpy", level, 3)
