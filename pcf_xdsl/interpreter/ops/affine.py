@@ -12,7 +12,7 @@ from xdsl.ir.affine import AffineConstraintKind, AffineExpr, AffineMap
 
 from pcf_xdsl.dialects.extensions.affine import DelinearizeIndexOp, LinearizeIndexOp
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
+from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.ops.scf import loop_range
 from pcf_xdsl.interpreter.ops.vector import plain_lanes
@@ -42,6 +42,8 @@ def _evaluator(exprs: Sequence[AffineExpr], num_dims: int, operands: Sequence[SS
 
 
 def _applied(map: AffineMap, operands: Sequence[SSAValue]) -> Action:
+    if len(operands) != (inputs := map.num_dims + map.num_symbols):
+        raise Unsupported(f"its map has {inputs} inputs, but gets {len(operands)}")
     return _evaluator(map.results, map.num_dims, operands)
 
 
