@@ -1,23 +1,32 @@
-"""Scopes for the blocks and threads of MLIR's gpu dialect."""
+"""Scopes for the blocks and threads of MLIR's gpu dialect.
+
+That dialect is imported where it is used, so that a CPU kernel starts without it.
+"""
 
 from abc import ABC
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from xdsl.builder import Builder
-from xdsl.dialects.gpu import DimensionAttr, DimensionEnum
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_attr_definition
 
-from pcf_xdsl.dialects.extensions import gpu
 from pcf_xdsl.dialects.pcf import ScopeAttr
 
-_AXES = [DimensionAttr(axis) for axis in (DimensionEnum.X, DimensionEnum.Y, DimensionEnum.Z)]
+if TYPE_CHECKING:
+    from xdsl.dialects.gpu import DimensionAttr
+
+
+def _axis(dimension: int) -> "DimensionAttr":
+    from xdsl.dialects.gpu import DimensionAttr, DimensionEnum
+
+    return DimensionAttr(DimensionEnum("xyz"[dimension]))
 
 
 class _GridScopeAttr(ScopeAttr, ABC):
     @property
     def native_num_ids(self) -> int:
-        return len(_AXES)
+        return 3
 
     @property
     def dependent_dialects(self) -> Sequence[str]:
@@ -31,16 +40,22 @@ class GPUBlockAttr(_GridScopeAttr):
     name = "pcf_ext.gpu_block"
 
     def build_id(self, builder: Builder, dimension: int) -> SSAValue:
-        return builder.insert(gpu.BlockIdOp(_AXES[dimension])).result
+        from pcf_xdsl.dialects.extensions import gpu
+
+        return builder.insert(gpu.BlockIdOp(_axis(dimension))).result
 
     def build_count(self, builder: Builder, dimension: int) -> SSAValue:
-        return builder.insert(gpu.GridDimOp(_AXES[dimension])).result
+        from pcf_xdsl.dialects.extensions import gpu
+
+        return builder.insert(gpu.GridDimOp(_axis(dimension))).result
 
     @property
     def memory_space(self) -> None:
         return None
 
     def mapped_dimension(self, mapping: Attribute) -> int | None:
+        from pcf_xdsl.dialects.extensions import gpu
+
         return mapping.dimension if isinstance(mapping, gpu.BlockMappingAttr) else None
 
 
@@ -51,17 +66,27 @@ class GPUThreadAttr(_GridScopeAttr):
     name = "pcf_ext.gpu_thread"
 
     def build_id(self, builder: Builder, dimension: int) -> SSAValue:
-        return builder.insert(gpu.ThreadIdOp(_AXES[dimension])).result
+        from pcf_xdsl.dialects.extensions import gpu
+
+        return builder.insert(gpu.ThreadIdOp(_axis(dimension))).result
 
     def build_count(self, builder: Builder, dimension: int) -> SSAValue:
-        return builder.insert(gpu.BlockDimOp(_AXES[dimension])).result
+        from pcf_xdsl.dialects.extensions import gpu
+
+        return builder.insert(gpu.BlockDimOp(_axis(dimension))).result
 
     def build_barrier(self, builder: Builder) -> None:
+        from pcf_xdsl.dialects.extensions import gpu
+
         builder.insert(gpu.BarrierOp())
 
     @property
     def memory_space(self) -> Attribute:
+        from pcf_xdsl.dialects.extensions import gpu
+
         return gpu.AddressSpaceAttr(gpu.AddressSpace.WORKGROUP)
 
     def mapped_dimension(self, mapping: Attribute) -> int | None:
+        from pcf_xdsl.dialects.extensions import gpu
+
         return mapping.dimension if isinstance(mapping, gpu.ThreadMappingAttr) else None

@@ -1,8 +1,11 @@
-"""Slices of references that have become memrefs: a subview, and a copy or transfer."""
+"""Slices of references that have become memrefs: a subview, and a copy or transfer.
+
+The vector and IREE dialects are imported where they are used, so most kernels start without them.
+"""
 
 from collections.abc import Sequence
 
-from xdsl.dialects import arith, memref, vector
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
@@ -24,7 +27,6 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import CopyOp
-from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp, StoreToBufferOp
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, materialize
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to, subview_type
@@ -103,11 +105,15 @@ class ConvertWriteSlice(RewritePattern):
             return
         view = _subview(op, op.dest, rewriter)
         if isa(op.source.type, VectorType):
+            from xdsl.dialects.vector import TransferWriteOp
+
             indices, in_bounds, identity = _transfer_parts(op, op.source.type, rewriter)
-            write = vector.TransferWriteOp(op.source, view, indices, in_bounds, None, identity)
+            write = TransferWriteOp(op.source, view, indices, in_bounds, None, identity)
         elif isinstance(op.source.type, MemRefType):
             write = CopyOp(op.source, view)
         else:
+            from pcf_xdsl.dialects.iree.codegen import StoreToBufferOp
+
             write = StoreToBufferOp(op.source, view)
         rewriter.replace(op, write)
 
@@ -119,6 +125,8 @@ class ConvertReadSlice(RewritePattern):
             return
         view, piece = _subview(op, op.source, rewriter), op.result.type
         if isa(piece, VectorType):
+            from xdsl.dialects.vector import TransferReadOp
+
             element = piece.element_type
             if isinstance(element, AnyFloat):
                 zero = FloatAttr(0.0, element)
@@ -127,8 +135,10 @@ class ConvertReadSlice(RewritePattern):
                 zero = IntegerAttr(0, element)
             indices, in_bounds, identity = _transfer_parts(op, piece, rewriter)
             padding = rewriter.insert(arith.ConstantOp(zero))
-            read = vector.TransferReadOp(view, indices, padding, piece, in_bounds, identity)
+            read = TransferReadOp(view, indices, padding, piece, in_bounds, identity)
         else:
+            from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp
+
             read = LoadFromBufferOp(view, piece)
         rewriter.replace(op, read)
 
