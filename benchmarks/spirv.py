@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from timing import best_seconds, print_table
 from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 
 import pcf_xdsl
 from pcf_xdsl.transforms.convert_spirv_to_llvm import ConvertSPIRVToLLVMPass
@@ -70,14 +71,14 @@ def compile_c(folder: str) -> ctypes.CDLL:
 
 
 def dispatch_rows(count: int) -> list[list[object]]:
-    def run_shader(module: object, values: np.ndarray) -> None:
+    def run_shader(values: np.ndarray, module: ModuleOp) -> None:
         groups, buffers = [-(-values.size // 8)], {(0, 0): values}
         pcf_xdsl.dispatch(module, groups=groups, buffers=buffers, push_constants=[values.size])
 
     numbers = partial(np.arange, 1, count + 1, dtype=np.uint32)
     tiny, parse = np.ones(8, np.uint32), partial(pcf_xdsl.parse_file, SHADER)
-    first = best_seconds(lambda module: run_shader(module, tiny), parse)
-    ours = partial(run_shader, parse())
+    first = best_seconds(partial(run_shader, tiny), parse)
+    ours = partial(run_shader, module=parse())
     with tempfile.TemporaryDirectory() as folder:
         library = compile_c(folder)
 

@@ -94,6 +94,11 @@ def test_a_call_must_be_in_a_function():
         pcf_xdsl.parse(f"spirv.module Logical GLSL450 {{ {ops} }}")
 
 
+def test_a_function_with_no_type_is_refused():
+    with pytest.raises(OpError, match=r"'spirv\.func' does not verify"):
+        pcf_xdsl.parse('"spirv.func"() <{sym_name = "f"}> ({ spirv.Return }) : () -> ()')
+
+
 def test_attributes_differ_by_their_contents():
     texts = ["!spirv.ptr<i32, Input>", "!spirv.ptr<i32, Private>"]
     texts += ["!spirv.image<f32, Dim1D>", "!spirv.image<f32, Dim2D>"]

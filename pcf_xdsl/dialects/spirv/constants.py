@@ -1,7 +1,7 @@
 """Constants, undefined values and specialization constants."""
 
 import re
-from typing import Self
+from typing import Self, TypeGuard
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -37,6 +37,11 @@ from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
 from pcf_xdsl.dialects.spirv.types import StructType, member_count, member_type
 
 
+def _is_dense_floats(value: Attribute) -> TypeGuard[DenseIntOrFPElementsAttr[AnyFloat]]:
+    # `isa` takes a millisecond on a subscripted class, and a table has thousands of members.
+    return isa(value, DenseIntOrFPElementsAttr) and isinstance(value.get_element_type(), AnyFloat)
+
+
 def parse_constant_value(parser: Parser) -> Attribute:
     """An attribute, where a float in `dense<...>` may be hexadecimal bits, as infinities are.
 
@@ -49,7 +54,7 @@ def parse_constant_value(parser: Parser) -> Attribute:
         return ArrayAttr(members)
     start = parser.pos
     value = parser.parse_attribute()
-    if not isa(value, DenseIntOrFPElementsAttr[AnyFloat]):
+    if not _is_dense_floats(value):
         return value
     literal = parser.lexer.input.content[start : parser.pos].partition("<")[2].partition(">")[0]
     elements: list[str] = re.findall(r"[^\s,\[\]]+", literal)
@@ -69,11 +74,7 @@ def _print_constant_value(printer: Printer, value: Attribute) -> None:
     if isa(value, ArrayAttr):
         with printer.in_square_brackets():
             printer.print_list(value, lambda member: _print_constant_value(printer, member))
-    elif (
-        isa(value, DenseIntOrFPElementsAttr[AnyFloat])
-        and not any(value.get_values())
-        and any(value.data.data)
-    ):
+    elif _is_dense_floats(value) and not any(value.get_values()) and any(value.data.data):
         # xDSL would print a mix of 0.0 and -0.0 as a splat.
         printer.print_string(f'dense<"0x{value.data.data.hex().upper()}">')
         syntax.print_type_suffix(printer, value.type)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     DenseIntElementsAttr,
     DenseIntOrFPElementsAttr,
+    FunctionType,
     IntegerAttr,
     IntegerType,
     Signedness,
@@ -269,8 +270,10 @@ class ReturningOp(IRDLOperation):
 
     def verify_(self) -> None:
         function = next((op for op in ancestors(self) if not isinstance(op, ConstructOp)), None)
-        if isinstance(function, FuncOp):
-            expected = function.function_type.outputs.data
+        # The function is verified after its body, so it may have no type.
+        type = function.properties.get("function_type") if isinstance(function, FuncOp) else None
+        if isinstance(type, FunctionType):
+            expected = type.outputs.data
             if tuple(self.operand_types) != expected:
                 raise VerifyException(
                     f"returns {_listed(self.operand_types)} from a function "

@@ -198,9 +198,11 @@ class AddressOfOp(SymbolUser):
 
 def constant_index(index: SSAValue) -> int | None:
     """The value of an integer constant, read as signed like every index of an access chain."""
-    if isinstance(op := index.owner, ConstantOp) and isa(op.value, IntegerAttr[IntegerType]):
-        half = 2 ** (op.value.type.bitwidth - 1)
-        return (op.value.value.data + half) % (2 * half) - half
+    op, type = index.owner, index.type
+    value = op.properties.get("value") if isinstance(op, ConstantOp) else None
+    if isa(value, IntegerAttr) and isa(type, IntegerType):
+        half = 2 ** (type.bitwidth - 1)
+        return (value.value.data + half) % (2 * half) - half
     return None
 
 

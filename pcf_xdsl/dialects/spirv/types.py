@@ -111,9 +111,10 @@ class MatrixType(ParametrizedAttribute, TypeAttribute):
 
     def verify(self) -> None:
         column = self.element
-        if not isa(column, VectorType[AnyFloat]) or column.get_num_dims() != 1:
+        is_vector = isa(column, VectorType) and column.get_num_dims() == 1
+        if not (is_vector and isinstance(scalar_of(column), AnyFloat)):
             raise VerifyException("the columns of a !spirv.matrix must be vectors of floats")
-        if not (2 <= self.count.data <= 4 and 2 <= column.element_count() <= 4):
+        if not (2 <= self.count.data <= 4 and 2 <= lanes_of(column) <= 4):
             raise VerifyException("a !spirv.matrix has 2, 3 or 4 rows and columns")
 
     @classmethod

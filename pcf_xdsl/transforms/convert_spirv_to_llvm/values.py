@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import (
-    AnyFloat,
     ArrayAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
-    IntegerType,
     SymbolRefAttr,
     VectorType,
     i32,
@@ -42,8 +41,8 @@ def scalars_of(value: Attribute, symbols: Symbols) -> Iterator[float]:
     elif isa(value, ArrayAttr):
         for member in value:
             yield from scalars_of(member, symbols)
-    elif isa(value, DenseIntOrFPElementsAttr[IntegerType] | DenseIntOrFPElementsAttr[AnyFloat]):
-        yield from value.get_values()
+    elif isa(value, DenseIntOrFPElementsAttr):
+        yield from cast("Sequence[float]", value.get_values())
     elif isa(value, IntegerAttr | FloatAttr):
         yield value.value.data
 
