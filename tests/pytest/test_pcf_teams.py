@@ -227,6 +227,31 @@ def test_a_gpu_initializer_with_effects_runs_on_one_thread():
     assert (calls, seen.tolist()) == (5, [5] * 6)
 
 
+def test_a_gpu_initializer_in_a_loop_waits_for_the_last_rounds_readers():
+    module = lowered(f"""
+    !cell = !pcf.sref<1xi64, #pcf_ext.gpu_thread>
+    func.func @kernel(%seen: memref<3x4xi64>) {{
+      {CONSTANTS}
+      scf.for %round = %c0 to %c3 step %c1 {{
+        pcf.generic scope(#pcf_ext.gpu_thread) initialize {{
+          %new = pcf.alloc() : !cell
+          %number = arith.index_cast %round : index to i64
+          %lanes = vector.broadcast %number : i64 to vector<1xi64>
+          pcf.write_slice %lanes into %new[0] [1] [1] : vector<1xi64> into !cell
+          pcf.yield %new : !cell
+        }} -> (%cell: !cell) execute[%id: index, %n: index] {{
+          %value = pcf.read_slice %cell[0] [1] [1] : !cell to vector<1xi64>
+          vector.store %value, %seen[%round, %id] : memref<3x4xi64>, vector<1xi64>
+          pcf.return
+        }}
+      }}
+      return
+    }}""")
+    seen = np.full((3, 4), -1, np.int64)
+    pcf_xdsl.run(module, "kernel", seen)
+    assert seen.tolist() == [[0] * 4, [1] * 4, [2] * 4]
+
+
 def initialized(scope, initializer, leading="index"):
     return f"""pcf.generic scope({scope}) initialize {{
       {initializer}

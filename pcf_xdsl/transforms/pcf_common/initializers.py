@@ -25,7 +25,7 @@ from pcf_xdsl.dialects.pcf.teams import belongs_to, team_root
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import materialize
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.pcf_common.allocation import allocate_shared, memory_space_for
+from pcf_xdsl.transforms.pcf_common.allocation import allocate_shared, is_reused, memory_space_for
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient
 
 
@@ -116,6 +116,9 @@ def _run_on_first_worker(
             )
     slots = [_allocate_slot(op, value, rewriter) for value in private]
 
+    if is_reused(op, scope):
+        # The others may still be reading what the first worker wrote in the last round.
+        scope.build_barrier(rewriter)
     ids = [scope.build_id(rewriter, dimension) for dimension in range(scope.native_num_ids)]
     any_id = reduce(lambda a, b: SSAValue.get(rewriter.insert(arith.OrIOp(a, b))), ids)
     is_first = rewriter.insert(arith.CmpiOp(any_id, materialize(rewriter, 0), "eq"))
