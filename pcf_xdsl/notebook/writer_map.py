@@ -191,7 +191,7 @@ class _Grid:
         if len(shown) < count:
             yield "", f"and {count - len(shown):,} more workers in between"
         for color, words, amount in (
-            (_RACE, "race", np.count_nonzero(self._raced)),
+            (_RACE, "race", int(np.count_nonzero(self._raced))),
             (_UNWRITTEN, "not written", self._counts[0]),
         ):
             if amount:
