@@ -12,7 +12,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader
-from pcf_xdsl.dialects.extensions._syntax import parse_arrow_types
+from pcf_xdsl.support.syntax import parse_arrow_types, parse_typed_values
 
 __all__ = []
 
@@ -21,12 +21,8 @@ def _parse_operands(parser: Parser, keyword: str) -> Sequence[SSAValue]:
     """Nothing, or `keyword(%a, %b : type, type)`."""
     if not parser.parse_optional_keyword(keyword):
         return []
-    bare = parser.Delimiter.NONE
     with parser.in_parens():
-        names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
-        parser.parse_punctuation(":")
-        types = parser.parse_comma_separated_list(bare, parser.parse_type)
-    return parser.resolve_operands(names, types, parser.pos)
+        return parse_typed_values(parser)
 
 
 class GenericOp(StandIn, linalg.GenericOp):

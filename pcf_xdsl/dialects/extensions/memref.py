@@ -30,13 +30,13 @@ from xdsl.utils.type import get_element_type_or_self, have_compatible_shape
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import (
+from pcf_xdsl.support.mixed import verify_mixed
+from pcf_xdsl.support.syntax import (
     add_attributes,
     parse_flag,
     parse_indices,
     parse_optional_indices,
 )
-from pcf_xdsl.support.mixed import verify_mixed
 
 __all__ = ["AllocOp", "AllocaOp", "CopyOp"]
 

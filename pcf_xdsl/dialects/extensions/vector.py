@@ -25,7 +25,7 @@ from xdsl.utils.str_enum import StrEnum
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import KeywordAttr
+from pcf_xdsl.support.syntax import KeywordAttr
 
 __all__ = ["FromElementsOp", "ShapeCastOp", "StepOp"]
 

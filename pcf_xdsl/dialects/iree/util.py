@@ -41,6 +41,8 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from pcf_xdsl.support.syntax import print_typed_values
+
 __all__ = ["CallOp", "FuncOp", "OptimizationBarrierOp", "ReturnOp", "Util"]
 
 _TiedOperands = ArrayAttr[IntegerAttr[IndexType]]
@@ -254,9 +256,7 @@ class OptimizationBarrierOp(IRDLOperation):
         printer.print_op_attributes(self.attributes)
         if self.arguments:
             printer.print_string(" ")
-            printer.print_list(self.arguments, printer.print_ssa_value)
-            printer.print_string(" : ")
-            printer.print_list(self.arguments.types, printer.print_attribute)
+            print_typed_values(printer, self.arguments)
 
 
 Util = Dialect("util", [CallOp, FuncOp, OptimizationBarrierOp, ReturnOp])

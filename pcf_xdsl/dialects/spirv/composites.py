@@ -33,6 +33,7 @@ from pcf_xdsl.dialects.spirv.types import (
     member_type,
     scalar_of,
 )
+from pcf_xdsl.support.syntax import add_attributes
 
 _VECTOR = VarConstraint("T", VECTOR)
 _COMPONENT = Derived(scalar_of)
@@ -98,7 +99,7 @@ class CompositeExtractOp(ValueOp):
         except VerifyException as error:
             parser.raise_error(str(error), start)
         op = cls(parser.resolve_operand(composite, type), result_type=result_type, indices=indices)
-        return syntax.with_attributes(op, attributes)
+        return add_attributes(op, attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

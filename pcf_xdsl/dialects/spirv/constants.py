@@ -35,6 +35,7 @@ from pcf_xdsl.dialects.spirv import syntax
 from pcf_xdsl.dialects.spirv.constraints import SCALAR, SCALARS, require
 from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
 from pcf_xdsl.dialects.spirv.types import StructType, member_count, member_type
+from pcf_xdsl.support.syntax import add_attributes
 
 
 def _is_dense_floats(value: Attribute) -> TypeGuard[DenseIntOrFPElementsAttr[AnyFloat]]:
@@ -129,7 +130,7 @@ class ConstantOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         value = parse_constant_value(parser)
         op = cls(value, _own_type(value) or syntax.parse_type_suffix(parser))
-        return syntax.with_attributes(op, parser.parse_optional_attr_dict())
+        return add_attributes(op, parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -180,7 +181,7 @@ class SpecConstantOp(IRDLOperation):
                 attributes["spec_id"] = parser.parse_attribute()
         parser.parse_punctuation("=")
         op = cls.create(properties={"sym_name": name, "default_value": parser.parse_attribute()})
-        return syntax.with_attributes(op, attributes | parser.parse_optional_attr_dict())
+        return add_attributes(op, attributes | parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -222,7 +223,7 @@ class SpecConstantCompositeOp(SymbolUser):
         attributes = parser.parse_optional_attr_dict()
         type = syntax.parse_type_suffix(parser)
         properties = {"sym_name": name, "constituents": ArrayAttr(constituents), "type": type}
-        return syntax.with_attributes(cls.create(properties=properties), attributes)
+        return add_attributes(cls.create(properties=properties), attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

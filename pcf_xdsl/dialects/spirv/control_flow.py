@@ -43,26 +43,14 @@ from pcf_xdsl.dialects.spirv.constraints import BOOL, INT, require
 from pcf_xdsl.dialects.spirv.structure import FuncOp
 from pcf_xdsl.support.branches import Branch
 from pcf_xdsl.support.rewriting import ancestors
-
-Edge = tuple[Block, Sequence[SSAValue]]
-"""A successor and the values for its arguments."""
-
-
-def _parse_edge(parser: Parser) -> Edge:
-    block = parser.parse_successor()
-    if not parser.parse_optional_punctuation("("):
-        return block, ()
-    values = syntax.parse_typed_values(parser)
-    parser.parse_punctuation(")")
-    return block, values
-
-
-def _print_edge(printer: Printer, edge: Edge) -> None:
-    block, values = edge
-    printer.print_block_name(block)
-    if values:
-        with printer.in_parens():
-            syntax.print_typed_values(printer, values)
+from pcf_xdsl.support.syntax import (
+    Edge,
+    add_attributes,
+    parse_edge,
+    parse_types,
+    print_edge,
+    print_typed_values,
+)
 
 
 def _listed(types: Sequence[Attribute]) -> str:
@@ -103,11 +91,11 @@ class BranchOp(BranchingOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return syntax.with_attributes(cls(*_parse_edge(parser)), parser.parse_optional_attr_dict())
+        return add_attributes(cls(*parse_edge(parser)), parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        _print_edge(printer, self.edges[0])
+        print_edge(printer, self.edges[0])
         syntax.print_attributes(printer, self)
 
 
@@ -153,10 +141,10 @@ class BranchConditionalOp(BranchingOp):
             parser.Delimiter.SQUARE, lambda: syntax.parse_word(parser).value.data
         )
         parser.parse_punctuation(",")
-        true = _parse_edge(parser)
+        true = parse_edge(parser)
         parser.parse_punctuation(",")
-        op = cls(condition, true, _parse_edge(parser), weights)
-        return syntax.with_attributes(op, parser.parse_optional_attr_dict())
+        op = cls(condition, true, parse_edge(parser), weights)
+        return add_attributes(op, parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -165,7 +153,7 @@ class BranchConditionalOp(BranchingOp):
             printer.print_string(f" {syntax.words(self.branch_weights)}")
         for edge in self.edges:
             printer.print_string(", ")
-            _print_edge(printer, edge)
+            print_edge(printer, edge)
         syntax.print_attributes(printer, self)
 
 
@@ -241,24 +229,24 @@ class SwitchOp(BranchingOp):
         with parser.in_square_brackets():
             parser.parse_keyword("default")
             parser.parse_punctuation(":")
-            default = _parse_edge(parser)
+            default = parse_edge(parser)
             while parser.parse_optional_punctuation(","):
                 literal = parser.parse_integer(allow_boolean=False)
                 if not -(2 ** (type.bitwidth - 1)) <= literal < 2**type.bitwidth:
                     parser.raise_error(f"{literal} does not fit in {type}")
                 parser.parse_punctuation(":")
-                cases.append((literal, _parse_edge(parser)))
+                cases.append((literal, parse_edge(parser)))
         op = cls(parser.resolve_operand(operand, type), default, cases)
-        return syntax.with_attributes(op, parser.parse_optional_attr_dict())
+        return add_attributes(op, parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        syntax.print_typed_values(printer, [self.selector])
+        print_typed_values(printer, [self.selector])
         printer.print_string(", [")
         with printer.indented():
             for label, edge in zip(["default", *self.case_values], self.edges, strict=True):
                 printer.print_string(f"{'' if label == 'default' else ','}\n{label}: ")
-                _print_edge(printer, edge)
+                print_edge(printer, edge)
         printer.print_string("\n]")
         syntax.print_attributes(printer, self)
 
@@ -379,10 +367,10 @@ class ConstructOp(IRDLOperation):
         if parser.parse_optional_keyword("control"):
             with parser.in_parens():
                 control = cls.CONTROL.parse_bare(parser).text
-        types = syntax.parse_types(parser) if parser.parse_optional_punctuation("->") else ()
+        types = parse_types(parser) if parser.parse_optional_punctuation("->") else ()
         attributes = parser.parse_optional_attr_dict_with_keyword()
         op = cls(parser.parse_region(), types, control)
-        return syntax.with_attributes(op, dict(attributes.data) if attributes else {})
+        return add_attributes(op, dict(attributes.data) if attributes else {})
 
     def print(self, printer: Printer) -> None:
         for control in self.properties.values():

@@ -32,6 +32,7 @@ from pcf_xdsl.dialects.spirv.constants import (
 from pcf_xdsl.dialects.spirv.constraints import INT, pointee_of, require
 from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
 from pcf_xdsl.dialects.spirv.types import PointerType, StructType, member_type
+from pcf_xdsl.support.syntax import add_attributes, parse_types
 
 
 def _parse_pointer_type(parser: Parser) -> PointerType:
@@ -80,7 +81,7 @@ class VariableOp(IRDLOperation):
         attributes = parser.parse_optional_attr_dict()
         type = _parse_pointer_type(parser)
         value = None if initializer is None else parser.resolve_operand(initializer, type.pointee)
-        return syntax.with_attributes(cls(type, value), attributes)
+        return add_attributes(cls(type, value), attributes)
 
     def print(self, printer: Printer) -> None:
         if self.initializer is not None:
@@ -148,7 +149,7 @@ class GlobalVariableOp(SymbolUser):
                 properties["built_in"] = StringAttr(parser.parse_str_literal())
         attributes = parser.parse_optional_attr_dict()
         properties["type"] = _parse_pointer_type(parser)
-        return syntax.with_attributes(cls.create(properties=properties), attributes)
+        return add_attributes(cls.create(properties=properties), attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -187,7 +188,7 @@ class AddressOfOp(SymbolUser):
     def parse(cls, parser: Parser) -> Self:
         variable = parser.parse_symbol_name().data
         attributes = parser.parse_optional_attr_dict()
-        return syntax.with_attributes(cls(variable, _parse_pointer_type(parser)), attributes)
+        return add_attributes(cls(variable, _parse_pointer_type(parser)), attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -245,13 +246,13 @@ class AccessChainOp(IRDLOperation):
         )
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        operands = parser.resolve_operands([base, *indices], syntax.parse_types(parser), start)
+        operands = parser.resolve_operands([base, *indices], parse_types(parser), start)
         if parser.parse_optional_punctuation("->"):
             op = cls.create(operands=operands, result_types=[parser.parse_type()])
         else:
             # The older spelling leaves the result type out.
             op = cls(operands[0], operands[1:])
-        return syntax.with_attributes(op, attributes)
+        return add_attributes(op, attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -334,7 +335,7 @@ class LoadOp(AccessOp):
         storage_class, pointer = cls.parse_pointer(parser)
         attributes = cls.parse_access(parser) | parser.parse_optional_attr_dict()
         type = PointerType(syntax.parse_type_suffix(parser), storage_class)
-        return syntax.with_attributes(cls(parser.resolve_operand(pointer, type)), attributes)
+        return add_attributes(cls(parser.resolve_operand(pointer, type)), attributes)
 
     def print(self, printer: Printer) -> None:
         self.print_pointer(printer, self.pointer)
@@ -370,7 +371,7 @@ class StoreOp(AccessOp):
             parser.resolve_operand(pointer, PointerType(type, storage_class)),
             parser.resolve_operand(value, type),
         )
-        return syntax.with_attributes(op, attributes | parser.parse_optional_attr_dict())
+        return add_attributes(op, attributes | parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         self.print_pointer(printer, self.pointer)
@@ -408,7 +409,7 @@ class CopyMemoryOp(AccessOp):
         type = syntax.parse_type_suffix(parser)
         operands = [parser.resolve_operand(p, PointerType(type, kind)) for kind, p in pointers]
         attributes |= parser.parse_optional_attr_dict()
-        return syntax.with_attributes(cls.create(operands=operands), attributes)
+        return add_attributes(cls.create(operands=operands), attributes)
 
     def print(self, printer: Printer) -> None:
         self.print_pointer(printer, self.target)

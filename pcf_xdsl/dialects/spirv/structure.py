@@ -1,7 +1,7 @@
 """Modules, functions, calls and entry points."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -46,6 +46,7 @@ from pcf_xdsl.dialects.spirv.attributes import (
 )
 from pcf_xdsl.dialects.spirv.constraints import require
 from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.support.syntax import add_attributes
 
 Symbols = Mapping[str, Operation]
 
@@ -63,7 +64,10 @@ def symbols_of(module: Operation) -> dict[str, Operation]:
     return {name.data: op for name, op in named if isinstance(name, StringAttr)}
 
 
-def resolve(symbols: Symbols, name: SymbolRefAttr, *kinds: type[syntax.Op]) -> syntax.Op:
+_OpT = TypeVar("_OpT", bound=IRDLOperation)
+
+
+def resolve(symbols: Symbols, name: SymbolRefAttr, *kinds: type[_OpT]) -> _OpT:
     target = symbols.get(name.string_value())
     if not isinstance(target, kinds):
         expected = " or ".join(kind.name for kind in kinds)
@@ -136,7 +140,7 @@ class ModuleOp(IRDLOperation):
         if not body.blocks:
             body.add_block(Block())
         op = cls.build(properties=properties, regions=[body])
-        return syntax.with_attributes(op, dict(attributes.data) if attributes else {})
+        return add_attributes(op, dict(attributes.data) if attributes else {})
 
     def print(self, printer: Printer) -> None:
         if self.sym_name is not None:
@@ -227,7 +231,7 @@ class FuncOp(IRDLOperation):
             },
             regions=[parser.parse_optional_region(arguments or None) or Region()],
         )
-        return syntax.with_attributes(op, dict(attributes.data) if attributes else {})
+        return add_attributes(op, dict(attributes.data) if attributes else {})
 
     def print(self, printer: Printer) -> None:
         entry = self.body.first_block
@@ -294,7 +298,7 @@ class FunctionCallOp(SymbolUser):
             properties={"callee": callee},
             result_types=type.outputs.data,
         )
-        return syntax.with_attributes(op, attributes)
+        return add_attributes(op, attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -338,7 +342,7 @@ class EntryPointOp(SymbolUser):
             parser.Delimiter.NONE, lambda: parser.parse_symbol_name().data
         )
         op = cls(fn, interface, model.text)
-        return syntax.with_attributes(op, parser.parse_optional_attr_dict())
+        return add_attributes(op, parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f' "{self.execution_model.text}" ')
@@ -375,7 +379,7 @@ class ExecutionModeOp(SymbolUser):
         values: list[int] = []
         while parser.parse_optional_punctuation(","):
             values.append(syntax.parse_word(parser).value.data)
-        return syntax.with_attributes(cls(fn, mode.text, values), parser.parse_optional_attr_dict())
+        return add_attributes(cls(fn, mode.text, values), parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -11,7 +11,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.extensions.llvm import ORDERINGS, RMW_KINDS, create
+from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
 from pcf_xdsl.dialects.spirv.atomics import AtomicCompareOp, AtomicOp
 from pcf_xdsl.dialects.spirv.attributes import MemoryAccessAttr
 from pcf_xdsl.dialects.spirv.constraints import pointee_of

@@ -6,7 +6,7 @@ from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from pcf_xdsl.dialects.extensions.llvm import ORDERINGS, RMW_KINDS
+from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported, llvm_type, packed_bytes, struct

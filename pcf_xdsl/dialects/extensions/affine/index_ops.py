@@ -26,7 +26,6 @@ from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from pcf_xdsl.dialects.extensions._syntax import parse_flag, parse_indices
 from pcf_xdsl.support.mixed import (
     Mixed,
     merge_mixed,
@@ -35,6 +34,7 @@ from pcf_xdsl.support.mixed import (
     split_mixed,
     verify_mixed,
 )
+from pcf_xdsl.support.syntax import parse_flag, parse_indices
 
 _PARENS = Parser.Delimiter.PAREN
 

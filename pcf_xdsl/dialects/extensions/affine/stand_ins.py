@@ -22,12 +22,12 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn
-from pcf_xdsl.dialects.extensions._syntax import (
+from pcf_xdsl.support.builtin_syntax import parse_affine_subscripts
+from pcf_xdsl.support.syntax import (
     parse_arrow_types,
     parse_body,
     parse_optional_indices,
 )
-from pcf_xdsl.support.builtin_syntax import parse_affine_subscripts
 
 
 def _parse_dims_and_symbols(parser: Parser) -> list[SSAValue]:

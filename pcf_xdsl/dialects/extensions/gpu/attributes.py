@@ -12,7 +12,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
-from pcf_xdsl.dialects.extensions._syntax import KeywordAttr
+from pcf_xdsl.support.syntax import KeywordAttr
 
 
 class AddressSpace(StrEnum):

@@ -8,12 +8,12 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import (
+from pcf_xdsl.dialects.extensions.memref import verify_compatible
+from pcf_xdsl.support.syntax import (
     parse_flag,
     parse_indices,
     parse_optional_indices,
 )
-from pcf_xdsl.dialects.extensions.memref import verify_compatible
 
 
 def parse_async(parser: Parser) -> tuple[Sequence[Attribute], Sequence[SSAValue]]:

@@ -14,13 +14,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import add_attributes
 from pcf_xdsl.dialects.extensions.gpu.attributes import (
     AddressSpaceAttr,
     BarrierScope,
     BarrierScopeAttr,
     RespelledDimensionAttr,
 )
+from pcf_xdsl.support.syntax import add_attributes
 
 
 class _BoundedOp(StandIn):

@@ -24,9 +24,9 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import add_attributes, parse_arrow_types
 from pcf_xdsl.dialects.extensions.gpu.host import parse_async
 from pcf_xdsl.dialects.extensions.gpu.launch import WORKGROUP_BUFFERS, parse_buffers, print_buffers
+from pcf_xdsl.support.syntax import add_attributes, parse_arrow_types
 
 _KERNEL = "gpu.kernel"
 

@@ -22,8 +22,8 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import add_attributes, parse_induction_variables
 from pcf_xdsl.dialects.extensions.gpu.host import parse_async
+from pcf_xdsl.support.syntax import add_attributes, parse_induction_variables
 
 WORKGROUP_BUFFERS = "workgroup_attributions"
 _SEGMENTS = "operandSegmentSizes"

@@ -10,9 +10,8 @@ from pcf_xdsl.dialects.extensions._stand_in import reader
 from pcf_xdsl.dialects.extensions.llvm import branches, intrinsics, loop_hints, memory, values
 from pcf_xdsl.dialects.extensions.llvm.branches import SwitchOp, br, cond_br
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
-from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
 
-__all__ = ["ORDERINGS", "RMW_KINDS", "LoopAnnotationAttr", "SwitchOp", "br", "cond_br", "create"]
+__all__ = ["LoopAnnotationAttr", "SwitchOp", "br", "cond_br", "create"]
 
 _WITHOUT_INTRINSICS = Extension(
     added=(

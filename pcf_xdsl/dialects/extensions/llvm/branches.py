@@ -37,32 +37,7 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.dialects.extensions.llvm.base import WidenedOp
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 from pcf_xdsl.support.branches import Branch
-
-Edge = tuple[Block, Sequence[SSAValue]]
-"""A successor and the values of its arguments."""
-
-
-def _parse_edge(parser: Parser) -> Edge:
-    block = parser.parse_successor()
-    if not parser.parse_optional_punctuation("("):
-        return block, ()
-    values = parser.parse_comma_separated_list(
-        parser.Delimiter.NONE, parser.parse_unresolved_operand
-    )
-    parser.parse_punctuation(":")
-    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-    parser.parse_punctuation(")")
-    return block, parser.resolve_operands(values, types, parser.pos)
-
-
-def _print_edge(printer: Printer, edge: Edge) -> None:
-    block, values = edge
-    printer.print_block_name(block)
-    if values:
-        with printer.in_parens():
-            printer.print_list(values, printer.print_ssa_value)
-            printer.print_string(" : ")
-            printer.print_list((value.type for value in values), printer.print_attribute)
+from pcf_xdsl.support.syntax import parse_edge, print_edge
 
 
 def _weights(weights: Sequence[int] | None) -> DenseArrayBase | None:
@@ -127,9 +102,9 @@ class CondBrOp(WidenedOp, Branch):
             if not all(-(2**31) <= weight < 2**32 for weight in weights):
                 parser.raise_error("a branch weight must fit in 32 bits")
         parser.parse_punctuation(",")
-        then_block, then_values = _parse_edge(parser)
+        then_block, then_values = parse_edge(parser)
         parser.parse_punctuation(",")
-        else_block, else_values = _parse_edge(parser)
+        else_block, else_values = parse_edge(parser)
         attributes = parser.parse_optional_attr_dict()
         return cls.build(
             operands=[condition, then_values, else_values],
@@ -148,7 +123,7 @@ class CondBrOp(WidenedOp, Branch):
             printer.print_string(f" weights({list(self.branch_weights.get_values())})")
         for edge in zip(self.successors, self.successor_operands(), strict=True):
             printer.print_string(", ")
-            _print_edge(printer, edge)
+            print_edge(printer, edge)
         printer.print_op_attributes(
             self.properties | self.attributes,
             reserved_attr_names=("branch_weights", "operandSegmentSizes"),
@@ -258,14 +233,14 @@ class SwitchOp(IRDLOperation, Branch):
         if not isa(type, IntegerType) or not 0 < type.bitwidth <= 64:
             parser.raise_error("expected an integer type of at most 64 bits")
         parser.parse_punctuation(",")
-        default = _parse_edge(parser)
+        default = parse_edge(parser)
 
         def parse_case() -> tuple[int, Block, Sequence[SSAValue]]:
             number = parser.parse_integer()
             if not -(1 << type.bitwidth - 1) <= number < 1 << type.bitwidth:
                 parser.raise_error(f"the case value {number} does not fit in {type}")
             parser.parse_punctuation(":")
-            return number, *_parse_edge(parser)
+            return number, *parse_edge(parser)
 
         cases = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_case)
         op = cls(parser.resolve_operand(value, type), *default, cases)
@@ -279,12 +254,12 @@ class SwitchOp(IRDLOperation, Branch):
         printer.print_string(" ")
         printer.print_ssa_value(self.value)
         printer.print_string(f" : {self.value.type}, ")
-        _print_edge(printer, default)
+        print_edge(printer, default)
         printer.print_string(" [")
         with printer.indented():
             for index, (number, edge) in enumerate(zip(self.numbers, cases, strict=True)):
                 printer.print_string(f"{',' if index else ''}\n{number}: ")
-                _print_edge(printer, edge)
+                print_edge(printer, edge)
         printer.print_string("\n]")
         printer.print_op_attributes(
             self.properties | self.attributes,

@@ -11,9 +11,9 @@ from xdsl.irdl import OpDef, OptPropertyDef, RegionDef, base
 from xdsl.parser import Parser
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader
-from pcf_xdsl.dialects.extensions._syntax import add_attributes
 from pcf_xdsl.dialects.extensions.omp import clauses
 from pcf_xdsl.dialects.extensions.omp.clauses import Clause, Clauses
+from pcf_xdsl.support.syntax import add_attributes
 
 _NEWER_PROPERTIES = {"private_needs_barrier", "tile_sizes"}
 

@@ -41,12 +41,6 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
-from pcf_xdsl.dialects.extensions._syntax import (
-    add_attributes,
-    parse_body,
-    parse_carried,
-    parse_induction_variables,
-)
 from pcf_xdsl.support.mixed import (
     Mixed,
     merge_mixed,
@@ -54,6 +48,12 @@ from pcf_xdsl.support.mixed import (
     print_mixed,
     split_mixed,
     verify_mixed,
+)
+from pcf_xdsl.support.syntax import (
+    add_attributes,
+    parse_body,
+    parse_carried,
+    parse_induction_variables,
 )
 
 _PARENS = Parser.Delimiter.PAREN

@@ -20,7 +20,7 @@ from xdsl.traits import (
 from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
-from pcf_xdsl.dialects.extensions._syntax import (
+from pcf_xdsl.support.syntax import (
     add_attributes,
     parse_arrow_types,
     parse_body,

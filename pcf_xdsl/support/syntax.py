@@ -31,6 +31,50 @@ class KeywordAttr(Data[_EnumT], Generic[_EnumT]):
         printer.print_string(f"<{self.data.value}>")
 
 
+_OpT = TypeVar("_OpT", bound=IRDLOperation)
+
+Edge = tuple[Block, Sequence[SSAValue]]
+"""A successor and the values for its arguments."""
+
+
+def parse_types(parser: Parser) -> Sequence[Attribute]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+
+
+def parse_typed_values(parser: Parser) -> Sequence[SSAValue]:
+    """`%a, %b : i32, f32`"""
+    start = parser.pos
+    values = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
+    parser.parse_punctuation(":")
+    return parser.resolve_operands(values, parse_types(parser), start)
+
+
+def print_typed_values(printer: Printer, values: Sequence[SSAValue]) -> None:
+    printer.print_list(values, printer.print_ssa_value)
+    printer.print_string(" : ")
+    printer.print_list((value.type for value in values), printer.print_attribute)
+
+
+def parse_edge(parser: Parser) -> Edge:
+    """`^block` or `^block(%a : i32)`"""
+    block = parser.parse_successor()
+    if not parser.parse_optional_punctuation("("):
+        return block, ()
+    values = parse_typed_values(parser)
+    parser.parse_punctuation(")")
+    return block, values
+
+
+def print_edge(printer: Printer, edge: Edge) -> None:
+    block, values = edge
+    printer.print_block_name(block)
+    if values:
+        with printer.in_parens():
+            print_typed_values(printer, values)
+
+
 def parse_flag(parser: Parser, keyword: str) -> UnitAttr | None:
     """The unit property that an optional keyword stands for."""
     return UnitAttr() if parser.parse_optional_keyword(keyword) else None
@@ -105,8 +149,9 @@ def parse_body(
     return region
 
 
-def add_attributes(op: IRDLOperation, attributes: dict[str, Attribute]) -> None:
+def add_attributes(op: _OpT, attributes: dict[str, Attribute]) -> _OpT:
     """Give `op` the entries of its attribute dictionary; those that name a property set it."""
     properties = op.get_irdl_definition().properties
     for name, value in attributes.items():
         (op.properties if name in properties else op.attributes)[name] = value
+    return op
