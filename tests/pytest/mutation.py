@@ -25,6 +25,7 @@ from pcf_xdsl.support.verifier import VerifyError, verify
 from pcf_xdsl.targets import CfgTarget, LLVMTarget, RunTarget
 
 ROOT = Path(__file__).parents[2]
+_DIALECTS = Universe.get_multiverse().all_dialects
 DIAGNOSTICS = (DiagnosticException, ParseError)
 _TO_LLVM = (
     "convert-spirv-to-llvm",
@@ -57,10 +58,10 @@ def inputs(folder):
             yield text
 
 
-@cache
 def context():
+    """A new one each time: a context remembers a stray `return` as an unregistered op."""
     ctx = Context(allow_unregistered=True)
-    for name, factory in Universe.get_multiverse().all_dialects.items():
+    for name, factory in _DIALECTS.items():
         ctx.register_dialect(name, factory)
     return ctx
 
