@@ -122,11 +122,16 @@ def _returning(exit_name: str) -> Callable[[Operation], Sequence[_Signature]]:
 
 
 def _giving_results(exit_name: str) -> Callable[[Operation], Sequence[_Signature]]:
-    return lambda op: [(None, exit_name, _types(op.results))] * len(op.regions)
+    return lambda op: [((), exit_name, _types(op.results))] * len(op.regions)
+
+
+def _affine_for(op: Operation) -> Sequence[_Signature]:
+    results = _types(op.results)
+    return [((IndexType(), *results), "affine.yield", results)]
 
 
 _SIGNATURES: dict[str, Callable[[Operation], Sequence[_Signature]]] = {
-    "affine.for": _giving_results("affine.yield"),
+    "affine.for": _affine_for,
     "affine.if": _giving_results("affine.yield"),
     "func.func": _returning("func.return"),
     "gpu.func": _returning("gpu.return"),

@@ -91,6 +91,8 @@ def define_delinearize(machine: Machine, op: DelinearizeIndexOp) -> Action:
 
 @action(affine.ForOp)
 def define_for(machine: Machine, op: affine.ForOp) -> Action:
+    if not (op.lowerBoundMap.data.results and op.upperBoundMap.data.results):
+        raise Unsupported("the map of a bound has no results")
     starts = _applied(op.lowerBoundMap.data, op.lowerBoundOperands)
     stops = _applied(op.upperBoundMap.data, op.upperBoundOperands)
     inits, step, body = reader(op.inits), op.step.value.data, op.body

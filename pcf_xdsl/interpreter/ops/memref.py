@@ -194,6 +194,8 @@ def define_extract_strided_metadata(machine: Machine, op: Operation) -> Action:
 
 @action(memref.ReinterpretCastOp)
 def define_reinterpret_cast(machine: Machine, op: memref.ReinterpretCastOp) -> Action:
+    if len(op.static_offsets) != 1 or len(op.static_sizes) != len(op.static_strides):
+        raise Unsupported("it needs one offset, and a stride for each size")
     layout = slice_reader(op)
 
     def reinterpret(env: Env) -> Values:

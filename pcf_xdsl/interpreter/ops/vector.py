@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import vector
+from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 
 from pcf_xdsl.dialects.extensions.vector import PunctuationAttr
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import Array, element_of
+from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Elements, Scattered, Tensor, Window, out_of_bounds
 from pcf_xdsl.interpreter.ops.arith import BINARY
@@ -285,6 +287,8 @@ def _printed(value: Any) -> str:
 
 @action(vector.PrintOp)
 def define_print(machine: Machine, op: vector.PrintOp) -> Action:
+    if any(isinstance(type, MemRefType | TensorType) for type in op.operand_types):
+        raise Unsupported("it prints only scalars and vectors")
     stated = op.properties.get("punctuation")
     end = _PUNCTUATION[stated.data if isinstance(stated, PunctuationAttr) else "newline"]
 

@@ -37,7 +37,15 @@ def exporting(op: Operation) -> Generator[None]:
     except NotImplementedError:
         raise unknown_op(op) from None
     except (LLVMTranslationException, TypeError, ValueError) as error:
-        raise OpError(op, f"cannot be exported to LLVM IR: {error}") from error
+        raise OpError(op, f"cannot be exported to LLVM IR: {error}") from None
+
+
+def _check_call(call: llvm.CallOp, type: llvm.LLVMFunctionType) -> None:
+    """Neither xDSL nor LLVM verifies this, and LLVM's optimizer aborts on a missing argument."""
+    given = tuple(call.args.types)
+    fixed = given[: len(type.inputs)] if type.is_variadic else given
+    if fixed != type.inputs.data or any(result != type.output for result in call.result_types):
+        raise OpError(call, f"does not fit its callee's type, {type}")
 
 
 def unknown_op(op: Operation) -> OpError:
@@ -78,7 +86,11 @@ class _Values:
         return f"{self.values[value].type} {self.plain(value)}"
 
     def symbol(self, user: Operation, reference: SymbolRefAttr) -> str:
-        return f"@{quoted(self.linkage.name_of(user, reference))}"
+        name = self.linkage.name_of(user, reference)
+        callee = self.linkage.symbols[name]
+        if isinstance(user, llvm.CallOp) and isinstance(callee, llvm.FuncOp):
+            _check_call(user, callee.function_type)
+        return f"@{quoted(name)}"
 
     def bind(self, op: Operation, text: str) -> None:
         self.values[op.results[0]] = _Literal(ir_type(op.results[0].type), text)

@@ -16,6 +16,7 @@ from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.omp import CriticalOp
 from pcf_xdsl.dialects.extensions.omp.ops import is_inscan
 from pcf_xdsl.support.cfg import block_of
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import ancestors, rewrite_each, rewriter_at, walk
 from pcf_xdsl.transforms.lower_omp_scan.iterations import Iterations
@@ -167,9 +168,11 @@ class LowerOMPScanPass(ModulePass):
         for inner in walk(op):
             if isinstance(inner, omp.ParallelOp) and is_inscan(inner):
                 raise OpError(inner, "has an inscan reduction; move it to the omp.wsloop")
-        loops = [ScanLoop(inner) for inner in walk(op) if is_scan_loop(inner)]
-        if not loops:
+        found = [inner for inner in walk(op) if is_scan_loop(inner)]
+        if not found:
             return
+        verify_cfg(op)
+        loops = [ScanLoop(inner) for inner in found]
         for dialect in ("arith", "memref", "pcf", "pcf_ext", "scf"):
             ctx.get_optional_dialect(dialect)
         rewrite_each([loop.op for loop in reversed(loops)], LowerOMPScanLoop())

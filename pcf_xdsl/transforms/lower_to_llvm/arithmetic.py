@@ -148,6 +148,8 @@ def _predicate(site: Site, count: int) -> IntegerAttr:
     predicate = site.op.properties.get("predicate")
     if not isinstance(predicate, IntegerAttr) or not 0 <= predicate.value.data < count:
         raise Unsupported("has an unknown predicate")
+    if len(set(site.op.operand_types)) > 1:
+        raise Unsupported("compares values of two types; cast one of them")
     return IntegerAttr(predicate.value.data, 64)
 
 

@@ -31,8 +31,7 @@ from pcf_xdsl.support.rewriting import ancestors
 
 def is_inscan(op: omp.ParallelOp | omp.WsLoopOp | omp.SimdOp) -> bool:
     """Whether the op's reductions have the `inscan` modifier."""
-    modifier = op.reduction_mod
-    return modifier is not None and modifier.data == omp.ReductionModifier.INSCAN
+    return op.reduction_mod == omp.ReductionModifierAttr(omp.ReductionModifier.INSCAN)
 
 
 @irdl_op_definition

@@ -88,7 +88,10 @@ class InParallelOp(IRDLOperation):
         if self.region.block.args:
             raise VerifyException("the region takes no arguments")
         loop = self.parent_op()
-        if not isinstance(loop, ForallOp):
+        # The loop is verified after its body, so it may lack its bounds.
+        if not isinstance(loop, ForallOp) or not isinstance(
+            loop.properties.get("staticUpperBound"), DenseArrayBase
+        ):
             return
         for op in self.region.ops:
             if isinstance(op, UnregisteredOp):
