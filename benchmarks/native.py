@@ -4,7 +4,6 @@ import ctypes
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from timing import best_seconds, print_table
+from timing import best_seconds, interleaved_seconds, print_table
 
 import pcf_xdsl
 
@@ -104,19 +103,6 @@ def compare_results(name: str, functions: list[Callable[..., None]]) -> None:
     for output in outputs[1:]:
         differing = 1 - np.isclose(outputs[0], output, rtol=1e-5).mean()
         assert differing <= allowed, f"{name}: {differing:.3%} of the results differ"
-
-
-def interleaved_seconds(actions: list[Callable[[], None]], budget: float) -> list[list[float]]:
-    """The times of each, taken in turns so that a noisy moment favours none."""
-    times: list[list[float]] = [[] for _ in actions]
-    deadline = time.perf_counter() + budget
-    while time.perf_counter() < deadline:
-        for action, taken in zip(actions, times, strict=True):
-            action()
-            start = time.perf_counter()
-            action()
-            taken.append(time.perf_counter() - start)
-    return times
 
 
 def measure(name: str, library: ctypes.CDLL) -> tuple[list[str], list[str]]:

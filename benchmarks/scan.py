@@ -1,19 +1,18 @@
 """A prefix sum of int64, against gcc's `omp scan` and `numpy.cumsum`."""
 
 import ctypes
-import shutil
 import subprocess
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing import best_seconds, print_table
+from timing import interleaved_seconds, print_table
 
 import pcf_xdsl
 
-SIZES = (10**5, 10**7)
+SIZE = 10**7
+GCC, NUMPY = "gcc's `omp scan`", "`numpy.cumsum(out=)`"
 
 SCAN_OP = """
 func.func @prefix(%n: index, %items: memref<?xi64>, %out: memref<?xi64>) {
@@ -78,49 +77,55 @@ void prefix(long n, const long *items, long *out) {
     out[i] = x;
   }
 }
+
+void copy(long n, const long *items, long *out) {
+#pragma omp parallel for
+  for (long i = 0; i < n; i++) out[i] = items[i];
+}
 """
 
 
 def compile_with_gcc():
     with tempfile.TemporaryDirectory() as folder:
-        library = str(Path(folder) / "scan.so")
+        path = str(Path(folder) / "scan.so")
         flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-xc", "-"]
-        subprocess.run(["gcc", *flags, "-o", library], input=C, text=True, check=True)
-        function = ctypes.CDLL(library).prefix
+        subprocess.run(["gcc", *flags, "-o", path], input=C, text=True, check=True)
+        library = ctypes.CDLL(path)
     array = np.ctypeslib.ndpointer(np.int64)
-    function.argtypes, function.restype = [ctypes.c_long, array, array], None
-    return function
-
-
-def seconds_of(function, items):
-    out = np.zeros_like(items)
-    # The threads of the last contender's runtime spin for a while before they sleep.
-    time.sleep(0.5)
-    seconds = best_seconds(partial(function, len(items), items, out), repeats=20)
-    np.testing.assert_array_equal(out, np.cumsum(items))
-    return seconds
+    for function in (library.prefix, library.copy):
+        function.argtypes, function.restype = [ctypes.c_long, array, array], None
+    return library
 
 
 def main():
+    library = compile_with_gcc()
     programs = {
         "`pcf_ext.scan`, threads": SCAN_OP.replace("SCOPE", "#pcf_ext.threads"),
         "`omp.scan`": OMP_SCAN,
         "`pcf_ext.scan`, sequential": SCAN_OP.replace("SCOPE", "#pcf.sequential"),
     }
-    ours = {name: pcf_xdsl.jit(pcf_xdsl.parse(text), "prefix") for name, text in programs.items()}
-    peers = {"`numpy.cumsum(out=)`": lambda _, items, out: np.cumsum(items, out=out)}
-    if shutil.which("gcc"):
-        peers["gcc's `omp scan`"] = compile_with_gcc()
-    for size in SIZES:
-        items = np.random.default_rng(0).integers(-1000, 1000, size)
-        seconds = {name: seconds_of(function, items) for name, function in (ours | peers).items()}
-        print_table(
-            [f"Prefix sum of {size:,} int64", "ms", *(f"Time over {peer}" for peer in peers)],
-            (
-                [name, f"{own * 1e3:.2f}", *(f"{own / seconds[peer]:.2f}" for peer in peers)]
-                for name, own in seconds.items()
-            ),
-        )
+    scans = {name: pcf_xdsl.jit(pcf_xdsl.parse(text), "prefix") for name, text in programs.items()}
+    scans[NUMPY] = lambda _, items, out: np.cumsum(items, out=out)
+    scans[GCC] = library.prefix
+
+    items = np.random.default_rng(0).integers(-1000, 1000, SIZE)
+    out = np.zeros_like(items)
+    for scan in scans.values():
+        out.fill(0)
+        scan(SIZE, items, out)
+        np.testing.assert_array_equal(out, np.cumsum(items))
+
+    # No scan can be faster than reading each item and writing each result.
+    functions = scans | {"No scan: a parallel copy in C": library.copy}
+    times = interleaved_seconds([partial(f, SIZE, items, out) for f in functions.values()], 30)
+    seconds = dict(zip(functions, map(min, times), strict=True))
+    print_table(
+        [f"Prefix sum of {SIZE:,} int64", "ms", "Times faster than gcc", "Time over NumPy's"],
+        (
+            [name, f"{own * 1e3:.1f}", f"{seconds[GCC] / own:.1f}", f"{own / seconds[NUMPY]:.2f}"]
+            for name, own in seconds.items()
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -113,12 +113,12 @@ def milliseconds(seconds):
     return "-" if seconds is None else f"{seconds * 1000:,.1f}"
 
 
-def comparison(title, build, count, target, rounds):
+def comparison(title, build, count, target):
     """The two passes take turns, so that a slow spell of the machine hits both."""
     setup = partial(build, count)
     samples = [
         (best_seconds(ours, setup, repeats=2), best_seconds(theirs, setup, repeats=1))
-        for _ in range(rounds)
+        for _ in range(3)
     ]
     our_time, their_time = map(min, zip(*samples, strict=True))
     times = map(milliseconds, (our_time, their_time, mlir_seconds(setup())))
@@ -148,7 +148,7 @@ def step_peak_bytes(steps, build, count):
 
 def growth(steps, shape, build):
     sizes = 1_000, 10_000
-    rounds = [[list(step_seconds(steps, build, count)) for count in sizes] for _ in range(2)]
+    rounds = [[list(step_seconds(steps, build, count)) for count in sizes] for _ in range(4)]
     peaks = [list(step_peak_bytes(steps, build, count)) for count in sizes]
     for index, name in enumerate(steps):
         small, large = (min(times[size][index] for times in rounds) for size in (0, 1))
@@ -158,11 +158,11 @@ def growth(steps, shape, build):
 
 def main():
     cases = [
-        ("1,000 in one function, storing", plain_function, 1_000, 8, 2),
-        ("1,000 in one function, with results", one_function, 1_000, 8, 2),
-        ("3,000 in one function, storing", plain_function, 3_000, 50, 1),
-        ("3,000 in one function, with results", one_function, 3_000, 50, 1),
-        ("2,000 in 1,000 functions, with results", small_functions, 2_000, 2, 2),
+        ("1,000 in one function, storing", plain_function, 1_000, 8),
+        ("1,000 in one function, with results", one_function, 1_000, 8),
+        ("3,000 in one function, storing", plain_function, 3_000, 50),
+        ("3,000 in one function, with results", one_function, 3_000, 50),
+        ("2,000 in 1,000 functions, with results", small_functions, 2_000, 2),
     ]
     print_table(
         ["for/if ops", "Ours (ms)", "xDSL (ms)", "mlir-opt (ms)", "xDSL / ours", "Target"],

@@ -1,4 +1,4 @@
-"""What the benchmarks share: a timer and a Markdown table."""
+"""What the benchmarks share: timers and a Markdown table."""
 
 import gc
 import time
@@ -18,6 +18,21 @@ def best_seconds(
         action(*arguments)
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def interleaved_seconds(
+    actions: Sequence[Callable[[], object]], budget: float
+) -> list[list[float]]:
+    """The times of each, taken in turns so that a noisy moment favours none."""
+    times: list[list[float]] = [[] for _ in actions]
+    deadline = time.perf_counter() + budget
+    while time.perf_counter() < deadline:
+        for action, taken in zip(actions, times, strict=True):
+            action()
+            start = time.perf_counter()
+            action()
+            taken.append(time.perf_counter() - start)
+    return times
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
