@@ -1,9 +1,9 @@
 """The interpreter, with all its checks on, beside xDSL's own and NumPy."""
 
 import numpy as np
-from timing import best_seconds, print_table
+from timing import Row, best_seconds, print_table
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.interpreter import Interpreter
 from xdsl.interpreters import register_implementations
 
@@ -101,14 +101,14 @@ func.func @main(%m: memref<?xi64>) {
 }"""
 
 
-def run_as_xdsl_run_does(module, count: int) -> int:
+def run_as_xdsl_run_does(module: ModuleOp, count: int) -> int:
     interpreter = Interpreter(module)
     register_implementations(interpreter, Context())
     (result,) = interpreter.call_op("main", (IntegerAttr(count, 64),))
     return result.value.data
 
 
-def scalar_row(name: str, text: str, count: int):
+def scalar_row(name: str, text: str, count: int) -> Row:
     module = pcf_xdsl.parse(text)
     assert pcf_xdsl.run(module, "main", count) == run_as_xdsl_run_does(module, count)
     ours = best_seconds(lambda: pcf_xdsl.run(module, "main", count))
@@ -116,13 +116,13 @@ def scalar_row(name: str, text: str, count: int):
     return name, f"{count:,}", f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.2f}"
 
 
-def length_row(count: int):
+def length_row(count: int) -> Row:
     module = pcf_xdsl.parse(CF_LOOP)
     seconds = best_seconds(lambda: pcf_xdsl.run(module, "main", count), repeats=3)
     return f"{count:,}", f"{seconds:.3f}", f"{seconds / count / 6 * 1e9:.0f}"
 
 
-def slice_row(rows: int, width: int):
+def slice_row(rows: int, width: int) -> Row:
     module = pcf_xdsl.parse(COPY_ROWS)
     source = np.random.default_rng(0).random((rows, width), np.float32)
     result = np.zeros_like(source)
@@ -137,7 +137,7 @@ def slice_row(rows: int, width: int):
     return f"{rows:,} x {width:,}", f"{ours:.4f}", f"{theirs:.4f}", f"{ours / theirs:.0f}"
 
 
-def worker_row(workers: int):
+def worker_row(workers: int) -> Row:
     module, array = pcf_xdsl.parse(ROTATE), np.arange(workers)
     seconds = best_seconds(lambda: pcf_xdsl.run(module, "main", array, workers=workers), repeats=3)
     assert np.array_equal(array, np.roll(np.arange(workers), -30))

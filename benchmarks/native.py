@@ -29,12 +29,12 @@ print(time.perf_counter() - start)
 """
 
 
-def saxpy(a, x, y):
+def saxpy(a: float, x: np.ndarray, y: np.ndarray) -> None:
     for i in numba.prange(len(y)):
         y[i] = a * x[i] + y[i]
 
 
-def stencil(a, out):
+def stencil(a: np.ndarray, out: np.ndarray) -> None:
     n = len(a)
     for y in numba.prange(1, n - 1):
         for x in range(1, n - 1):
@@ -42,7 +42,7 @@ def stencil(a, out):
             out[y, x] = total * np.float32(0.2)
 
 
-def matmul(a, b, c):
+def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     n = len(c)
     tiles = n // 64
     for tile in numba.prange(tiles * tiles):
@@ -56,7 +56,7 @@ def matmul(a, b, c):
                         row[j] += aik * other[j]
 
 
-def mandelbrot(limit, out):
+def mandelbrot(limit: int, out: np.ndarray) -> None:
     n = len(out)
     pitch = 3.0 / n
     for y in numba.prange(n):

@@ -1,12 +1,10 @@
 """The PCF passes at 1,000 and 10,000 ops, beside iree-opt's, which is written in C++."""
 
-import re
-import shutil
-import subprocess
 from functools import partial
 
-from timing import best_seconds, print_table
+from timing import Row, best_seconds, peer_seconds, print_table
 from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 
 import pcf_xdsl
 from pcf_xdsl.registry import PASSES
@@ -15,7 +13,7 @@ SIZES = 1_000, 10_000
 BUFFER = "memref<?xf32>"
 
 
-def with_reference(scope, sync=False):
+def with_reference(scope: str, sync: bool = False) -> str:
     reference = f"!pcf.sref<?xf32, {f'sync({scope})' if sync else scope}>"
     return f"""
     %r = pcf.loop scope({scope}) count(%n) execute(%ref)[%i: index]
@@ -45,7 +43,7 @@ CASES = {
 }
 
 
-def repeated(op_text, count):
+def repeated(op_text: str, count: int) -> ModuleOp:
     """One function that holds the op `count` times."""
     arguments = f"%n: index, %x: f32, %v: vector<1xf32>, %m: {BUFFER}"
     module = pcf_xdsl.parse(f"func.func @f({arguments}) {{ {op_text} return }}")
@@ -54,30 +52,16 @@ def repeated(op_text, count):
     return module
 
 
-def iree_seconds(flag, module):
-    if flag is None or shutil.which("iree-opt") is None:
-        return None
-    command = [
-        "iree-opt",
-        f"--{flag}",
-        "--mlir-timing",
-        "--mlir-disable-threading",
-        "--verify-each=0",
-    ]
-    done = subprocess.run(
-        command, input=str(module), text=True, capture_output=True, check=True, timeout=120
-    )
-    return float(re.search(r"([\d.]+) \(.*\)\s+\w+Pass", done.stderr)[1])
-
-
-def row(name, op_text, iree_flag):
+def row(name: str, op_text: str, iree_flag: str | None) -> Row:
     ctx = Context()
     pcf_xdsl.register(ctx)
     apply = partial(PASSES[name]()().apply, ctx)
     small, large = (
         best_seconds(apply, partial(repeated, op_text, size), repeats=3) for size in SIZES
     )
-    iree = iree_seconds(iree_flag, repeated(op_text, SIZES[0]))
+    iree = iree_flag and peer_seconds(
+        "iree-opt", f"--{iree_flag}", str(repeated(op_text, SIZES[0]))
+    )
     versus = "-" if iree is None else f"{small / iree:.1f}"
     return f"`{name}`", f"{small * 1e3:,.0f}", f"{large * 1e3:,.0f}", f"{large / small:.1f}", versus
 

@@ -85,7 +85,7 @@ void copy(long n, const long *items, long *out) {
 """
 
 
-def compile_with_gcc():
+def compile_with_gcc() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "scan.so")
         flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-xc", "-"]
@@ -97,7 +97,7 @@ def compile_with_gcc():
     return library
 
 
-def main():
+def main() -> None:
     library = compile_with_gcc()
     programs = {
         "`pcf_ext.scan`, threads": SCAN_OP.replace("SCOPE", "#pcf_ext.threads"),

@@ -1,15 +1,13 @@
 """lower-scf-to-cf and verify-cfg: pass time beside xDSL's and MLIR's passes, and their growth."""
 
 import gc
-import re
-import shutil
-import subprocess
 import time
 import tracemalloc
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 
-from timing import best_seconds, print_table
+from timing import Row, best_seconds, peer_seconds, print_table
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IndexType, MemRefType, ModuleOp, i1
@@ -21,6 +19,9 @@ from pcf_xdsl.transforms.lower_scf_to_cf import LowerSCFToCFPass
 from pcf_xdsl.transforms.lower_structural_pcf import LowerStructuralPCFPass
 from pcf_xdsl.transforms.verify_cfg import VerifyCFGPass
 
+Build = Callable[[int], ModuleOp]
+Steps = Mapping[str, Callable[[ModuleOp], None]]
+
 INDEX = IndexType()
 ours = partial(LowerSCFToCFPass().apply, Context())
 theirs = partial(ConvertScfToCf().apply, Context())
@@ -31,7 +32,7 @@ SCF_STEPS = {
 PCF_STEPS = {"lower-structural-pcf": partial(LowerStructuralPCFPass().apply, Context())}
 
 
-def function(name, count):
+def function(name: str, count: int) -> func.FuncOp:
     """`count` scf ops in a row: loops that each hold an if."""
     entry = Block(arg_types=[INDEX, i1])
     bound, condition = entry.args
@@ -49,11 +50,11 @@ def function(name, count):
     return func.FuncOp(name, ([INDEX, i1], [INDEX]), Region(entry))
 
 
-def one_function(count):
+def one_function(count: int) -> ModuleOp:
     return ModuleOp([function("f", count)])
 
 
-def plain_function(count):
+def plain_function(count: int) -> ModuleOp:
     """The same row with a store in place of results, since xDSL's pass deletes pure loops."""
     types = [INDEX, i1, MemRefType(INDEX, [8])]
     entry = Block(arg_types=types)
@@ -67,11 +68,11 @@ def plain_function(count):
     return ModuleOp([func.FuncOp("f", (types, []), Region(entry))])
 
 
-def small_functions(count):
+def small_functions(count: int) -> ModuleOp:
     return ModuleOp([function(f"f{i}", 2) for i in range(count // 2)])
 
 
-def one_nest(count):
+def one_nest(count: int) -> ModuleOp:
     """`count` scf ops, each in the last. Built inside out, which xDSL does in linear time."""
     entry = Block(arg_types=[INDEX, i1])
     bound, condition = entry.args
@@ -86,7 +87,7 @@ def one_nest(count):
     return ModuleOp([func.FuncOp("f", ([INDEX, i1], [INDEX]), Region(entry))])
 
 
-def pcf_function(count):
+def pcf_function(count: int) -> ModuleOp:
     """`count` PCF ops in a row, generics and loops by turns."""
     module = pcf_xdsl.parse("""func.func @f(%n: index) {
       pcf.generic scope(#pcf.sequential) execute[%id: index, %count: index] { pcf.return }
@@ -99,21 +100,11 @@ def pcf_function(count):
     return module
 
 
-def mlir_seconds(module):
-    """What mlir-opt reports for its pass alone, or None without mlir-opt."""
-    if shutil.which("mlir-opt-22") is None:
-        return None
-    flags = ["--convert-scf-to-cf", "--mlir-timing", "--mlir-disable-threading", "--verify-each=0"]
-    run = partial(subprocess.run, input=str(module), text=True, capture_output=True, check=True)
-    reports = [run(["mlir-opt-22", *flags]).stderr for _ in range(3)]
-    return min(float(re.search(r"([\d.]+) \(.*\)\s+SCFToControlFlow", r)[1]) for r in reports)
-
-
-def milliseconds(seconds):
+def milliseconds(seconds: float | None) -> str:
     return "-" if seconds is None else f"{seconds * 1000:,.1f}"
 
 
-def comparison(title, build, count, target):
+def comparison(title: str, build: Build, count: int, target: int) -> Row:
     """The two passes take turns, so that a slow spell of the machine hits both."""
     setup = partial(build, count)
     samples = [
@@ -121,11 +112,12 @@ def comparison(title, build, count, target):
         for _ in range(3)
     ]
     our_time, their_time = map(min, zip(*samples, strict=True))
-    times = map(milliseconds, (our_time, their_time, mlir_seconds(setup())))
+    mlir_time = peer_seconds("mlir-opt-22", "--convert-scf-to-cf", str(setup()))
+    times = map(milliseconds, (our_time, their_time, mlir_time))
     return title, *times, f"{their_time / our_time:.1f}", target
 
 
-def step_seconds(steps, build, count):
+def step_seconds(steps: Steps, build: Build, count: int) -> Iterator[float]:
     """A sample covers 10,000 ops at either size, so both sizes see the same caches and noise."""
     modules = [build(count) for _ in range(10_000 // count)]
     for step in steps.values():
@@ -136,7 +128,7 @@ def step_seconds(steps, build, count):
         yield (time.process_time() - start) / len(modules)
 
 
-def step_peak_bytes(steps, build, count):
+def step_peak_bytes(steps: Steps, build: Build, count: int) -> Iterator[int]:
     module = build(count)
     for step in steps.values():
         tracemalloc.start()
@@ -146,7 +138,7 @@ def step_peak_bytes(steps, build, count):
         yield peak
 
 
-def growth(steps, shape, build):
+def growth(steps: Steps, shape: str, build: Build) -> Iterator[Row]:
     sizes = 1_000, 10_000
     rounds = [[list(step_seconds(steps, build, count)) for count in sizes] for _ in range(4)]
     peaks = [list(step_peak_bytes(steps, build, count)) for count in sizes]
@@ -156,7 +148,7 @@ def growth(steps, shape, build):
         yield f"{name}, {shape}", *map(milliseconds, (small, large)), *(f"{r:.1f}" for r in ratios)
 
 
-def main():
+def main() -> None:
     cases = [
         ("1,000 in one function, storing", plain_function, 1_000, 8),
         ("1,000 in one function, with results", one_function, 1_000, 8),

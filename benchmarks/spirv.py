@@ -1,14 +1,13 @@
 """How `convert-spirv-to-llvm` scales, and how `dispatch` compares with C."""
 
 import ctypes
-import shutil
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing import best_seconds, print_table
+from timing import best_seconds, peer_seconds, print_table
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
@@ -46,19 +45,11 @@ def selections(count: int) -> str:
     }}"""
 
 
-def mlir_seconds(text: str) -> float | None:
-    """The pass alone, as mlir-opt's own timer reports it."""
-    if shutil.which("mlir-opt-22") is None:
-        return None
-    command = ["mlir-opt-22", "--convert-spirv-to-llvm", "--mlir-timing", "-o", "/dev/null"]
-    report = subprocess.run(command, input=text, text=True, capture_output=True, check=True).stderr
-    return next(float(line.split()[0]) for line in report.splitlines() if "ConvertSPIRV" in line)
-
-
 def conversion_row(count: int) -> list[object]:
     text = selections(count)
     convert = partial(ConvertSPIRVToLLVMPass().apply, Context())
-    ours, theirs = best_seconds(convert, pcf_xdsl.parse(text).clone, 3), mlir_seconds(text)
+    ours = best_seconds(convert, pcf_xdsl.parse(text).clone, 3)
+    theirs = peer_seconds("mlir-opt-22", "--convert-spirv-to-llvm", text)
     peer = [f"{theirs:.3f}", f"{ours / theirs:.1f}"] if theirs else ["-", "-"]
     return [count, f"{ours:.2f}", f"{ours / count * 1e3:.2f}", *peer]
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from functools import partial
 
-from timing import best_seconds, print_table
+from timing import Row, best_seconds, print_table
 
 import pcf_xdsl
 
@@ -31,8 +31,8 @@ CASES = {
 }
 
 
-def row(title, flags, text):
-    def start(hidden):
+def row(title: str, flags: list[str], text: str) -> Row:
+    def start(hidden: str) -> None:
         command = [sys.executable, "-c", DRIVER, hidden, *flags]
         subprocess.run(command, input=text, text=True, capture_output=True, check=True)
 

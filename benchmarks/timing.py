@@ -1,9 +1,15 @@
 """What the benchmarks share: timers and a Markdown table."""
 
 import gc
+import re
+import shutil
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
+
+Row = Sequence[object]
 
 
 def best_seconds(
@@ -35,7 +41,17 @@ def interleaved_seconds(
     return times
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def peer_seconds(tool: str, pass_flag: str, text: str) -> float | None:
+    """What an MLIR driver's own timer reports for one pass, or None if it is not installed."""
+    if shutil.which(tool) is None:
+        return None
+    command = [tool, pass_flag, "--mlir-timing", "--mlir-disable-threading", "--verify-each=0"]
+    run = partial(subprocess.run, input=text, text=True, capture_output=True, check=True)
+    reports = [run(command, timeout=120).stderr for _ in range(3)]
+    return min(float(re.findall(r"([\d.]+) \(.*\)\s+\w+Pass", report)[0]) for report in reports)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Row]) -> None:
     print(f"| {' | '.join(header)} |\n|{' --- |' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
