@@ -74,7 +74,7 @@ def test_stock_ir_has_the_same_text_and_classes(stock, extended, generic_input):
 
 def test_the_stock_ir_uses_every_op_that_has_a_stand_in(stock):
     used = {op.name for op in read(stock, STOCK_ONLY, Parser).walk()}
-    for dialect in ("affine", "arith", "cf", "gpu", "linalg", "memref", "scf", "vector"):
+    for dialect in ("affine", "arith", "cf", "func", "gpu", "linalg", "memref", "scf", "vector"):
         stand_ins = import_module(f"{extensions.__name__}.{dialect}").EXTENSION.stand_ins
         assert {cls.name for cls in stand_ins if issubclass(cls, Operation)} <= used
 
@@ -130,6 +130,14 @@ def test_both_forms_and_a_clone_keep_the_ir(extended, name):
 def test_the_parser_gives_xdsls_class_where_that_is_enough(extended, text, expected):
     source = f"func.func @f(%c: i1, %a: i32, %n: index, %m: memref<4xf32>) {{ {text}\n return }}"
     assert type(read(extended, source).body.block.first_op.body.block.first_op) is expected
+
+
+@pytest.mark.parametrize("function", ["func.func", "llvm.func"])
+def test_bad_text_in_a_function_raises_what_it_does_in_xdsl(stock, extended, function):
+    text = f"{function} @f() {{ %a = arith.constant 1000 : i8 }}"
+    for ctx in (stock, extended):
+        with pytest.raises(VerifyException, match="out of range"):
+            Parser(ctx, text).parse_module()
 
 
 def test_an_unknown_op_may_come_last_in_an_if():

@@ -110,8 +110,11 @@ def _use_format(cls: type[StandIn], text: str, definition: OpDef) -> None:
     cast(Any, cls).parse, cls.print = classmethod(parse), print
 
 
-def reader(stand_in: type[StandIn]) -> type[Operation]:
-    """The class to register for `stand_in`: it reads both forms and picks the op's class."""
+def reader(stand_in: type[StandIn], *, keeps_errors: bool = False) -> type[Operation]:
+    """The class to register for `stand_in`: it reads both forms and picks the op's class.
+
+    With `keeps_errors`, bad text in the op or its regions raises what it does in xDSL alone.
+    """
 
     class Reader(stand_in):
         @classmethod
@@ -119,6 +122,8 @@ def reader(stand_in: type[StandIn]) -> type[Operation]:
             try:
                 op = stand_in.parse(parser)
             except (VerifyException, ValueError) as error:
+                if keeps_errors:
+                    raise
                 # xDSL's parsing helpers and constructors check as they build.
                 parser.raise_error(str(error))
             is_final = not isinstance(op, stand_in) or op.keeps_custom_form()

@@ -143,3 +143,10 @@ func.func @host(%n: index, %u: memref<*xf32>) {
   "gpu.wait"() : () -> ()
   return
 }
+
+func.func private @declared(i32) -> i32
+
+func.func @calls(%a: i32 {llvm.noundef}) {
+  %r = func.call @declared(%a) : (i32) -> i32
+  func.return
+}

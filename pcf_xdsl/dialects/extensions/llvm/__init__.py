@@ -6,12 +6,19 @@ from xdsl.dialects import llvm
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.dialects.extensions import Extension
+from pcf_xdsl.dialects.extensions._declaration import Declaration
 from pcf_xdsl.dialects.extensions._stand_in import reader
 from pcf_xdsl.dialects.extensions.llvm import branches, intrinsics, loop_hints, memory, values
 from pcf_xdsl.dialects.extensions.llvm.branches import SwitchOp, br, cond_br
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 
 __all__ = ["LoopAnnotationAttr", "SwitchOp", "br", "cond_br", "create"]
+
+
+class FuncOp(Declaration, llvm.FuncOp):
+    def verify_(self, verify_nested_ops: bool = True) -> None:
+        super().verify_()
+
 
 _WITHOUT_INTRINSICS = Extension(
     added=(
@@ -30,6 +37,7 @@ _WITHOUT_INTRINSICS = Extension(
         *loop_hints.PARTS.values(),
     ),
     stand_ins=(
+        reader(FuncOp, keeps_errors=True),
         reader(branches.BrOp),
         reader(branches.CondBrOp),
         reader(intrinsics.MaskedStoreOp),
@@ -37,6 +45,7 @@ _WITHOUT_INTRINSICS = Extension(
         reader(memory.GlobalOp),
         reader(memory.LoadOp),
         reader(memory.StoreOp),
+        reader(values.ConstantOp, keeps_errors=True),
         reader(values.FCmpOp),
         reader(values.ICmpOp),
         reader(values.SelectOp),

@@ -228,6 +228,32 @@ class ZeroOp(WidenedOp):
         return all(isinstance(type, llvm.LLVMType) for type in self.result_types)
 
 
+class ConstantOp(StandIn, llvm.ConstantOp):
+    """Keeps its attributes, and the type of `1 : index` when the result is an `i64`."""
+
+    def fits_stock(self) -> bool:
+        value = self.properties.get("value")
+        loses_type = self.result_types == (i64,) and isa(value, IntegerAttr) and value.type != i64
+        return not (loses_type or self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            value = cls.parse_value(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls(value, parser.parse_type())
+        op.attributes.update(attributes)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_attribute(self.value)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.result.type)
+
+
 @irdl_op_definition
 class PoisonOp(IRDLOperation):
     name = "llvm.mlir.poison"
