@@ -1,8 +1,8 @@
 """`lower-structural-pcf`: PCF's control flow to scf and cf, through the scope interface alone."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import cf, scf
@@ -19,8 +19,9 @@ from pcf_xdsl.dialects.pcf.teams import in_lone_op
 from pcf_xdsl.support.cfg import replace_with_branch
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import ancestors, collector_paused, rewrite_each, walk
-from pcf_xdsl.transforms.pcf_common.flow import Call, Flow, Function
+from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
+from pcf_xdsl.transforms.pcf_common.calls import CallGraph, function_of
+from pcf_xdsl.transforms.pcf_common.flow import Flow
 from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient, load_dialects
 
@@ -162,28 +163,21 @@ class LowerBarrier(RewritePattern):
 
 def _check_calls(ops: Sequence[Operation], structural: Sequence[_Structural]) -> None:
     """Refuse an ambient op that one worker reaches through a call: it would do just its share."""
-    flow = Flow(ops)
-    calls: defaultdict[Function, list[Call]] = defaultdict(list)
-    for op in ops:
-        if isinstance(op, Call):
-            calls[flow.callee(op)].append(op)
-    checked = set[tuple[Function, pcf.ScopeAttr]]()
+    calls = CallGraph(Flow(ops), ops)
+
+    @cache
+    def called_alone(scope: pcf.ScopeAttr):
+        return calls.reached_from(lambda call: pcf.nesting(call, scope) is pcf.Nesting.ALONE)
+
     for op in structural:
-        pending: list[Operation] = [op] if calls and is_ambient(op.scope) else []
-        while pending:
-            function = next((a for a in ancestors(pending.pop()) if isinstance(a, Function)), None)
-            if function is None or (function, op.scope) in checked:
-                continue
-            checked.add((function, op.scope))
-            for call in calls.get(function, ()):
-                if pcf.nesting(call, op.scope) is pcf.Nesting.ALONE:
-                    raise OpError(
-                        op,
-                        f"needs all workers of {op.scope}, but is called from one iteration of "
-                        "their loop; inline the call, or use #pcf.sequential here",
-                        notes=[(call, "called from here")],
-                    )
-                pending.append(call)
+        reached = called_alone(op.scope) if is_ambient(op.scope) else None
+        if reached and (call := reached.get(function_of(op))):
+            raise OpError(
+                op,
+                f"needs all workers of {op.scope}, but is called from one iteration of "
+                "their loop; inline the call, or use #pcf.sequential here",
+                notes=[(call, "called from here")],
+            )
 
 
 @dataclass(frozen=True)

@@ -203,6 +203,19 @@ def test_a_result_has_its_own_shape_when_the_runtime_grants_fewer_threads():
     assert_gives_in_mlir(program(outer, TEAM + kernel), "10000000")
 
 
+@pytest.mark.parametrize(
+    "size",
+    ["minsi %n, %c8", "minui %c8, %n", "shli %n, %c1", "ceildivsi %n, %c1"],
+)
+def test_scratch_may_have_any_size_that_grows_with_the_team(size):
+    body = f"""pcf.generic scope(#team) execute[%id: index, %n: index] {{
+      %size = arith.{size} : index
+      %shared = pcf.alloc(%size) : !slots
+      {EXCHANGE}
+    }}"""
+    assert_gives(program(body, TEAM), "23410000")
+
+
 def test_a_gpu_initializer_with_effects_runs_on_one_thread():
     module = lowered(
         """

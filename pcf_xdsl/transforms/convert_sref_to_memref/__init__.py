@@ -17,7 +17,7 @@ from pcf_xdsl.transforms.convert_sref_to_memref.origins import (
     ConvertResults,
     check_results,
 )
-from pcf_xdsl.transforms.convert_sref_to_memref.sharing import check_sharing
+from pcf_xdsl.transforms.convert_sref_to_memref.sharing import check_sharing, wait_for_last_call
 from pcf_xdsl.transforms.convert_sref_to_memref.slices import (
     ConvertGetMemRef,
     ConvertReadSlice,
@@ -58,8 +58,10 @@ def convert_references(ctx: Context, module: ModuleOp) -> list[memref.AllocOp]:
     _check(module)
     # Dropping a sync scope unresolved would lose a barrier.
     resolve_tokens(ctx, module)
-    parallel = [op for op in walk(module) if isinstance(op, pcf.ParallelOp)]
+    ops = list(walk(module))
+    parallel = [op for op in ops if isinstance(op, pcf.ParallelOp)]
     load_dialects(ctx, (op.scope for op in parallel))
+    wait_for_last_call(ops)
     rewrite_each(parallel, LowerInitializer())
 
     allocated: list[memref.AllocOp] = []

@@ -134,6 +134,10 @@ class _SizeHoister:
         match source:
             case arith.SubiOp() | arith.DivUIOp() | arith.CeilDivUIOp():
                 return source.rhs not in self.bounds
+            case arith.DivSIOp() | arith.CeilDivSIOp() | arith.ShLIOp() | arith.ShRUIOp():
+                return (constant_of(source.rhs) or 0) > 0
+            case arith.MinSIOp() | arith.MinUIOp():
+                return True
             case arith.MuliOp():
                 return all((constant_of(factor) or 0) >= 0 for factor in source.operands)
             case _:
