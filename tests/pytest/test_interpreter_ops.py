@@ -393,6 +393,22 @@ def test_globals_start_afresh_in_each_run():
     assert [pcf_xdsl.run(module), pcf_xdsl.run(module)] == [4, 4]
 
 
+@pytest.mark.parametrize(
+    ("name", "properties", "expected"),
+    [
+        ("freeze", "", -12),
+        ("intr.abs", "<{is_int_min_poison = false}>", 12),
+        ("intr.ctlz", "<{is_zero_poison = false}>", 0),
+        ("intr.cttz", "<{is_zero_poison = false}>", 2),
+        ("intr.ctpop", "", 5),
+        ("intr.bitreverse", "", 0b00101111),
+    ],
+)
+def test_llvm_ops_on_bits(name, properties, expected):
+    body = f'%r = "llvm.{name}"(%a) {properties} : (i8) -> i8\nreturn %r : i8'
+    assert run(body, "%a: i8", "i8", -12) == expected
+
+
 def test_llvm_globals():
     declared = """llvm.mlir.global internal @a(dense<[3, 4]> : tensor<2xi64>) : !llvm.array<2 x i64>
       llvm.mlir.global internal @z() : i64 { %0 = llvm.mlir.zero : i64  llvm.return %0 : i64 }"""

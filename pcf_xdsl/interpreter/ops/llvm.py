@@ -49,6 +49,11 @@ def define_constant(machine: Machine, op: llvm.ConstantOp) -> Function:
     return lambda: value
 
 
+@function("llvm.freeze")
+def define_freeze(machine: Machine, op: Operation) -> Function:
+    return lambda value: value  # Poison is already some value of its type.
+
+
 @function(llvm.ICmpOp)
 def define_icmp(machine: Machine, op: llvm.ICmpOp) -> Function:
     return arith.compare_integers(machine, op, op.predicate.value.data)

@@ -80,6 +80,14 @@ _BITS: dict[str, Callable[[Element, int], int]] = {
     "cttz": lambda element, a: (a & -a).bit_length() - 1 if a else element.width,
     "ctpop": lambda element, a: element.unsigned(a).bit_count(),
 }
+_BITS_OF_OP: dict[str, Callable[[Element, int], int]] = {
+    **{f"math.{name}": compute for name, compute in _BITS.items()},
+    **{f"llvm.intr.{name}": _BITS[name] for name in ("ctlz", "cttz", "ctpop")},
+    "llvm.intr.abs": _BITS["absi"],
+    "llvm.intr.bitreverse": lambda element, a: int(
+        f"{element.unsigned(a):0{element.width}b}"[::-1], 2
+    ),
+}
 
 
 _OF_OP = {
@@ -101,9 +109,9 @@ def define_float(machine: Machine, op: Operation) -> Function:
     return elementwise(machine, op, scalar, on_arrays if element.is_native else None)
 
 
-@function(*(f"math.{name}" for name in _BITS))
+@function(*_BITS_OF_OP)
 def define_bits(machine: Machine, op: Operation) -> Function:
-    compute, element = _BITS[op.name.removeprefix("math.")], element_of(op.result_types[0])
+    compute, element = _BITS_OF_OP[op.name], element_of(op.result_types[0])
 
     def scalar(a: int) -> int:
         return element.fit(compute(element, a))
