@@ -51,7 +51,10 @@ def define_constant(machine: Machine, op: llvm.ConstantOp) -> Function:
 
 @function("llvm.freeze")
 def define_freeze(machine: Machine, op: Operation) -> Function:
-    return lambda value: value  # Poison is already some value of its type.
+    def freeze(value: Any) -> Any:
+        return value  # Poison is already some value of its type.
+
+    return freeze
 
 
 @function(llvm.ICmpOp)
