@@ -9,7 +9,7 @@ from xdsl.parser import Parser
 from pcf_xdsl.dialects.extensions._stand_in import StandIn
 
 
-def _argument_attributes(parser: Parser, start: int) -> list[DictionaryAttr]:
+def argument_attributes(parser: Parser, start: int) -> ArrayAttr[DictionaryAttr] | None:
     """Read again the arguments of the function that xDSL has just read from `start`."""
 
     def parse_argument() -> DictionaryAttr | None:
@@ -27,7 +27,8 @@ def _argument_attributes(parser: Parser, start: int) -> list[DictionaryAttr]:
         parser.parse_identifier()
     arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
     parser._resume_from(end)  # pyright: ignore[reportPrivateUsage]
-    return [each for each in arguments if each is not None]
+    lists = [each for each in arguments if each is not None]
+    return ArrayAttr(lists) if any(each.data for each in lists) else None
 
 
 class Declaration(StandIn):
@@ -52,8 +53,7 @@ class Declaration(StandIn):
         if op.regions[0].blocks:
             return op
         properties = dict(op.properties)
-        lists = _argument_attributes(parser, start)
-        if any(each.data for each in lists):
-            properties["arg_attrs"] = ArrayAttr(lists)
+        if (lists := argument_attributes(parser, start)) is not None:
+            properties["arg_attrs"] = lists
         body = op.detach_region(0)
         return cls.create(properties=properties, attributes=op.attributes, regions=[body])

@@ -41,6 +41,7 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from pcf_xdsl.dialects.extensions._declaration import argument_attributes
 from pcf_xdsl.support.syntax import print_typed_values
 
 __all__ = ["CallOp", "FuncOp", "OptimizationBarrierOp", "ReturnOp", "Util"]
@@ -120,18 +121,22 @@ class FuncOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
         visibility = parser.parse_optional_visibility_keyword()
         name, inputs, outputs, body, attributes, arg_attrs, res_attrs = parse_func_op_like(
             parser, reserved_attr_names=("sym_name", "function_type", "sym_visibility")
         )
         op = cls(name, (inputs, outputs), body, None if visibility is None else visibility.data)
-        op.arg_attrs, op.res_attrs = arg_attrs, res_attrs
+        op.arg_attrs = arg_attrs if body.blocks else argument_attributes(parser, start)
+        op.res_attrs = res_attrs
         op.attributes |= {} if attributes is None else attributes.data
         return op
 
     def print(self, printer: Printer) -> None:
         if self.sym_visibility is not None:
             printer.print_string(f" {self.sym_visibility.data}")
+        if not self.body.blocks:
+            return self._print_declaration(printer)
         print_func_op_like(
             printer,
             self.sym_name,
@@ -143,6 +148,25 @@ class FuncOp(IRDLOperation):
             reserved_attr_names=(),
             print_empty_outputs=False,
         )
+
+    def _print_declaration(self, printer: Printer) -> None:
+        """xDSL's helper would leave out the attributes of the arguments and results."""
+
+        def print_types(types: Sequence[Attribute], lists: Sequence[DictionaryAttr]) -> None:
+            def print_one(index: int) -> None:
+                printer.print_attribute(types[index])
+                printer.print_op_attributes(lists[index].data if lists else {})
+
+            with printer.in_parens():
+                printer.print_list(range(len(types)), print_one)
+
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name.data)
+        print_types(self.function_type.inputs.data, tuple(self.arg_attrs or ()))
+        if outputs := self.function_type.outputs.data:
+            printer.print_string(" -> ")
+            print_types(outputs, tuple(self.res_attrs or ()))
+        printer.print_op_attributes(self.attributes, print_keyword=True)
 
 
 def _signature(op: Operation | None) -> FunctionType | None:

@@ -83,3 +83,6 @@ util.func private @loop(%buffer: memref<?x4xf32>, %n: index, %done: i1) {
 util.func private @mappings() attributes {mappings = [
   #iree_codegen.workgroup_mapping<y>, #iree_codegen.workgroup_mapping<z:2>,
   #iree_codegen.local_mapping<1>, #iree_gpu.lane_id<0>]}
+
+// CHECK: util.func private @declared(i32, i8 {llvm.signext}) -> (i8 {llvm.zeroext}) attributes {tag}
+util.func private @declared(i32, i8 {llvm.signext}) -> (i8 {llvm.zeroext}) attributes {tag}
