@@ -90,15 +90,15 @@ _BITS_OF_OP: dict[str, Callable[[Element, int], int]] = {
 }
 
 
-_OF_OP = {
+_FLOAT_OF_OP = {
     **{f"{dialect}.{name}": _FLOAT[name] for name in _FLOAT for dialect in ("math", "llvm.intr")},
     **{"llvm.intr.fabs": _FLOAT["absf"], "llvm.intr.pow": _FLOAT["powf"]},
 }
 
 
-@function(*_OF_OP)
+@function(*_FLOAT_OF_OP)
 def define_float(machine: Machine, op: Operation) -> Function:
-    compute, element = _OF_OP[op.name], element_of(op.result_types[0])
+    compute, element = _FLOAT_OF_OP[op.name], element_of(op.result_types[0])
 
     def on_arrays(*operands: Any) -> Any:
         return np.asarray(compute(*(o.astype(np.float64) for o in operands)), element.dtype)

@@ -12,9 +12,9 @@ from pcf_xdsl.native.export.constants import quoted
 from pcf_xdsl.native.export.definitions import function_text, global_text
 from pcf_xdsl.native.export.metadata import Metadata
 from pcf_xdsl.native.symbols import Linkage, top_level_ops
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused
-from pcf_xdsl.transforms.verify_cfg import verify_cfg
 
 __all__ = ["to_llvm_ir"]
 

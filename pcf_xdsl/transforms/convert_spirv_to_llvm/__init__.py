@@ -10,6 +10,7 @@ from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.spirv.structure import symbols_of
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, rewriter_at
 from pcf_xdsl.transforms.convert_spirv_to_llvm.checks import (
     DECLARATIONS,
@@ -22,7 +23,6 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.control_flow import (
 )
 from pcf_xdsl.transforms.convert_spirv_to_llvm.functions import LowerFunction, llvm_global
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
-from pcf_xdsl.transforms.verify_cfg import verify_cfg
 
 __all__ = ["ConvertSPIRVToLLVMPass", "FlattenConstruct", "LowerTerminator"]
 

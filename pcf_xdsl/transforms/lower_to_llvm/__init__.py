@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each
 from pcf_xdsl.transforms.lower_to_llvm import (
@@ -31,7 +32,6 @@ from pcf_xdsl.transforms.lower_to_llvm import (
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
 from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported
-from pcf_xdsl.transforms.verify_cfg import verify_cfg
 
 __all__ = ["LowerToLLVMPass"]
 
