@@ -13,12 +13,12 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 
+from pcf_xdsl.formats.text.parsing import decode, file_error, parse_source
 from pcf_xdsl.support.limits import deep_stack
-from pcf_xdsl.support.parsing import decode, file_error, parse_source
-from pcf_xdsl.support.pipeline import apply_pass, instantiate
 from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.support.source import Source
 from pcf_xdsl.support.verifier import verify
+from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
 
 __all__ = ["dispatch", "jit", "lower", "parse", "parse_file"]
 
@@ -121,7 +121,7 @@ def lower(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -
 def jit(module: ModuleOp, symbol: str = "main", *, ctx: Context | None = None) -> Any:
     """The function `symbol` as native code, to call with numbers and NumPy arrays."""
     with deep_stack(), collector_paused():
-        from pcf_xdsl.native.jit import jit
+        from pcf_xdsl.native.cpu.jit import jit
 
         verify(module)
         return jit(_context(ctx), module, symbol)
@@ -137,7 +137,7 @@ def dispatch(
     ctx: Context | None = None,
 ) -> None:
     """Run a SPIR-V compute shader on the CPU. `buffers` maps (set, binding) to NumPy arrays."""
-    from pcf_xdsl.native.dispatch import dispatch
+    from pcf_xdsl.native.shaders.dispatch import dispatch
 
     with deep_stack():
         dispatch(

@@ -18,11 +18,11 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseE
 from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from pcf_xdsl.formats.text.parsing import decode, file_error, parse_source
 from pcf_xdsl.support.diagnostics import describe
 from pcf_xdsl.support.limits import deep_stack
-from pcf_xdsl.support.parsing import decode, file_error, parse_source
-from pcf_xdsl.support.pipeline import apply_pass, instantiate, malformed_spec, readable_errors
 from pcf_xdsl.support.verifier import verify
+from pcf_xdsl.transforms.pipeline import apply_pass, instantiate, malformed_spec, readable_errors
 
 __all__ = ["PCFOptMain", "main"]
 

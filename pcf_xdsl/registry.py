@@ -88,7 +88,7 @@ def extend_xdsl_universe() -> None:
     from xdsl.universe import XDSL_UNIVERSE
 
     if _extend(XDSL_UNIVERSE.all_dialects):
-        XDSL_UNIVERSE.all_frontends["mlir"] = lazy("support.frontend", "TolerantMLIRFrontend")
+        XDSL_UNIVERSE.all_frontends["mlir"] = lazy("formats.text.frontend", "TolerantMLIRFrontend")
 
 
 def register(ctx: Context) -> None:

@@ -12,8 +12,8 @@ from xdsl.utils.exceptions import DiagnosticException
 from xdsl.utils.target import Target
 
 from pcf_xdsl import api
-from pcf_xdsl.support.flow_graph import MAX_LINES, flow_graphs
-from pcf_xdsl.support.flow_text import to_dot, to_mermaid
+from pcf_xdsl.formats.graphs.flow_graph import MAX_LINES, flow_graphs
+from pcf_xdsl.formats.graphs.flow_text import to_dot, to_mermaid
 
 __all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "RunTarget"]
 

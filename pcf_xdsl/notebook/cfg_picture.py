@@ -5,11 +5,18 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from pcf_xdsl.formats.graphs.flow_graph import (
+    EDGE_COLORS,
+    MAX_LINES,
+    Edge,
+    FlowGraph,
+    Node,
+    flow_graphs,
+)
+from pcf_xdsl.formats.graphs.flow_text import to_dot, to_mermaid
 from pcf_xdsl.notebook import svg
 from pcf_xdsl.notebook.layout import Place, Route, lay_out
 from pcf_xdsl.notebook.style import BORDER, MUTED, SHADE, highlight
-from pcf_xdsl.support.flow_graph import EDGE_COLORS, MAX_LINES, Edge, FlowGraph, Node, flow_graphs
-from pcf_xdsl.support.flow_text import to_dot, to_mermaid
 
 MAX_BLOCKS = 300
 

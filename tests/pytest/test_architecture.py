@@ -21,6 +21,9 @@ LAYERS = [
     "native",
     "interpreter",
     "transforms",
+    "builders",
+    "analysis",
+    "formats",
     "dialects",
     "support",
 ]
@@ -47,7 +50,7 @@ def test_imports_point_down():
         allowed = set(LAYERS[LAYERS.index(layer) :])
         if layer == "interpreter":
             # It judges the passes, so it must not share their code.
-            allowed.remove("transforms")
+            allowed -= {"transforms", "builders", "analysis"}
         wrong += [(str(path), other) for other in imported_layers(path) if other not in allowed]
     assert wrong == []
 

@@ -5,11 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from paths import ROOT
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from pcf_xdsl.cli import main
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 GOOD = "func.func @main() -> i8 {\n  %c = arith.constant -3 : i8\n  return %c : i8\n}\n"
 UNPARSABLE = GOOD.replace("%c : i8", "%c i8")
 INVALID = GOOD.replace("-> i8", "-> i64")

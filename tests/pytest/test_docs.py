@@ -7,15 +7,14 @@ In an `sh` block, the commands that start with `xdsl-opt` or `pcf-opt` are run a
 import re
 import subprocess
 import sys
-from pathlib import Path
 from textwrap import dedent
 from types import ModuleType
 
 import pytest
+from paths import ROOT
 
 import pcf_xdsl
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"(?ms)^( *)```(\w*)\n(.*?)^\1```$")
 

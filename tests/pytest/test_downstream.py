@@ -4,11 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 
-PACKAGE = Path(__file__).parents[2] / "examples" / "downstream"
+PACKAGE = ROOT / "examples" / "downstream"
 PROGRAM = (PACKAGE / "squares.mlir").read_text()
 
 

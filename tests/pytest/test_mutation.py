@@ -10,7 +10,7 @@ from pcf_xdsl.transforms.lower_pcf import LowerPCFPass
 
 FOLDERS = sorted(
     str(folder.relative_to(mutation.ROOT))
-    for folder in (mutation.ROOT / "examples", *(mutation.ROOT / "tests/filecheck").iterdir())
+    for folder in (mutation.ROOT / "examples", *(mutation.ROOT / "tests/filecheck").glob("*/*"))
     if folder.is_dir() and any(folder.glob("*.mlir"))
 )
 MUTANTS = 100

@@ -4,9 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects, scf
 from xdsl.dialects.builtin import Builtin
@@ -14,7 +14,6 @@ from xdsl.parser import Parser
 
 import pcf_xdsl
 
-ROOT = Path(__file__).parents[2]
 HELLO = ROOT / "examples" / "hello.mlir"
 FORALL = """func.func @f(%m: memref<4xi1, #gpu.address_space<workgroup>>) {
   scf.forall (%i) in (4) {}

@@ -22,7 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn
-from pcf_xdsl.support.builtin_syntax import parse_affine_subscripts
+from pcf_xdsl.support.affine_syntax import parse_affine_subscripts
 from pcf_xdsl.support.syntax import (
     parse_arrow_types,
     parse_body,

@@ -1,0 +1,1 @@
+"""Control-flow graphs, as data and as Mermaid or DOT."""

@@ -1,0 +1,1 @@
+"""Reading MLIR text: positions, limits, and what xDSL's parser lacks."""

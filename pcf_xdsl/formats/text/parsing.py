@@ -1,0 +1,218 @@
+"""xDSL's parser with source positions, nesting limits and one form of error."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Self, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    IntAttr,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from pcf_xdsl.formats.text.builtin_syntax import MLIRParser
+from pcf_xdsl.support.diagnostics import describe
+from pcf_xdsl.support.limits import MAX_ATTRIBUTE_DEPTH, MAX_REGION_DEPTH, deep_stack
+from pcf_xdsl.support.rewriting import collector_paused, walk
+from pcf_xdsl.support.source import Source, printable, remember_position
+
+_T = TypeVar("_T")
+
+
+class SourceError(ParseError):
+    """A `ParseError` that reads `file:line:col: error: ...`, with the line and a caret."""
+
+    def __init__(
+        self, source: Source, offset: int, message: str, notes: Sequence[tuple[int, str]] = ()
+    ) -> None:
+        # An error at the end of the input belongs after the last thing that was written.
+        offset = min(offset, len(source.text.rstrip()))
+        span = Span(offset, offset, Input(source.text, source.name), source.first_line - 1)
+        super().__init__(span, message)
+        parts = [source.position(offset).report("error", printable(message))]
+        parts += (source.position(at).report("note", note) for at, note in notes)
+        self._text = "\n".join(parts)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def file_error(path: str | Path, action: str, error: OSError) -> OSError:
+    """An exception of the same type that reads `path: error: cannot <action>: <cause>`."""
+    readable = type(error)(f"{path}: error: cannot {action}: {error.strerror}")
+    readable.errno = error.errno
+    return readable
+
+
+def decode(name: str, data: bytes, first_line: int = 1) -> Source:
+    try:
+        return Source.of(name, data.decode(), first_line)
+    except UnicodeDecodeError as error:
+        offset = len(Source.of(name, data[: error.start].decode()).text)
+        source = Source.of(name, data.decode(errors="replace"), first_line)
+        problem = f"byte {data[error.start]:#04x} is not UTF-8; save the file as UTF-8 text"
+        raise SourceError(source, offset, problem) from None
+
+
+def parse_source(ctx: Context, source: Source, implicit_module: bool = True) -> ModuleOp:
+    """The module in `source`, not yet verified, with a position on every op."""
+    parser = None
+    try:
+        with deep_stack(), collector_paused():
+            parser = _LocatingParser(ctx, source)
+            return parser.parse_module(implicit_module)
+    except MultipleSpansParseError as error:
+        notes = [(span.start, note or error.ref_text or "") for span, note in error.refs]
+        raise SourceError(source, error.span.start, error.msg, notes) from None
+    except ParseError as error:
+        raise SourceError(source, error.span.start, error.msg) from None
+    except RecursionError:
+        offset = parser.lexer.pos if parser else 0
+        raise SourceError(source, offset, "this expression is nested too deeply") from None
+    except Exception as error:
+        # Attributes verify as they are built, and xDSL's custom parsers assert.
+        offset = parser.op_start if parser else 0
+        raise SourceError(source, offset, f"cannot read this: {describe(error)}") from error
+
+
+class _ValueTable(dict[str, tuple[SSAValue, ...]]):
+    """One table for all scopes. xDSL copies it for each region, which takes quadratic time."""
+
+    def copy(self) -> Self:
+        return self
+
+
+class _LocatingParser(MLIRParser):
+    def __init__(self, ctx: Context, source: Source) -> None:
+        super().__init__(ctx, source.text, source.name)
+        self.ssa_values = _ValueTable()
+        self.op_start = self.pos
+        """Where the innermost op or alias that is being read begins."""
+        self._source = source
+        self._filename = StringAttr(source.name)
+        self._region_depth = 0
+        self._attribute_depth = 0
+        self._first_uses: dict[str, int] = {}
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        start = self.pos
+        if start >= len(self._source.text):
+            self.raise_error("the input holds no operation")
+        try:
+            module = super().parse_module(allow_implicit_module)
+        except ParseError as error:
+            if error.msg.startswith("values used but not defined"):
+                name = next(iter(self.forward_ssa_references))
+                self.raise_error(f"%{name} is used but not defined", self._first_uses[name])
+            raise
+        if self._current_token.kind is not MLIRTokenKind.EOF:
+            self.raise_error("expected the end of the input after the module")
+        self._locate(module, start)
+        # Implicit terminators have no text of their own.
+        for op in walk(module):
+            if isinstance(op.location, UnknownLoc) and (parent := op.parent_op()):
+                op.location = parent.location
+        return module
+
+    def parse_operation(self) -> Operation:
+        outer, self.op_start = self.op_start, self.pos
+        op = super().parse_operation()
+        self._locate(op, self.op_start)
+        self.op_start = outer
+        return op
+
+    def _locate(self, op: Operation, offset: int) -> None:
+        position = self._source.position(offset)
+        if isinstance(op.location, UnknownLoc):
+            line, column = IntAttr(position.line), IntAttr(position.column)
+            op.location = FileLineColLoc(self._filename, line, column)
+        else:
+            # Ops on other lines may have the same location through an alias.
+            op.location = copy(op.location)
+        remember_position(op.location, position)
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        if self._current_token.kind is not MLIRTokenKind.L_BRACE:
+            return None
+        if self._region_depth == MAX_REGION_DEPTH:
+            self.raise_error(
+                f"regions are nested more than {MAX_REGION_DEPTH} deep, which is the limit; "
+                "move the inner ones into a function"
+            )
+        outer_values = len(self.ssa_values)
+        self._region_depth += 1
+        region = super().parse_optional_region(arguments)
+        self._region_depth -= 1
+        while len(self.ssa_values) > outer_values:
+            self.ssa_values.popitem()
+        return region
+
+    def _nested(self, parse: Callable[[], _T]) -> _T:
+        if self._attribute_depth > MAX_ATTRIBUTE_DEPTH:
+            self.raise_error(
+                f"types or attributes are nested more than {MAX_ATTRIBUTE_DEPTH} deep, "
+                "which is the limit"
+            )
+        self._attribute_depth += 1
+        try:
+            return parse()
+        finally:
+            self._attribute_depth -= 1
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._nested(super().parse_optional_type)
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
+    def _parse_location(self) -> LocationAttr:
+        return self._nested(super()._parse_location)
+
+    def _parse_alias_def(self) -> None:
+        self.op_start = self.pos
+        super()._parse_alias_def()
+
+    def resolve_operand(
+        self, operand: UnresolvedOperand, type: AttributeInvT
+    ) -> SSAValue[AttributeInvT]:
+        name = operand.operand_name
+        if name not in self.ssa_values and name not in self.forward_ssa_references:
+            self._first_uses[name] = operand.span.start
+        return super().resolve_operand(operand, type)
+
+    def _parse_block(self) -> Block:
+        label = self._current_token
+        if label.kind is not MLIRTokenKind.CARET_IDENT:
+            self.raise_error("expected an operation, a block label or '}'")
+        name = label.text[1:]
+        referenced = name in self.forward_block_references
+        block = super()._parse_block()
+        if referenced:
+            # xDSL forgets this definition, and so would not notice a second one.
+            self.blocks[name] = (block, label.span)
+        return block
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError as error:
+            known = [op.name for op in self.ctx.loaded_ops]
+            self.raise_error(error.msg + suggestion(name, known), self.op_start)
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """`; did you mean ...?` if one of the known names is close to `name`."""
+    return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1, 0.8))

@@ -1,0 +1,1 @@
+"""The JIT: its engine, calling convention and runtime."""

@@ -1,0 +1,158 @@
+"""Keeping a converted shader inside its memory.
+
+The size of a runtime array is only known to the host, and a grid that is too large for its buffer
+is the commonest mistake. Each pointer parameter gets a second one, its size in bytes, and each
+access is checked against the variable that its address comes from. What is uninitialized becomes
+zero, since LLVM may drop a check on an undefined index.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import BoolAttr, SymbolRefAttr, i8, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from pcf_xdsl.dialects import spirv
+from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.dialects.spirv.atomics import AtomicOp
+from pcf_xdsl.dialects.spirv.memory import AccessOp
+from pcf_xdsl.native.cpu.checks import MAX_STACK_BYTES, Checks
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.rewriting import rewriter_at, walk
+from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter
+from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of
+
+_UNKNOWN_SIZE = 2**62
+# The position of each op's address. What it moves is its result, or else its first operand.
+_ACCESSES = {"llvm.load": 0, "llvm.store": 1, "llvm.atomicrmw": 0, "llvm.cmpxchg": 0}
+
+
+def _bytes_in(type: Attribute) -> int:
+    """Of the types that the conversion allocates, accesses and steps over."""
+    if isinstance(type, llvm.LLVMArrayType):
+        return type.size.data
+    return 8 if type == POINTER else layout_of(type).size
+
+
+class _Address(NamedTuple):
+    root: SSAValue
+    offset: int
+    steps: Sequence[tuple[SSAValue, int]]
+    """Each index that is not a constant, with its stride."""
+
+    @classmethod
+    def of(cls, pointer: SSAValue) -> "_Address":
+        offset = 0
+        steps: list[tuple[SSAValue, int]] = []
+        while isinstance(step := pointer.owner, llvm.GEPOp):
+            if step.elem_type == i8:
+                offset += step.rawConstantIndices.get_values()[0]
+            else:
+                steps.append((step.ssa_indices[0], _bytes_in(step.elem_type)))
+            pointer = step.ptr
+        return cls(pointer, offset, steps)
+
+    def distance(self, emit: Emitter) -> SSAValue:
+        terms = [emit("mul", emit.resize(index, i64, "sext"), by) for index, by in self.steps]
+        return emit.fold("add", [emit.constant(i64, self.offset), *terms])
+
+
+def clear(emit: Emitter, pointer: SSAValue, size: int) -> None:
+    operands = [pointer, emit.constant(i8, 0), emit.constant(i64, size)]
+    emit.builder.insert(create("intr.memset", operands, isVolatile=BoolAttr.from_bool(False)))
+
+
+class BoundsChecks(Checks):
+    def __init__(self, source: spirv.ModuleOp) -> None:
+        super().__init__()
+        self._source = source
+        self._stack_bytes = 0
+
+    def error(self, status: int) -> OpError:
+        error = super().error(status)
+        return self._at_source(error.op, error.problem, AccessOp, AtomicOp, spirv.UnreachableOp)
+
+    def _at_source(self, op: Operation, problem: str, *kinds: type[Operation]) -> OpError:
+        """An error that names the SPIR-V op which `op` came from, if their location tells."""
+        candidates = (each for each in walk(self._source) if isinstance(each, kinds))
+        origins = [each for each in candidates if each.location == op.location]
+        return OpError(origins[0] if len(origins) == 1 else op, problem)
+
+    def guard(self, functions: Sequence[llvm.FuncOp], names: Mapping[SSAValue, str]) -> None:
+        """`names` describes the parameters that stand for global variables."""
+        defined = {SymbolRefAttr(function.sym_name) for function in functions}
+        for function in functions:
+            entry = function.body.blocks[0]
+            pointers = [argument for argument in entry.args if argument.type == POINTER]
+            sizes: dict[SSAValue, SSAValue] = {
+                pointer: entry.insert_arg(i64, len(entry.args)) for pointer in pointers
+            }
+            output = function.function_type.output
+            function.function_type = llvm.LLVMFunctionType(entry.arg_types, output)
+            for op in [op for block in function.body.blocks for op in block.ops]:
+                if op.name in _ACCESSES:
+                    self._guard_access(op, sizes, names)
+                elif isinstance(op, llvm.CallOp) and op.callee is not None and op.callee in defined:
+                    _pass_sizes(op, op.callee, sizes)
+                elif isinstance(op, llvm.AllocaOp):
+                    self._guard_variable(op)
+                elif op.name == "llvm.mlir.undef":
+                    rewriter_at(op).replace(op, llvm.ZeroOp(result_types=op.result_types))
+
+    def _guard_variable(self, op: llvm.AllocaOp) -> None:
+        size = _bytes_in(op.elem_type)
+        self._stack_bytes += size
+        if self._stack_bytes > MAX_STACK_BYTES:
+            problem = (
+                f"brings the Function and Private variables to more than {MAX_STACK_BYTES} bytes, "
+                "which is too much for the stack; use a buffer"
+            )
+            raise self._at_source(op, problem, spirv.VariableOp, spirv.GlobalVariableOp)
+        emit = Emitter(rewriter_at(op))
+        emit.builder.insertion_point = InsertPoint.after(op)
+        clear(emit, op.res, size)
+
+    def _guard_access(
+        self, op: Operation, sizes: Mapping[SSAValue, SSAValue], names: Mapping[SSAValue, str]
+    ) -> None:
+        position = _ACCESSES[op.name]
+        address = _Address.of(op.operands[position])
+        is_load = op.name == "llvm.load"
+        width = _bytes_in((op.results[0] if is_load else op.operands[1 - position]).type)
+        local = address.root.owner
+        known_size = _bytes_in(local.elem_type) if isinstance(local, llvm.AllocaOp) else 0
+        if not address.steps and address.offset + width <= known_size:
+            return
+        rewriter = rewriter_at(op)
+        emit = Emitter(rewriter)
+        if (size := _size_of(address.root, sizes, emit)) is not None:
+            starts = emit("intr.usub.sat", size, width - 1)
+            inside = emit.compare("ult", address.distance(emit), starts)
+            where = names.get(address.root, "its variable")
+            self.require(
+                rewriter, inside, op, f"{'reads' if is_load else 'writes'} outside {where}"
+            )
+
+
+def _size_of(root: SSAValue, sizes: Mapping[SSAValue, SSAValue], emit: Emitter) -> SSAValue | None:
+    """None for an address that was selected, loaded, returned or passed to a block."""
+    if isinstance(root.owner, llvm.AllocaOp):
+        return emit.constant(i64, _bytes_in(root.owner.elem_type))
+    return sizes.get(root)
+
+
+def _pass_sizes(
+    call: llvm.CallOp, callee: SymbolRefAttr, sizes: Mapping[SSAValue, SSAValue]
+) -> None:
+    rewriter = rewriter_at(call)
+    emit = Emitter(rewriter)
+    remaining: list[SSAValue] = []
+    for address in [_Address.of(argument) for argument in call.args if argument.type == POINTER]:
+        if (size := _size_of(address.root, sizes, emit)) is None:
+            remaining.append(emit.constant(i64, _UNKNOWN_SIZE))
+        else:
+            remaining.append(emit("intr.usub.sat", size, address.distance(emit)))
+    type = None if call.returned is None else call.returned.type
+    rewriter.replace(call, llvm.CallOp(callee, *call.args, *remaining, return_type=type))
