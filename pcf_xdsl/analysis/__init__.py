@@ -1,0 +1,76 @@
+"""The questions that passes ask about a module, each answered once. Nothing here changes IR."""
+
+from functools import cached_property
+
+from xdsl.ir import Operation
+
+from pcf_xdsl.analysis.aliases import Aliases, storage_of
+from pcf_xdsl.analysis.behavior import Behavior, Effect, Runs, Storage, is_buffer, last_operands
+from pcf_xdsl.analysis.calls import Calls
+from pcf_xdsl.analysis.effects import Access, Effects, is_pure, own_effects
+from pcf_xdsl.analysis.flow import Flow, Slot
+from pcf_xdsl.analysis.lifetimes import Lifetimes
+from pcf_xdsl.analysis.symbols import Symbols
+from pcf_xdsl.analysis.table import behavior_of, is_described
+from pcf_xdsl.support.rewriting import walk
+
+__all__ = [
+    "Access",
+    "Aliases",
+    "Analysis",
+    "Behavior",
+    "Calls",
+    "Effect",
+    "Effects",
+    "Flow",
+    "Lifetimes",
+    "Runs",
+    "Slot",
+    "Storage",
+    "Symbols",
+    "behavior_of",
+    "is_buffer",
+    "is_described",
+    "is_pure",
+    "last_operands",
+    "own_effects",
+    "storage_of",
+]
+
+
+class Analysis:
+    """All the analyses of `root`, usually a module. Each is made on first use, in linear time.
+
+    They describe the IR as it was then: ask first and rewrite afterwards, or make a new one.
+
+        if not Analysis(module).aliases.escapes(buffer): ...
+    """
+
+    def __init__(self, root: Operation) -> None:
+        self.root = root
+        self.symbols = Symbols()
+
+    @cached_property
+    def ops(self) -> list[Operation]:
+        """The root and all ops in it, in the order of the text."""
+        return list(walk(self.root))
+
+    @cached_property
+    def calls(self) -> Calls:
+        return Calls(self.ops, self.symbols)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.ops, self.symbols)
+
+    @cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self.ops, self.symbols, self.calls, self.flow)
+
+    @cached_property
+    def effects(self) -> Effects:
+        return Effects(self.ops, self.calls)
+
+    @cached_property
+    def lifetimes(self) -> Lifetimes:
+        return Lifetimes(self.ops, self.aliases)

@@ -1,0 +1,111 @@
+"""What an op, a region or a function may read, write, free or wait for."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation, Region, SSAValue
+
+from pcf_xdsl.analysis.aliases import Aliases
+from pcf_xdsl.analysis.behavior import Effect, Runs, Storage, is_buffer
+from pcf_xdsl.analysis.calls import Calls, is_external, is_function, is_query
+from pcf_xdsl.analysis.table import behavior_of
+from pcf_xdsl.dialects import pcf
+
+_ON_MEMORY = Effect.READ | Effect.WRITE | Effect.FREE
+
+
+def own_effects(op: Operation) -> Effect:
+    """What `op` may do itself, leaving out the ops in its regions. A call may do anything."""
+    behavior = behavior_of(op)
+    if behavior.calls:
+        return Effect.ANY
+    effects = behavior.other_effects(op)
+    for position, operand in enumerate(op.operands):
+        if is_buffer(operand.type):
+            effects |= behavior.effect_on(op, position)
+    if behavior.allocates in (Storage.HEAP, Storage.STACK):
+        outs = op.outs if isinstance(op, pcf.ParallelOp) else op.results
+        made = (out for out in outs if isinstance(out, pcf.Untied) or out.owner is op)
+        if any(is_buffer(out.type) for out in made):
+            effects |= Effect.ALLOCATE
+    return effects
+
+
+def _running(root: Operation) -> Iterator[Operation]:
+    """`root` and the ops that run with it, which those of a nested definition do not."""
+    stack = [root]
+    while stack:
+        yield (op := stack.pop())
+        if op is root or behavior_of(op).runs is not Runs.NEVER:
+            for region in reversed(op.regions):
+                for block in reversed(region.blocks):
+                    stack.extend(reversed(block.ops))
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether running `op` and its regions again gives the same results and does nothing else.
+
+    This needs no `Analysis`, so it does not look into calls.
+    """
+    return not any(own_effects(inner) & ~Effect.KEEP for inner in _running(op))
+
+
+class Access(NamedTuple):
+    """An op that may read, write or free a buffer, or any buffer if that is None."""
+
+    op: Operation
+    buffer: SSAValue | None
+    effect: Effect
+
+
+class Effects:
+    """The effects of each op of a module, with those of its regions and its callees."""
+
+    def __init__(self, ops: Sequence[Operation], calls: Calls) -> None:
+        self._calls = calls
+        self._effects: defaultdict[Operation, Effect] = defaultdict(lambda: Effect.NONE)
+        pending = [(op, effects) for op in ops if (effects := self._own(op))]
+        while pending:
+            op, effects = pending.pop()
+            if effects in self._effects[op]:
+                continue
+            self._effects[op] |= effects
+            if is_function(op):
+                pending += [(call, effects) for call in calls.callers(op)]
+            elif behavior_of(op).runs is not Runs.NEVER and (parent := op.parent_op()):
+                pending.append((parent, effects))
+
+    def _own(self, op: Operation) -> Effect:
+        if is_function(op):
+            return Effect.ANY if is_external(op) and not is_query(op) else Effect.NONE
+        return own_effects(op) if self._calls.callee(op) is None else Effect.NONE
+
+    def of(self, code: Operation | Region) -> Effect:
+        """What running an op or a region may do; for a function, what calling it may do."""
+        if isinstance(code, Operation):
+            return self._effects.get(code, Effect.NONE)
+        effects = Effect.NONE
+        for op in (op for block in code.blocks for op in block.ops):
+            effects |= self.of(op)
+        return effects
+
+    def accesses(self, op: Operation) -> Iterator[Access]:
+        """The reads, writes and frees of `op` and its regions. A call's are of any buffer."""
+        for inner in _running(op):
+            behavior = behavior_of(inner)
+            anywhere = self.of(inner) if behavior.calls else behavior.other_effects(inner)
+            if anywhere & _ON_MEMORY:
+                yield Access(inner, None, anywhere & _ON_MEMORY)
+            for position, operand in enumerate(inner.operands):
+                effect = behavior.effect_on(inner, position) & _ON_MEMORY
+                if effect and is_buffer(operand.type):
+                    yield Access(inner, operand, effect)
+
+    def may_access(self, op: Operation, buffer: SSAValue, effect: Effect, aliases: Aliases) -> bool:
+        """Whether `op` may have one of these effects on memory that `buffer` shares."""
+        return bool(self.of(op) & effect) and any(
+            access.effect & effect
+            and (access.buffer is None or aliases.may_alias(access.buffer, buffer))
+            for access in self.accesses(op)
+        )

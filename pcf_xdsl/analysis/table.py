@@ -1,0 +1,323 @@
+"""The behavior of the ops that do not carry it as a trait, by name."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import MemoryEffectKind, RecursiveMemoryEffect, get_effects
+
+from pcf_xdsl.analysis.behavior import (
+    Behavior,
+    Effect,
+    Passes,
+    Runs,
+    Storage,
+    entry_arguments,
+    last_operands,
+)
+from pcf_xdsl.dialects import pcf
+
+_ALL = ("*",)
+
+
+def _to_results(op: Operation, last: Operation) -> Passes:
+    return last_operands(last, op.results)
+
+
+def _to_next_round(op: Operation, giver: Operation | None = None) -> Passes:
+    return last_operands(giver or op, entry_arguments(op)[1:], op.results)
+
+
+def _leave_while(op: Operation, last: Operation) -> Passes:
+    if last.parent_region() is op.regions[0]:
+        return last_operands(last, entry_arguments(op, 1), op.results)
+    return last_operands(last, entry_arguments(op))
+
+
+def _reduced(loop: Operation, position: int) -> list[SSAValue]:
+    """What a value of an `scf.parallel`'s reduction may become: either side, or the result."""
+    block = loop.regions[0].first_block
+    reduce = block.last_op if block else None
+    has_region = reduce is not None and position < len(reduce.regions)
+    sides = entry_arguments(reduce, position) if reduce and has_region else ()
+    return [*sides, *loop.results[position : position + 1]]
+
+
+def _into_reductions(loop: Operation, giver: Operation | None = None) -> Passes:
+    positions = last_operands(giver or loop, loop.results)
+    return {position: _reduced(loop, index) for index, position in enumerate(positions)}
+
+
+def _leave_reduction(reduce: Operation, last: Operation) -> Passes:
+    loop, region = reduce.parent_op(), last.parent_region()
+    assert loop is not None and region is not None
+    return {0: _reduced(loop, reduce.regions.index(region))}
+
+
+def _leave_initializer(op: Operation, last: Operation) -> Passes:
+    assert isinstance(op, pcf.GenericOp)
+    return last_operands(last, op.leading_args) if isinstance(last, pcf.YieldOp) else {}
+
+
+def _references(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+    assert isinstance(op, pcf.ParallelOp)
+    for out, result, reference in zip(op.outs, op.results, op.refs, strict=True):
+        if isinstance(out, SSAValue):
+            yield out, result
+        yield out if isinstance(out, SSAValue) else result, reference
+
+
+def _sync(op: Operation) -> Effect:
+    assert isinstance(op, pcf.ParallelOp)
+    waits = op.sync or (op.scope.has_barrier and op.has_syncing_refs)
+    return Effect.WAIT if waits else Effect.NONE
+
+
+def _ordering(op: Operation) -> Effect:
+    ordering = op.properties.get("ordering")
+    is_atomic = isinstance(ordering, IntegerAttr) and ordering.value.data != 0
+    return Effect.WAIT if is_atomic or "volatile_" in op.properties else Effect.NONE
+
+
+def _volatility(op: Operation) -> Effect:
+    flag = op.properties.get("isVolatile")
+    return Effect.WAIT if isinstance(flag, IntegerAttr) and flag.value.data else Effect.NONE
+
+
+PURE = Behavior(runs=Runs.PARALLEL_LOOP)
+UNKNOWN = Behavior(_ALL, _ALL, _ALL, _ALL, _ALL, effects=Effect.ANY)
+_STRUCTURED = Behavior(reads=_ALL, writes=("outputs",), runs=Runs.PARALLEL_LOOP)
+
+
+def _openmp(runs: Runs, effects: Effect = Effect.WAIT) -> Behavior:
+    """Its variables are read and written, and a private copy may point where the original does."""
+    return Behavior(_ALL, _ALL, views=_ALL, effects=effects, runs=runs)
+
+
+_ROWS: list[tuple[Behavior, str]] = [
+    # Values and control flow
+    (
+        PURE,
+        """affine.{max,min,yield} arith.{constant,extsi,remui} cf.{br,cond_br,switch}
+        gpu.{block_dim,block_id,global_id,grid_dim,lane_id,num_subgroups,return,subgroup_id}
+        gpu.{subgroup_size,terminator,thread_id,yield} func.{constant,return} iree_codegen.yield
+        linalg.{index,yield} llvm.{br,cond_br,icmp,return,switch,unreachable}
+        llvm.intr.{assume,fabs,lifetime.end,lifetime.start,stackrestore}
+        memref.{alloca_scope.return,atomic_yield,dim,rank} omp.{terminator,yield}
+        pcf.{br.cond_return,return,yield} pcf_ext.yield scf.{condition,reduce.return,yield}
+        tensor.{generate,pad,parallel_insert_slice,yield} util.{assume.int,return}
+        vector.{bitcast,create_mask,reduction,yield}""",
+    ),
+    (
+        Behavior(passes=lambda op: {1: op.results, 2: op.results}),
+        "arith.select llvm.select spirv.Select",
+    ),
+    (Behavior(passes=lambda op: last_operands(op, op.results)), "util.optimization_barrier"),
+    (Behavior(calls=True), "func.{call,call_indirect} llvm.call spirv.FunctionCall util.call"),
+    (
+        Behavior(runs=Runs.ONCE, yields=_to_results),
+        """affine.if memref.alloca_scope scf.{execute_region,forall.in_parallel,if,index_switch}
+        vector.mask""",
+    ),
+    (Behavior(runs=Runs.LOOP, passes=_to_next_round, yields=_to_next_round), "affine.for scf.for"),
+    (
+        Behavior(
+            runs=Runs.LOOP,
+            passes=lambda op: last_operands(op, entry_arguments(op)),
+            yields=_leave_while,
+        ),
+        "scf.while",
+    ),
+    (
+        Behavior(runs=Runs.PARALLEL_LOOP, passes=_into_reductions, yields=_into_reductions),
+        "scf.parallel",
+    ),
+    (Behavior(runs=Runs.PARALLEL_LOOP, yields=_leave_reduction), "scf.reduce"),
+    (Behavior(runs=Runs.PARALLEL_LOOP, yields=_to_results), "affine.parallel"),
+    (Behavior(runs=Runs.PARALLEL_LOOP), "omp.loop_nest scf.forall"),
+    (
+        Behavior(runs=Runs.NEVER),
+        """builtin.module func.func gpu.{func,module} hal.executable
+        hal.executable.{condition,constant.block,export,variant} llvm.{func,mlir.global}
+        memref.global omp.{critical.declare,declare_reduction,private} spirv.{func,module}
+        util.{func,global,initializer}""",
+    ),
+    # PCF
+    (
+        Behavior(
+            views=_references,
+            allocates=Storage.HEAP,
+            effects=_sync,
+            runs=Runs.PER_WORKER,
+            yields=_leave_initializer,
+        ),
+        "pcf.generic",
+    ),
+    (
+        Behavior(views=_references, allocates=Storage.HEAP, effects=_sync, runs=Runs.PARALLEL_LOOP),
+        "pcf.loop",
+    ),
+    (Behavior(effects=Effect.WAIT, runs=Runs.PARALLEL_LOOP), "pcf_ext.scan"),
+    # Making and freeing buffers
+    (Behavior(allocates=Storage.HEAP), "gpu.alloc memref.alloc pcf.alloc"),
+    (Behavior(allocates=Storage.STACK), "llvm.{alloca,intr.stacksave} memref.alloca"),
+    (Behavior(allocates=Storage.GLOBAL), "llvm.mlir.addressof memref.get_global"),
+    (Behavior(reads=_ALL, allocates=Storage.HEAP), "bufferization.clone"),
+    (Behavior(reads=(0,), frees=(0,), views=(0,)), "memref.realloc"),
+    (Behavior(frees=_ALL), "gpu.dealloc memref.dealloc"),
+    # A binding may overlap any other, and a constant pointer points anywhere.
+    (
+        PURE,
+        """gpu.dynamic_shared_memory hal.interface.binding.subspan llvm.{inttoptr,mlir.constant}
+        llvm.mlir.{poison,undef,zero} ub.poison""",
+    ),
+    (
+        Behavior(views=(0,)),
+        """amdgpu.fat_raw_buffer_cast iree_codegen.swizzle_hint iree_gpu.buffer_resource_cast
+        llvm.{addrspacecast,bitcast,extractelement,freeze,getelementptr}
+        memref.{assume_alignment,cast,collapse_shape,expand_shape,extract_strided_metadata}
+        memref.{memory_space_cast,reinterpret_cast,subview,transpose,view} pcf.get_memref
+        vector.type_cast""",
+    ),
+    (Behavior(views=_ALL), "llvm.{insertelement,shufflevector}"),
+    (Behavior(reads=(1,), views=(0,)), "memref.reshape"),
+    (
+        Behavior(keeps=_ALL, views=_ALL),
+        "builtin.unrealized_conversion_cast",
+    ),
+    (
+        Behavior(keeps=_ALL),
+        "llvm.{extractvalue,insertvalue,ptrtoint} memref.extract_aligned_pointer_as_index",
+    ),
+    # Reading and writing
+    (
+        Behavior(reads=(0,)),
+        """affine.{load,vector_load} llvm.intr.masked.{gather,load} memref.{load,prefetch}
+        pcf.read_slice vector.{expandload,gather,load,maskedload,transfer_read}""",
+    ),
+    (
+        Behavior(writes=(1,), keeps=(0,)),
+        "affine.store llvm.intr.masked.{scatter,store} memref.store",
+    ),
+    (
+        Behavior(writes=(1,)),
+        """affine.vector_store bufferization.materialize_in_destination
+        iree_codegen.store_to_buffer iree_tensor_ext.dispatch.tensor.store
+        vector.{store,transfer_write}""",
+    ),
+    (Behavior(writes=(0,)), "vector.{compressstore,maskedstore,scatter}"),
+    (Behavior(reads=(0,), writes=(1,)), "memref.copy pcf.write_slice"),
+    (Behavior(reads=(0,), effects=_ordering), "llvm.load"),
+    (Behavior(writes=(1,), keeps=(0,), effects=_ordering), "llvm.store"),
+    (Behavior(reads=(1,), writes=(0,), effects=_volatility), "llvm.intr.{memcpy,memmove,memset}"),
+    (Behavior(reads=(1,), writes=(1,), effects=Effect.WAIT), "memref.atomic_rmw"),
+    (
+        Behavior(reads=(0,), writes=(0,), effects=Effect.WAIT, runs=Runs.LOOP),
+        "memref.generic_atomic_rmw",
+    ),
+    (
+        Behavior(reads=(0,), writes=(0,), keeps=(1, 2), effects=Effect.WAIT),
+        "llvm.{atomicrmw,cmpxchg}",
+    ),
+    (
+        Behavior(_ALL, _ALL, keeps=_ALL, effects=Effect.WAIT),
+        """gpu.{host_register,host_unregister,memcpy} memref.{dma_start,dma_wait}
+        omp.{map.info,target_data,target_enter_data,target_exit_data,target_update}""",
+    ),
+    # Tensors, which may stay in the buffer that they come from
+    (
+        Behavior(reads=(0,), views=(0,)),
+        """bufferization.to_tensor iree_codegen.load_from_buffer
+        iree_tensor_ext.dispatch.tensor.load""",
+    ),
+    (Behavior(views=(0,)), "bufferization.to_buffer"),
+    (PURE, "bufferization.{alloc_tensor,dealloc_tensor}"),
+    (
+        Behavior(reads=_ALL, writes=(1,), runs=Runs.PARALLEL_LOOP),
+        "linalg.{pack,softmax,unpack}",
+    ),
+    # Workers and the world
+    (
+        Behavior(effects=Effect.WAIT, runs=Runs.PARALLEL_LOOP),
+        """gpu.{all_reduce,barrier,shuffle,subgroup_reduce,wait} llvm.fence
+        omp.{barrier,cancel,cancellation_point,flush,taskwait,taskyield} pcf_ext.barrier""",
+    ),
+    (_openmp(Runs.PER_WORKER), "omp.{parallel,teams}"),
+    (_openmp(Runs.ONCE), "omp.{critical,masked,master,scan,single,taskgroup,wsloop}"),
+    (_openmp(Runs.ONCE, Effect.NONE), "omp.{distribute,simd}"),
+    (
+        Behavior(_ALL, _ALL, keeps=_ALL, views=_ALL, effects=Effect.WAIT),
+        "gpu.launch omp.{target,task,taskloop}",
+    ),
+    (
+        Behavior(reads=_ALL, effects=Effect.OUTPUT),
+        """cf.assert gpu.printf llvm.intr.{debugtrap,trap}
+        printf.{print_char,print_format,print_int} vector.print""",
+    ),
+    (Behavior(effects=Effect.READ), "util.global.load"),
+    (Behavior(keeps=_ALL, effects=Effect.WRITE), "util.global.store"),
+    (UNKNOWN, "gpu.launch_func llvm.{call_intrinsic,inline_asm}"),
+]
+
+
+def _names(pattern: str) -> list[str]:
+    prefix, brace, choices = pattern.partition("{")
+    return [prefix + choice for choice in choices[:-1].split(",")] if brace else [pattern]
+
+
+TABLE = {name: row for row, text in _ROWS for word in text.split() for name in _names(word)}
+
+_BY_TYPE: dict[type[Operation], Behavior | None] = {}
+
+
+def stated_behavior(op_type: type[Operation]) -> Behavior | None:
+    """The trait or the table entry of an op, or None if it has neither."""
+    if op_type not in _BY_TYPE:
+        traits = () if issubclass(op_type, UnregisteredOp) else op_type.get_traits_of_type(Behavior)
+        is_structured = op_type.name.startswith("linalg.") and hasattr(op_type, "outputs")
+        listed = TABLE.get(op_type.name, _STRUCTURED if is_structured else None)
+        _BY_TYPE[op_type] = next(iter(traits), listed)
+    return _BY_TYPE[op_type]
+
+
+_KINDS = {
+    MemoryEffectKind.READ: Effect.READ,
+    MemoryEffectKind.WRITE: Effect.WRITE,
+    MemoryEffectKind.ALLOC: Effect.ALLOCATE,
+    MemoryEffectKind.FREE: Effect.FREE,
+}
+# xDSL's traits do not tell where an address goes.
+_NO_ACCESS = Behavior(keeps=_ALL, views=_ALL)
+
+
+def behavior_of(op: Operation) -> Behavior:
+    """What `op` does, by its `Behavior` trait or our table.
+
+    With neither, it may view and keep its operands. It then has the effects that xDSL's traits
+    state, or else all effects.
+
+        behavior_of(loop).runs is Runs.LOOP
+    """
+    if (stated := _BY_TYPE.get(type(op)) or stated_behavior(type(op))) is not None:
+        return stated
+    if isinstance(op, UnregisteredOp):
+        return UNKNOWN
+    if op.regions and op.has_trait(RecursiveMemoryEffect):
+        is_plain = type(op.get_trait(RecursiveMemoryEffect)) is RecursiveMemoryEffect
+        return _NO_ACCESS if is_plain else UNKNOWN
+    if (instances := get_effects(op)) is None:
+        return UNKNOWN
+    if not instances:
+        return _NO_ACCESS
+    effects = Effect.NONE
+    for instance in instances:
+        effects |= _KINDS[instance.kind]
+    reads, writes, frees = (
+        _ALL if effects & kind else () for kind in (Effect.READ, Effect.WRITE, Effect.FREE)
+    )
+    return Behavior(reads, writes, frees, _ALL, _ALL, effects=effects)
+
+
+def is_described(op: Operation) -> bool:
+    """Whether `op` has a `Behavior` trait or an entry in our table."""
+    return stated_behavior(type(op)) is not None
