@@ -1,13 +1,13 @@
 """Affine expressions that MLIR prints and xDSL's parser refuses."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import (
-    IndexType,
-)
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 from xdsl.parser import AffineParser, Parser
+from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRToken
 
 _BINARY_KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
@@ -27,26 +27,47 @@ class SemiAffineParser(AffineParser):
             self.raise_error(f"'{binop.text}' needs a constant or symbols on one side", binop.span)
         return AffineBinaryOpExpr(kind, lhs, rhs)
 
-    def parse_subscripts(self, parse_name: Callable[[], AffineExpr | None]) -> list[AffineExpr]:
-        return self.parse_comma_separated_list(
-            self.Delimiter.SQUARE, lambda: self._parse_affine_expr(parse_name)
-        )
+
+class SubscriptParser(SemiAffineParser):
+    """Reads expressions on values, such as `%i + symbol(%n)`, that will be results of one map."""
+
+    def __init__(self, parser: Parser) -> None:
+        super().__init__(parser._parser_state)  # pyright: ignore[reportPrivateUsage]
+        self._outer = parser
+        self._dims: dict[SSAValue, int] = {}
+        self._symbols: dict[SSAValue, int] = {}
+
+    def parse_subscript(self) -> AffineExpr:
+        return self._parse_affine_expr(self._parse_value)
+
+    def map_of(self, results: Iterable[AffineExpr]) -> tuple[AffineMap, list[SSAValue]]:
+        """The map and its operands: the dimensions, then the symbols."""
+        map = AffineMap(len(self._dims), len(self._symbols), tuple(results))
+        return map, [*self._dims, *self._symbols]
+
+    def _parse_value(self) -> AffineExpr | None:
+        if self.parse_optional_keyword("symbol"):
+            with self.in_parens():
+                symbol = self._outer.parse_operand(IndexType())
+            return AffineExpr.symbol(self._symbols.setdefault(symbol, len(self._symbols)))
+        if (dim := self._outer.parse_optional_operand(IndexType())) is None:
+            return None
+        return AffineExpr.dimension(self._dims.setdefault(dim, len(self._dims)))
 
 
 def parse_affine_subscripts(parser: Parser) -> tuple[AffineMap, list[SSAValue]]:
-    """Parse `[%i + symbol(%n), 0]` to a map and its operands: the dimensions, then the symbols."""
-    dims: dict[SSAValue, int] = {}
-    symbols: dict[SSAValue, int] = {}
+    """Parse `[%i + symbol(%n), 0]` to a map and its operands."""
+    inner = SubscriptParser(parser)
+    results = inner.parse_comma_separated_list(inner.Delimiter.SQUARE, inner.parse_subscript)
+    return inner.map_of(results)
 
-    def parse_name() -> AffineExpr | None:
-        if parser.parse_optional_keyword("symbol"):
-            with parser.in_parens():
-                symbol = parser.parse_operand(IndexType())
-            return AffineExpr.symbol(symbols.setdefault(symbol, len(symbols)))
-        if (dim := parser.parse_optional_operand(IndexType())) is None:
-            return None
-        return AffineExpr.dimension(dims.setdefault(dim, len(dims)))
 
-    state = parser._parser_state  # pyright: ignore[reportPrivateUsage]
-    results = SemiAffineParser(state).parse_subscripts(parse_name)
-    return AffineMap(len(dims), len(symbols), tuple(results)), [*dims, *symbols]
+def print_affine_subscripts(printer: Printer, map: AffineMap, operands: Sequence[SSAValue]) -> None:
+    for piece in re.split(r"(\b[ds]\d+)", f"[{', '.join(str(e) for e in map.results)}]"):
+        if piece[0] == "d":
+            printer.print_operand(operands[int(piece[1:])])
+        elif piece[0] == "s":
+            with printer.delimited("symbol(", ")"):
+                printer.print_operand(operands[map.num_dims + int(piece[1:])])
+        else:
+            printer.print_string(piece)

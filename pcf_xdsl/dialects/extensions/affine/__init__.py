@@ -3,10 +3,12 @@
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import reader
 from pcf_xdsl.dialects.extensions.affine.index_ops import DelinearizeIndexOp, LinearizeIndexOp
-from pcf_xdsl.dialects.extensions.affine.stand_ins import STAND_INS, MaxOp
+from pcf_xdsl.dialects.extensions.affine.parallel import ParallelOp
+from pcf_xdsl.dialects.extensions.affine.stand_ins import STAND_INS, MaxOp, PrefetchOp
 
-__all__ = ["DelinearizeIndexOp", "LinearizeIndexOp", "MaxOp"]
+__all__ = ["DelinearizeIndexOp", "LinearizeIndexOp", "MaxOp", "PrefetchOp"]
 
 EXTENSION = Extension(
-    added=[DelinearizeIndexOp, LinearizeIndexOp, MaxOp], stand_ins=[*map(reader, STAND_INS)]
+    added=[DelinearizeIndexOp, LinearizeIndexOp, MaxOp, PrefetchOp],
+    stand_ins=[*map(reader, (*STAND_INS, ParallelOp))],
 )

@@ -1,6 +1,5 @@
-"""affine.max, and the forms of xDSL's affine ops that xDSL cannot read or prints wrongly."""
+"""affine.max and prefetch, and the forms of xDSL's affine ops that xDSL cannot read or prints wrongly."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -21,8 +20,10 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions._shapes import verify_indices
 from pcf_xdsl.dialects.extensions._stand_in import StandIn
-from pcf_xdsl.support.affine_syntax import parse_affine_subscripts
+from pcf_xdsl.dialects.extensions.memref.ops import Prefetch
+from pcf_xdsl.support.affine_syntax import parse_affine_subscripts, print_affine_subscripts
 from pcf_xdsl.support.syntax import (
     parse_arrow_types,
     parse_body,
@@ -33,6 +34,11 @@ from pcf_xdsl.support.syntax import (
 def _parse_dims_and_symbols(parser: Parser) -> list[SSAValue]:
     dims = parse_optional_indices(parser, parser.Delimiter.PAREN)
     return dims + parse_optional_indices(parser, parser.Delimiter.SQUARE)
+
+
+def _verify_inputs(map: AffineMapAttr, indices: Sequence[SSAValue]) -> None:
+    if len(indices) != map.data.num_dims + map.data.num_symbols:
+        raise VerifyException("expected an index for each dimension and symbol of the map")
 
 
 class _MapApplication(IRDLOperation):
@@ -97,6 +103,27 @@ class ApplyOp(_AttributedApplication, affine.ApplyOp):
 
 class MinOp(_AttributedApplication, affine.MinOp):
     pass
+
+
+@irdl_op_definition
+class PrefetchOp(Prefetch):
+    """A hint that an element will be used: `affine.prefetch %m[%i + 8], read, locality<3>, data`."""
+
+    name = "affine.prefetch"
+
+    map = prop_def(AffineMapAttr)
+
+    @classmethod
+    def parse_subscripts(cls, parser: Parser) -> tuple[Sequence[SSAValue], dict[str, Attribute]]:
+        map, indices = parse_affine_subscripts(parser)
+        return indices, {"map": AffineMapAttr(map)}
+
+    def print_subscripts(self, printer: Printer) -> None:
+        print_affine_subscripts(printer, self.map.data, self.indices)
+
+    def verify_subscripts(self) -> None:
+        verify_indices(self.map.data.results, self.memref.type)
+        _verify_inputs(self.map, self.indices)
 
 
 class IfOp(StandIn, affine.IfOp):
@@ -173,14 +200,7 @@ class _Access(StandIn):
         indices = self.operands[len(leading) :]
         printer.print_string(" ")
         printer.print_list(leading, printer.print_operand)
-        for piece in re.split(r"(\b[ds]\d+)", f"[{', '.join(str(e) for e in map.data.results)}]"):
-            if piece[0] == "d":
-                printer.print_operand(indices[int(piece[1:])])
-            elif piece[0] == "s":
-                with printer.delimited("symbol(", ")"):
-                    printer.print_operand(indices[map.data.num_dims + int(piece[1:])])
-            else:
-                printer.print_string(piece)
+        print_affine_subscripts(printer, map.data, indices)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(leading[-1].type)
@@ -192,8 +212,7 @@ class _Access(StandIn):
         super().verify_()
         map = self.properties["map"]
         assert isinstance(map, AffineMapAttr)
-        if len(self.operands) - 1 - self.is_store() != map.data.num_dims + map.data.num_symbols:
-            raise VerifyException("expected an index for each dimension and symbol of the map")
+        _verify_inputs(map, self.operands[1 + self.is_store() :])
 
 
 class LoadOp(_Access, affine.LoadOp):

@@ -20,7 +20,6 @@ from xdsl.traits import HasParent
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions.scf import InParallelOp
 from pcf_xdsl.support.mixed import (
     Mixed,
@@ -30,8 +29,6 @@ from pcf_xdsl.support.mixed import (
     split_mixed,
     verify_mixed,
 )
-
-__all__ = ["ParallelInsertSliceOp"]
 
 
 @irdl_op_definition
@@ -147,6 +144,3 @@ def _is_outside(offset: Mixed, size: Mixed, stride: Mixed, extent: int) -> bool:
     if isinstance(size, int) and isinstance(stride, int):
         last += (size - 1) * stride
     return offset >= extent or not 0 <= last < extent
-
-
-EXTENSION = Extension(added=[ParallelInsertSliceOp])

@@ -22,14 +22,14 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation
-from xdsl.irdl import base, operand_def, opt_prop_def
+from xdsl.irdl import operand_def, opt_prop_def
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
-from xdsl.utils.type import get_element_type_or_self, have_compatible_shape
 
-from pcf_xdsl.dialects.extensions import Extension
-from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader, stand_in_definition
+from pcf_xdsl.dialects.extensions._shapes import ANY_MEMREF, verify_compatible
+from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
+from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS
 from pcf_xdsl.support.mixed import verify_mixed
 from pcf_xdsl.support.syntax import (
     add_attributes,
@@ -38,37 +38,21 @@ from pcf_xdsl.support.syntax import (
     parse_optional_indices,
 )
 
-__all__ = ["AllocOp", "AllocaOp", "CopyOp"]
-
-_ANY_MEMREF = base(MemRefType) | base(UnrankedMemRefType)
 _CAST_FORMAT = "$source attr-dict `:` type($source) `to` type($dest)"
 
-# In the order of their numbers in generic form.
-_ATOMIC_KINDS = (
-    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
-    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
-)
 
-
-def _parse_alignment(parser: Parser) -> IntegerAttr | None:
+def parse_alignment(parser: Parser) -> IntegerAttr | None:
     if not parser.parse_optional_keyword("alignment"):
         return None
     parser.parse_punctuation("=")
     return IntegerAttr(parser.parse_integer(allow_boolean=False), i64)
 
 
-def _parse_memref_type(parser: Parser) -> MemRefType:
+def parse_memref_type(parser: Parser) -> MemRefType:
     start = parser.pos
     if not isa(type := parser.parse_type(), MemRefType):
         parser.raise_error("expected a ranked memref type", start)
     return type
-
-
-def verify_compatible(source: Attribute, destination: Attribute) -> None:
-    if not have_compatible_shape(source, destination):
-        raise VerifyException("Expected source and destination to have the same shape.")
-    if get_element_type_or_self(source) != get_element_type_or_self(destination):
-        raise VerifyException("Expected source and destination to have the same element type.")
 
 
 class _Allocation(StandIn):
@@ -83,7 +67,7 @@ class _Allocation(StandIn):
     def parse(cls, parser: Parser) -> Self:
         sizes = parse_indices(parser, parser.Delimiter.PAREN)
         symbols = parse_optional_indices(parser, parser.Delimiter.SQUARE)
-        alignment = _parse_alignment(parser)
+        alignment = parse_alignment(parser)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         op = (cls.stock() if alignment is None else cls).build(
@@ -129,7 +113,7 @@ class _Access(StandIn):
                     hints[hint] = BoolAttr.from_bool(parser.parse_boolean())
         hints |= parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        buffer = _parse_memref_type(parser)
+        buffer = parse_memref_type(parser)
         types = [buffer.element_type, buffer] if is_store else [buffer]
         op = cls.create(
             operands=[*parser.resolve_operands(names, types, parser.pos), *indices],
@@ -150,8 +134,8 @@ class StoreOp(_Access, memref.StoreOp):
 class AtomicRMWOp(StandIn, memref.AtomicRMWOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        if (kind := parser.parse_optional_keyword_in(_ATOMIC_KINDS)) is None:
-            parser.raise_error(f"expected one of {', '.join(_ATOMIC_KINDS)}")
+        if (kind := parser.parse_optional_keyword_in(ATOMIC_KINDS)) is None:
+            parser.raise_error(f"expected one of {', '.join(ATOMIC_KINDS)}")
         value = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
         buffer = parser.parse_unresolved_operand()
@@ -165,7 +149,7 @@ class AtomicRMWOp(StandIn, memref.AtomicRMWOp):
                 *indices,
             ],
             result_types=type.outputs.data,
-            properties={"kind": IntegerAttr(_ATOMIC_KINDS.index(kind), i64)},
+            properties={"kind": IntegerAttr(ATOMIC_KINDS.index(kind), i64)},
             attributes=attributes,
         )
 
@@ -190,7 +174,7 @@ class GlobalOp(StandIn, memref.GlobalOp):
         constant = parse_flag(parser, "constant")
         name = parser.parse_symbol_name()
         parser.parse_punctuation(":")
-        type = _parse_memref_type(parser)
+        type = parse_memref_type(parser)
         value = None
         if parser.parse_optional_punctuation("="):
             value = parse_flag(parser, "uninitialized")
@@ -200,7 +184,7 @@ class GlobalOp(StandIn, memref.GlobalOp):
                 value = parser.parse_dense_int_or_fp_elements_attr(cast(Any, tensor))
         op = cls.build(
             properties={
-                "alignment": _parse_alignment(parser),
+                "alignment": parse_alignment(parser),
                 "constant": constant,
                 "initial_value": value,
                 "sym_name": name,
@@ -233,7 +217,7 @@ class DimOp(StandIn, memref.DimOp):
 class _OfAnyRank(StandIn):
     """An op whose source may also be unranked."""
 
-    source = operand_def(_ANY_MEMREF)
+    source = operand_def(ANY_MEMREF)
 
     def fits_stock(self) -> bool:
         types = (*self.operand_types, *self.result_types)
@@ -297,7 +281,7 @@ class CastOp(StandIn, memref.CastOp):
 class CopyOp(_OfAnyRank, memref.CopyOp):
     """A copy between shapes that need only agree at run time."""
 
-    destination = operand_def(_ANY_MEMREF)
+    destination = operand_def(ANY_MEMREF)
 
     assembly_format = "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
 
@@ -309,7 +293,7 @@ class CopyOp(_OfAnyRank, memref.CopyOp):
         verify_compatible(self.source.type, self.destination.type)
 
 
-_STAND_INS = (
+STAND_INS = (
     AllocaOp,
     AllocOp,
     AtomicRMWOp,
@@ -324,5 +308,3 @@ _STAND_INS = (
     ReinterpretCastOp,
     StoreOp,
 )
-
-EXTENSION = Extension(stand_ins=[*map(reader, _STAND_INS)])

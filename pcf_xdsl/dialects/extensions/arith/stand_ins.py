@@ -1,21 +1,17 @@
-"""The arith ops, flags and vector forms that xDSL lacks. Every flag here may be ignored."""
+"""The flags, rounding modes and vector forms that xDSL's arith ops lack."""
 
 from typing import Any, Self, cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
+    IndexType,
     IntegerAttr,
-    TensorType,
     UnitAttr,
-    UnrankedTensorType,
-    VectorType,
     i1,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute
 from xdsl.irdl import (
-    IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     result_def,
@@ -25,72 +21,19 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
-from xdsl.utils.hints import isa
-from xdsl.utils.type import get_element_type_or_self
 
-from pcf_xdsl.dialects.extensions import Extension
-from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader, stand_in_definition
+from pcf_xdsl.dialects.extensions._shapes import mask_type
+from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
+from pcf_xdsl.dialects.extensions.arith.ops import (
+    NON_NEGATIVE_FORMAT,
+    ROUNDING_MODE,
+    RoundingCast,
+    cast_format,
+    verify_carry,
+    verify_elementwise,
+)
 
-__all__ = ["IndexCastUIOp", "RemfOp"]
-
-
-def _cast_format(flags: str = "") -> str:
-    return f"$input {flags} attr-dict `:` type($input) `to` type($result)"
-
-
-_NON_NEGATIVE_FORMAT = _cast_format("(`nneg` $nonNeg^)?")
-_FASTMATH_FORMAT = _cast_format("(`fastmath` `` $fastmath^)?")
 _EXACT_FORMAT = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
-
-
-def _mask_type(type: Attribute) -> Attribute:
-    """`type` with `i1` elements."""
-    if isa(type, VectorType):
-        return VectorType(i1, type.shape, type.scalable_dims)
-    if isa(type, TensorType):
-        return TensorType(i1, type.shape, type.encoding)
-    return UnrankedTensorType(i1) if isinstance(type, UnrankedTensorType) else i1
-
-
-def _verify_elementwise(op: Operation, scalar_op: type[IRDLOperation]) -> None:
-    """Check that all shapes agree, and that xDSL's `scalar_op` is valid on the element types."""
-    if len({_mask_type(type) for type in (*op.operand_types, *op.result_types)}) != 1:
-        raise VerifyException("the operands and the result must have the same shape")
-    known = scalar_op.get_irdl_definition().properties
-    scalar_op.create(
-        operands=Block(arg_types=map(get_element_type_or_self, op.operand_types)).args,
-        result_types=[get_element_type_or_self(type) for type in op.result_types],
-        properties={name: value for name, value in op.properties.items() if name in known},
-    ).verify_()
-
-
-@irdl_op_definition
-class RemfOp(arith.FloatingPointLikeBinaryOperation):
-    """The remainder of a division that rounds toward zero, as C's `fmod`."""
-
-    name = "arith.remf"
-
-    traits = traits_def(Pure())
-
-
-@irdl_op_definition
-class IndexCastUIOp(IRDLOperation):
-    """`arith.index_cast` that extends with zeros."""
-
-    name = "arith.index_castui"
-
-    input = operand_def()
-    result = result_def()
-    non_negative = opt_prop_def(UnitAttr, prop_name="nonNeg")
-
-    traits = traits_def(Pure())
-    assembly_format = _NON_NEGATIVE_FORMAT
-
-    def __init__(self, input: SSAValue | Operation, target_type: Attribute):
-        super().__init__(operands=[input], result_types=[target_type])
-
-    def verify_(self) -> None:
-        _verify_elementwise(self, arith.IndexCastOp)
 
 
 class _Exact(StandIn):
@@ -119,20 +62,28 @@ class ShRUIOp(_Exact, arith.ShRUIOp):
     pass
 
 
-class _FloatCast(StandIn):
+@stand_in_definition
+class ExtFOp(StandIn, arith.ExtFOp):
     fastmath = opt_prop_def(arith.FastMathFlagsAttr)
 
-    assembly_format = _FASTMATH_FORMAT
+    assembly_format = cast_format("(`fastmath` `` $fastmath^)?")
 
 
 @stand_in_definition
-class ExtFOp(_FloatCast, arith.ExtFOp):
-    pass
+class TruncFOp(StandIn, RoundingCast, arith.TruncFOp):
+    fastmath = opt_prop_def(arith.FastMathFlagsAttr)
+    roundingmode = opt_prop_def(ROUNDING_MODE)
 
 
 @stand_in_definition
-class TruncFOp(_FloatCast, arith.TruncFOp):
-    pass
+class AddUIExtendedOp(StandIn, arith.AddUIExtendedOp):
+    """xDSL's verifier cannot check it on `index`."""
+
+    def fits_stock(self) -> bool:
+        return IndexType() not in self.operand_types
+
+    def verify_(self) -> None:
+        verify_carry(self)
 
 
 class _Elementwise(StandIn):
@@ -141,22 +92,22 @@ class _Elementwise(StandIn):
     result = result_def()
 
     def fits_stock(self) -> bool:
-        return super().fits_stock() and all(_mask_type(type) == i1 for type in self.result_types)
+        return super().fits_stock() and all(mask_type(type) == i1 for type in self.result_types)
 
     def verify_(self) -> None:
-        _verify_elementwise(self, self.stock())
+        verify_elementwise(self, self.stock())
 
 
 class _Cast(_Elementwise):
     input = operand_def()
 
-    assembly_format = _cast_format()
+    assembly_format = cast_format()
 
 
 class _UnsignedCast(_Cast):
     non_negative = opt_prop_def(UnitAttr, prop_name="nonNeg")
 
-    assembly_format = _NON_NEGATIVE_FORMAT
+    assembly_format = NON_NEGATIVE_FORMAT
 
 
 @stand_in_definition
@@ -202,7 +153,7 @@ class TruncIOp(_Cast, arith.TruncIOp):
         prop_name="overflowFlags",
     )
 
-    assembly_format = _cast_format("(`overflow` `` $overflowFlags^)?")
+    assembly_format = cast_format("(`overflow` `` $overflowFlags^)?")
 
 
 class _Comparison(_Elementwise):
@@ -250,7 +201,7 @@ class _Comparison(_Elementwise):
         type = parser.parse_type()
         return cls.create(
             operands=[parser.resolve_operand(lhs, type), parser.resolve_operand(rhs, type)],
-            result_types=[_mask_type(type)],
+            result_types=[mask_type(type)],
             properties=properties,
             attributes=attributes,
         )
@@ -289,7 +240,7 @@ class SelectOp(StandIn, arith.SelectOp):
         return self.operand_types[:1] == (i1,)
 
     def verify_(self) -> None:
-        if self.cond.type not in (i1, _mask_type(self.result.type)):
+        if self.cond.type not in (i1, mask_type(self.result.type)):
             raise VerifyException("the condition must be i1, or have the shape of the result")
 
     @classmethod
@@ -313,11 +264,9 @@ class SelectOp(StandIn, arith.SelectOp):
         printer.print_list((self.cond.type, self.result.type), printer.print_attribute)
 
 
-_STAND_INS = (
-    *(CmpfOp, CmpiOp, SelectOp),
+STAND_INS = (
+    *(AddUIExtendedOp, CmpfOp, CmpiOp, SelectOp),
     *(DivSIOp, DivUIOp, ShRSIOp, ShRUIOp),
     *(ExtFOp, ExtSIOp, ExtUIOp, TruncFOp, TruncIOp),
     *(FPToSIOp, FPToUIOp, IndexCastOp, SIToFPOp, UIToFPOp),
 )
-
-EXTENSION = Extension(added=[IndexCastUIOp, RemfOp], stand_ins=[*map(reader, _STAND_INS)])
