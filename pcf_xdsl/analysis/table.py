@@ -165,6 +165,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     (Behavior(reads=_ALL, allocates=Storage.HEAP), "bufferization.clone"),
     (Behavior(reads=(0,), frees=(0,), views=(0,)), "memref.realloc"),
     (Behavior(frees=_ALL), "gpu.dealloc memref.dealloc"),
+    (Behavior(frees=("memrefs",)), "bufferization.dealloc"),
     # A binding may overlap any other, and a constant pointer points anywhere.
     (
         PURE,
@@ -179,7 +180,7 @@ _ROWS: list[tuple[Behavior, str]] = [
         memref.{memory_space_cast,reinterpret_cast,subview,transpose,view} pcf.get_memref
         vector.type_cast""",
     ),
-    (Behavior(views=_ALL), "llvm.{insertelement,shufflevector}"),
+    (Behavior(views=_ALL), "llvm.{insertelement,shufflevector} memref.distinct_objects"),
     (Behavior(reads=(1,), views=(0,)), "memref.reshape"),
     (
         Behavior(keeps=_ALL, views=_ALL),
@@ -192,7 +193,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     # Reading and writing
     (
         Behavior(reads=(0,)),
-        """affine.{load,vector_load} llvm.intr.masked.{gather,load} memref.{load,prefetch}
+        """affine.{load,prefetch,vector_load} llvm.intr.masked.{gather,load} memref.{load,prefetch}
         pcf.read_slice vector.{expandload,gather,load,maskedload,transfer_read}""",
     ),
     (

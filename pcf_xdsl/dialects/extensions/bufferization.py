@@ -103,7 +103,7 @@ class DeallocOp(IRDLOperation):
 
 @irdl_op_definition
 class DeallocTensorOp(IRDLOperation):
-    """Frees the buffer that a tensor will get: `bufferization.dealloc_tensor %t : tensor<4xf32>`."""
+    """Frees a tensor's buffer: `bufferization.dealloc_tensor %t : tensor<4xf32>`."""
 
     name = "bufferization.dealloc_tensor"
 

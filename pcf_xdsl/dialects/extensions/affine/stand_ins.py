@@ -1,4 +1,4 @@
-"""affine.max and prefetch, and the forms of xDSL's affine ops that xDSL cannot read or prints wrongly."""
+"""affine.max and prefetch, and the forms of affine ops that xDSL cannot read or prints wrongly."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -107,7 +107,7 @@ class MinOp(_AttributedApplication, affine.MinOp):
 
 @irdl_op_definition
 class PrefetchOp(Prefetch):
-    """A hint that an element will be used: `affine.prefetch %m[%i + 8], read, locality<3>, data`."""
+    """A hint of a coming access: `affine.prefetch %m[%i + 8], read, locality<3>, data`."""
 
     name = "affine.prefetch"
 

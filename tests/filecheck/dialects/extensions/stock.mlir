@@ -150,3 +150,24 @@ func.func @calls(%a: i32 {llvm.noundef}) {
   %r = func.call @declared(%a) : (i32) -> i32
   func.return
 }
+
+func.func @tensors(%f: f32, %a: i32, %n: index, %m: memref<4xf32>, %shape: tensor<2xindex>) {
+  %empty = tensor.empty() : tensor<4xf32>
+  %square = tensor.reshape %empty(%shape) : (tensor<4xf32>, tensor<2xindex>) -> tensor<2x2xf32>
+  %rows = tensor.expand_shape %empty [[0, 1]] output_shape [2, 2] : tensor<4xf32> into tensor<2x2xf32>
+  %padded = tensor.pad %empty low[%n] high[1] {
+  ^bb0(%i: index):
+    tensor.yield %f : f32
+  } : tensor<4xf32> to tensor<?xf32>
+  %new = bufferization.alloc_tensor(%n) {memory_space = 1 : i64} : tensor<?xf32>
+  %clone = bufferization.clone %m : memref<4xf32> to memref<4xf32>
+  %held = bufferization.to_tensor %m restrict : memref<4xf32> to tensor<4xf32>
+  %buffer = bufferization.to_buffer %held : tensor<4xf32> to memref<4xf32>
+  bufferization.materialize_in_destination %held in writable %m : (tensor<4xf32>, memref<4xf32>) -> ()
+  %sum, %carry = arith.addui_extended %a, %a : i32, i1
+  "affine.parallel"() <{lowerBoundsMap = affine_map<() -> (0)>, lowerBoundsGroups = dense<1> : tensor<1xi32>, upperBoundsMap = affine_map<() -> (4)>, upperBoundsGroups = dense<1> : tensor<1xi32>, steps = [1], reductions = []}> ({
+  ^bb0(%j: index):
+    affine.yield
+  }) : () -> ()
+  return
+}

@@ -21,7 +21,7 @@ from pcf_xdsl.dialects import extensions
 from pcf_xdsl.dialects.extensions import scf as extended_scf
 from pcf_xdsl.formats.text.builtin_syntax import MLIRParser
 
-EXTENDED = [m.name for m in iter_modules(extensions.__path__) if not m.name.startswith("_")]
+EXTENDED = [m.name for m in iter_modules(extensions.__path__) if m.name in get_all_dialects()]
 FORMS = FILECHECK / "dialects" / "extensions"
 STOCK_ONLY = (FORMS / "stock.mlir").read_text()
 FORM_FILES = ["affine", "arith", "gpu", "iree-spellings", "linalg", "memref", "scf", "vector"]
