@@ -21,6 +21,8 @@ from xdsl.traits import ConstantLike, NoMemoryEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
+from pcf_xdsl.dialects.extensions import Extension
+
 __all__ = ["INDEX"]
 
 ARITH_NAMES = {
@@ -169,3 +171,6 @@ INDEX = Dialect(
     [PredicateAttr],
 )
 """The dialect, for `Context.load_dialect`. Match its ops by name, such as `index.add`."""
+
+EXTENSION = Extension()
+"""Every module of this package has one. There is no dialect of xDSL's to add to."""

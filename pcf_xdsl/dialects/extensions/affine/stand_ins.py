@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from xdsl.dialects import affine
-from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType, MemRefType
+from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType, MemRefType, VectorType
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -185,6 +185,8 @@ class _Access(StandIn):
         if cls.is_vector():
             parser.parse_punctuation(",")
             value = parser.parse_type()
+            if not cls.is_store() and not isa(value, VectorType):
+                parser.raise_error(f"Expected {cls.name} to return a vector, but found: {value}")
         types = [value, buffer] if cls.is_store() else [buffer]
         return cls.create(
             operands=[*parser.resolve_operands(names, types, parser.pos), *indices],

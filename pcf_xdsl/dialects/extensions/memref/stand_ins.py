@@ -10,10 +10,8 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     BoolAttr,
-    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerAttr,
-    IntegerType,
     MemRefType,
     StringAttr,
     TensorType,
@@ -29,6 +27,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._shapes import ANY_MEMREF, verify_compatible
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
+from pcf_xdsl.dialects.extensions._widened import Widened
 from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS
 from pcf_xdsl.support.mixed import verify_mixed
 from pcf_xdsl.support.syntax import (
@@ -221,7 +220,7 @@ class _OfAnyRank(StandIn):
 
     def fits_stock(self) -> bool:
         types = (*self.operand_types, *self.result_types)
-        return not any(isinstance(type, UnrankedMemRefType) for type in types)
+        return not any(isinstance(t, UnrankedMemRefType) for t in types) and super().fits_stock()
 
     def verify_(self) -> None:
         """xDSL's checks need the rank."""
@@ -238,19 +237,10 @@ class ExtractAlignedPointerAsIndexOp(_OfAnyRank, memref.ExtractAlignedPointerAsI
 
 
 @stand_in_definition
-class ReinterpretCastOp(_OfAnyRank, memref.ReinterpretCastOp):
+class ReinterpretCastOp(_OfAnyRank, Widened, memref.ReinterpretCastOp):
     """The result type may also leave a static size unsaid."""
 
     assembly_format = memref.ReinterpretCastOp.assembly_format
-
-    def fits_stock(self) -> bool:
-        sizes, types = self.properties.get("static_sizes"), self.result_types
-        return (
-            super().fits_stock()
-            and isa(sizes, DenseArrayBase[IntegerType])
-            and isa(types, tuple[MemRefType])
-            and sizes.get_values() == types[0].get_shape()
-        )
 
     def verify_(self) -> None:
         verify_mixed(self.static_offsets, self.offsets, "offset")
