@@ -171,3 +171,30 @@ func.func @tensors(%f: f32, %a: i32, %n: index, %m: memref<4xf32>, %shape: tenso
   }) : () -> ()
   return
 }
+
+func.func @linalg(%m: memref<1x1xf32>, %x: memref<1x1x1x1xf32>, %y: memref<1x1x1x1x1xf32>, %v: memref<1xf32>, %s: f32, %c: memref<1x1xi1>, %b: memref<1x1xi8>, %w: memref<1x1xi32>, %z: i32) {
+  linalg.exp ins(%m : memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.log ins(%m : memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.sqrt ins(%m : memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.copy ins(%m : memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.add ins(%m, %m : memref<1x1xf32>, memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.sub ins(%m, %m : memref<1x1xf32>, memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.mul ins(%m, %m : memref<1x1xf32>, memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.max ins(%m, %m : memref<1x1xf32>, memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.min ins(%m, %m : memref<1x1xf32>, memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.conv_2d_nchw_fchw {dilations = dense<1> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>} ins(%x, %x : memref<1x1x1x1xf32>, memref<1x1x1x1xf32>) outs(%x : memref<1x1x1x1xf32>)
+  linalg.conv_2d_nhwgc_gfhwc {dilations = dense<1> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>} ins(%y, %y : memref<1x1x1x1x1xf32>, memref<1x1x1x1x1xf32>) outs(%y : memref<1x1x1x1x1xf32>)
+  linalg.conv_2d_nhwc_hwcf {dilations = dense<1> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>} ins(%x, %x : memref<1x1x1x1xf32>, memref<1x1x1x1xf32>) outs(%x : memref<1x1x1x1xf32>)
+  linalg.conv_2d_ngchw_gfchw {dilations = dense<1> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>} ins(%y, %y : memref<1x1x1x1x1xf32>, memref<1x1x1x1x1xf32>) outs(%y : memref<1x1x1x1x1xf32>)
+  linalg.conv_2d_ngchw_fgchw {dilations = dense<1> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>} ins(%y, %y : memref<1x1x1x1x1xf32>, memref<1x1x1x1x1xf32>) outs(%y : memref<1x1x1x1x1xf32>)
+  linalg.conv_2d_nhwc_fhwc {dilations = dense<1> : tensor<2xi64>, strides = dense<1> : tensor<2xi64>} ins(%x, %x : memref<1x1x1x1xf32>, memref<1x1x1x1xf32>) outs(%x : memref<1x1x1x1xf32>)
+  linalg.select ins(%c, %m, %m : memref<1x1xi1>, memref<1x1xf32>, memref<1x1xf32>) outs(%m : memref<1x1xf32>)
+  linalg.fill ins(%s : f32) outs(%m : memref<1x1xf32>)
+  linalg.quantized_matmul ins(%b, %b, %z, %z : memref<1x1xi8>, memref<1x1xi8>, i32, i32) outs(%w : memref<1x1xi32>)
+  linalg.transpose ins(%m : memref<1x1xf32>) outs(%m : memref<1x1xf32>) permutation = [1, 0]
+  linalg.broadcast ins(%v : memref<1xf32>) outs(%m : memref<1x1xf32>) dimensions = [1]
+  linalg.reduce ins(%m : memref<1x1xf32>) outs(%v : memref<1xf32>) dimensions = [1] (%in: f32, %init: f32) {
+    linalg.yield %in : f32
+  }
+  func.return
+}
