@@ -24,9 +24,12 @@ def lazy(module: str, name: str) -> Callable[[], Any]:
 
 
 DIALECTS: dict[str, Callable[[], Dialect]] = {
+    "amdgpu": lazy("dialects.iree.amdgpu", "AMDGPU"),
     "hal": lazy("dialects.iree.hal", "HAL"),
+    "index": lazy("dialects.extensions.index", "INDEX"),
     "iree_codegen": lazy("dialects.iree.codegen", "IREECodegen"),
     "iree_gpu": lazy("dialects.iree.gpu", "IREEGPU"),
+    "iree_tensor_ext": lazy("dialects.iree.tensor_ext", "IREETensorExt"),
     "pcf": lazy("dialects.pcf", "PCF"),
     "pcf_ext": lazy("dialects.pcf_ext", "PCFExt"),
     "spirv": lazy("dialects.spirv", "SPIRV"),

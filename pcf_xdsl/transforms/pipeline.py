@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
-from pcf_xdsl.formats.text.parsing import suggestion
+from pcf_xdsl.formats.text.foreign import suggestion
 from pcf_xdsl.support.diagnostics import OpError, describe, op_name, report
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.source import Source, printable, recall_position

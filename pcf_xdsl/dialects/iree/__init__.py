@@ -1,1 +1,1 @@
-"""The few names from IREE's other dialects that its PCF files use."""
+"""The names from IREE's other dialects that its dispatches and models use."""

@@ -26,6 +26,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.iree import hints
 from pcf_xdsl.dialects.iree.hal import WorkgroupCountOp, WorkgroupIdOp
 from pcf_xdsl.dialects.pcf import Numbering, ScopeAttr
 
@@ -178,6 +179,6 @@ class StoreToBufferOp(IRDLOperation):
 
 IREECodegen = Dialect(
     "iree_codegen",
-    [LoadFromBufferOp, StoreToBufferOp],
+    [LoadFromBufferOp, StoreToBufferOp, *hints.CODEGEN_OPS],
     [LocalMappingAttr, WorkgroupMappingAttr, WorkgroupScopeAttr],
 )

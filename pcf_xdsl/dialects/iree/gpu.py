@@ -14,6 +14,7 @@ from pcf_xdsl.dialects.extensions.gpu import (
     LaneMappingAttr,
     WarpMappingAttr,
 )
+from pcf_xdsl.dialects.iree import hints
 from pcf_xdsl.dialects.iree.codegen import NumberedMappingAttr
 from pcf_xdsl.dialects.pcf import ScopeAttr
 
@@ -80,4 +81,4 @@ class LaneScopeAttr(ScopeAttr):
         return mapping.dimension if isinstance(mapping, LaneMappingAttr) else None
 
 
-IREEGPU = Dialect("iree_gpu", [], [LaneIdAttr, LaneScopeAttr, SubgroupScopeAttr])
+IREEGPU = Dialect("iree_gpu", list(hints.GPU_OPS), [LaneIdAttr, LaneScopeAttr, SubgroupScopeAttr])

@@ -1,4 +1,4 @@
-"""IREE's functions, and its barrier against optimization."""
+"""IREE's functions and its barriers against optimization; its globals and assumptions."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     region_def,
+    result_def,
     traits_def,
     var_operand_def,
     var_result_def,
@@ -42,9 +43,22 @@ from xdsl.traits import (
 from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions._declaration import argument_attributes
-from pcf_xdsl.support.syntax import print_typed_values
+from pcf_xdsl.dialects.iree.assume import AssumeIntOp, AssumptionAttr
+from pcf_xdsl.dialects.iree.globals import GlobalLoadOp, GlobalOp, GlobalStoreOp, InitializerOp
+from pcf_xdsl.support.syntax import add_attributes, print_typed_values
 
-__all__ = ["CallOp", "FuncOp", "OptimizationBarrierOp", "ReturnOp", "Util"]
+__all__ = [
+    "AssumeIntOp",
+    "CallOp",
+    "FuncOp",
+    "GlobalLoadOp",
+    "GlobalOp",
+    "GlobalStoreOp",
+    "InitializerOp",
+    "OptimizationBarrierOp",
+    "ReturnOp",
+    "Util",
+]
 
 _TiedOperands = ArrayAttr[IntegerAttr[IndexType]]
 
@@ -86,6 +100,7 @@ class FuncOp(IRDLOperation):
     tied_operands = opt_prop_def(_TiedOperands)
     arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    inlining_policy = opt_prop_def()
 
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), _Callable())
 
@@ -129,8 +144,12 @@ class FuncOp(IRDLOperation):
         op = cls(name, (inputs, outputs), body, None if visibility is None else visibility.data)
         op.arg_attrs = arg_attrs if body.blocks else argument_attributes(parser, start)
         op.res_attrs = res_attrs
-        op.attributes |= {} if attributes is None else attributes.data
-        return op
+        return add_attributes(op, {} if attributes is None else dict(attributes.data))
+
+    @property
+    def _listed_attributes(self) -> dict[str, Attribute]:
+        policy = self.inlining_policy
+        return self.attributes | ({} if policy is None else {"inlining_policy": policy})
 
     def print(self, printer: Printer) -> None:
         if self.sym_visibility is not None:
@@ -142,7 +161,7 @@ class FuncOp(IRDLOperation):
             self.sym_name,
             self.function_type,
             self.body,
-            self.attributes,
+            self._listed_attributes,
             arg_attrs=self.arg_attrs,
             res_attrs=self.res_attrs,
             reserved_attr_names=(),
@@ -166,12 +185,13 @@ class FuncOp(IRDLOperation):
         if outputs := self.function_type.outputs.data:
             printer.print_string(" -> ")
             print_types(outputs, tuple(self.res_attrs or ()))
-        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_op_attributes(self._listed_attributes, print_keyword=True)
 
 
 def _signature(op: Operation | None) -> FunctionType | None:
     """The type of a `util.func`, which may be missing until the function itself is verified."""
-    signature = op.properties.get("function_type") if isinstance(op, FuncOp) else None
+    is_function = isinstance(op, FuncOp | InitializerOp)
+    signature = op.properties.get("function_type") if op and is_function else None
     return signature if isinstance(signature, FunctionType) else None
 
 
@@ -181,7 +201,7 @@ class ReturnOp(IRDLOperation):
 
     arguments = var_operand_def()
 
-    traits = traits_def(HasParent(FuncOp), IsTerminator(), ReturnLike())
+    traits = traits_def(HasParent(FuncOp, InitializerOp), IsTerminator(), ReturnLike())
     assembly_format = "attr-dict ($arguments^ `:` type($arguments))?"
 
     def __init__(self, *values: SSAValue | Operation) -> None:
@@ -283,4 +303,37 @@ class OptimizationBarrierOp(IRDLOperation):
             print_typed_values(printer, self.arguments)
 
 
-Util = Dialect("util", [CallOp, FuncOp, OptimizationBarrierOp, ReturnOp])
+@irdl_op_definition
+class UnfoldableConstantOp(IRDLOperation):
+    """A constant that IREE's tests hide from its compiler."""
+
+    name = "util.unfoldable_constant"
+
+    value = prop_def()
+    result = result_def()
+
+    def verify_(self) -> None:
+        if getattr(self.value, "type", None) != self.result.type:
+            raise VerifyException(f"'{self.name}' needs a value of type {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes, value = parser.parse_optional_attr_dict(), parser.parse_attribute()
+        if not isinstance(type := getattr(value, "type", None), Attribute):
+            parser.raise_error("expected a value that has a type")
+        return cls.create(result_types=[type], properties={"value": value}, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" ")
+        printer.print_attribute(self.value)
+
+
+Util = Dialect(
+    "util",
+    [
+        *(AssumeIntOp, CallOp, FuncOp, OptimizationBarrierOp, ReturnOp, UnfoldableConstantOp),
+        *(GlobalLoadOp, GlobalOp, GlobalStoreOp, InitializerOp),
+    ],
+    [AssumptionAttr],
+)

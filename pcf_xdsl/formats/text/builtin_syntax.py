@@ -19,6 +19,7 @@ from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
+from pcf_xdsl.formats.text.foreign import ForeignNamesParser
 from pcf_xdsl.support.affine_syntax import SemiAffineParser
 
 _NO_SIGN = bytes(range(128)) * 2
@@ -34,7 +35,7 @@ def _mixes_signed_zeros(dense: DenseIntOrFPElementsAttr) -> bool:
     )
 
 
-class MLIRParser(Parser):
+class MLIRParser(ForeignNamesParser):
     """xDSL's parser, with semi-affine maps, floats as bits in `dense<...>`, and late locations."""
 
     def __init__(self, ctx: Context, input: str, name: str = "<unknown>") -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -209,10 +208,4 @@ class _LocatingParser(MLIRParser):
         try:
             return super()._get_op_by_name(name)
         except ParseError as error:
-            known = [op.name for op in self.ctx.loaded_ops]
-            self.raise_error(error.msg + suggestion(name, known), self.op_start)
-
-
-def suggestion(name: str, known: Sequence[str]) -> str:
-    """`; did you mean ...?` if one of the known names is close to `name`."""
-    return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1, 0.8))
+            self.raise_error(error.msg, self.op_start)
