@@ -76,7 +76,7 @@ _SLICE = " ".join(
     f"`,` `{name}` `=` custom<DynamicIndexList>(${name}, $static_{name})"
     for name in ("offsets", "sizes", "strides")
 )
-_BINDING = "qualified(type($binding)) (`` `{` $binding_sizes^ `}`)?"
+_BINDING = "type($binding) (`` `{` $binding_sizes^ `}`)?"
 
 
 class SliceOp(IRDLOperation, ABC):

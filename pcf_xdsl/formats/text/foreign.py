@@ -17,7 +17,11 @@ class ForeignNamesParser(Parser):
     ) -> Attribute:
         if is_iree_name(attr_name):
             find = self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
-            if (known := find(attr_name)) is None or issubclass(known, UnregisteredAttr):
+            known = find(attr_name)
+            if is_opaque and known is None:
+                # xDSL keeps the form `#dialect<name ...>` as it is.
+                self.ctx.load_attr_or_type(UnregisteredAttr.with_name_and_type(attr_name, is_type))
+            elif not is_opaque and (known is None or issubclass(known, UnregisteredAttr)):
                 kind = opaque("!" * is_type + attr_name)
                 return kind.new(kind.parse_parameters(self))
         return super()._parse_dialect_type_or_attribute_body(
