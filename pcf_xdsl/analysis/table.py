@@ -142,6 +142,13 @@ _ROWS: list[tuple[Behavior, str]] = [
         memref.global omp.{critical.declare,declare_reduction,private} spirv.{func,module}
         util.{func,global,initializer}""",
     ),
+    (Behavior(runs=Runs.NEVER), "iree_codegen.dispatch_config"),
+    (
+        PURE,
+        """hal.{executable_end,executable.variant_end,interface.constant.load,return}
+        iree_codegen.workgroup_count_hint util.unfoldable_constant""",
+    ),
+    (Behavior(views=(0,)), "iree_codegen.{fusion_barrier,index_hint}"),
     # PCF
     (
         Behavior(
