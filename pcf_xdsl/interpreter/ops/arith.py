@@ -1,4 +1,4 @@
-"""The arith dialect, on scalars, vectors and tensors.
+"""The arith and index dialects, on scalars, vectors and tensors.
 
 A result that MLIR calls poison is not a finding, since a correct program may compute one and
 drop it. It gets some value of its type.
@@ -7,7 +7,6 @@ drop it. It gets some value of its type.
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,132 +15,156 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
+    MemRefType,
     ShapedType,
     TensorType,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.interpreter.elements import Array, Element, element_of
-from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported, shape_text
+from pcf_xdsl.dialects.extensions import index
+from pcf_xdsl.interpreter import arrays
+from pcf_xdsl.interpreter.elements import INDEX_WIDTH, Array, Element, element_of
+from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported
+from pcf_xdsl.interpreter.kernels import Kernel, elementwise, kernel, kernels
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor
-from pcf_xdsl.interpreter.steps import (
-    Action,
-    Binary,
-    Function,
-    Unary,
-    action,
-    function,
-    reader,
-    shape_of,
-)
+from pcf_xdsl.interpreter.ops.casts import CASTS
+from pcf_xdsl.interpreter.steps import Action, Binary, Function, action, function, reader, shape_of
 
-Scalar: TypeAlias = Callable[[Element], Binary]
-"""Makes the function on scalars of a type."""
+Maker: TypeAlias = Callable[[Element], Kernel]
+"""Makes the kernel for a type."""
 
 
-def _nonzero(divisor: int) -> int:
-    if divisor == 0:
+def _holds_anywhere(condition: Any) -> bool:
+    return condition if isinstance(condition, bool) else condition.any()
+
+
+def _nonzero(divisor: Any) -> Any:
+    if _holds_anywhere(divisor == 0):
         raise Fault("is a division by zero", DivisionByZero)
     return divisor
 
 
-def _truncated(a: int, b: int) -> int:
-    return abs(a) // abs(_nonzero(b)) * (1 if (a < 0) == (b < 0) else -1)
+def _floored(a: Any, b: Any) -> Any:
+    return a // _nonzero(b)
 
 
-def _plain(compute: Binary) -> Scalar:
-    def scalar(element: Element) -> Binary:
-        fit = element.fit
-        return lambda a, b: fit(compute(a, b))
-
-    return scalar
+def _ceiled(a: Any, b: Any) -> Any:
+    return _floored(a, b) + (a % b != 0)
 
 
-def _signed(compute: Binary) -> Scalar:
+def _truncated(a: Any, b: Any) -> Any:
+    return _floored(a, b) + ((a % b != 0) & ((a < 0) != (b < 0)))
+
+
+def _plain(compute: Binary, on_arrays: Binary | None = None) -> Maker:
+    def make(e: Element) -> Kernel:
+        fit, quick = e.fit, on_arrays or compute
+        if e.is_native:
+            return Kernel(lambda a, b: fit(compute(a, b)), quick)
+        wide = np.float64 if e.is_float else np.int64
+        return Kernel(
+            lambda a, b: fit(compute(a, b)),
+            lambda a, b: arrays.fitted(e, quick(a.astype(wide), b.astype(wide))),
+        )
+
+    return make
+
+
+def _signed(compute: Binary, on_arrays: Binary | None = None) -> Maker:
     # Only i1 is not held in its signed range already.
-    return lambda e: _plain(compute if e.width > 1 else lambda a, b: compute(-a, -b))(e)
+    of_bits = _plain(lambda a, b: compute(-a, -b), lambda a, b: (on_arrays or compute)(-a, -b))
+    return lambda e: (_plain(compute, on_arrays) if e.width > 1 else of_bits)(e)
 
 
-def _unsigned(compute: Binary) -> Scalar:
-    def scalar(element: Element) -> Binary:
-        fit, mask = element.fit, element.unsigned(-1)
-        return lambda a, b: fit(compute(a & mask, b & mask))
+def _signed_quotient(compute: Binary) -> Maker:
+    def make(e: Element) -> Kernel:
+        least = -(1 << (e.width - 1))
 
-    return scalar
+        def checked(a: Any, b: Any) -> Any:
+            if _holds_anywhere(b == -1) and _holds_anywhere((a == least) & (b == -1)):
+                raise Fault(f"overflows: it divides {least} by -1, and {e.type} has no {-least}")
+            return compute(a, b)
+
+        return _signed(checked)(e)
+
+    return make
 
 
-def _shift(compute: Binary, read: Callable[[Element, int], int]) -> Scalar:
-    return lambda e: lambda a, b: e.fit(compute(read(e, a), min(e.unsigned(b), e.width)))
+def _unsigned(compute: Binary, on_arrays: Binary | None = None) -> Maker:
+    def make(e: Element) -> Kernel:
+        fit, mask, quick = e.fit, e.unsigned(-1), on_arrays or compute
+        return Kernel(
+            lambda a, b: fit(compute(a & mask, b & mask)),
+            lambda a, b: arrays.fitted(e, quick(arrays.unsigned(e, a), arrays.unsigned(e, b))),
+        )
+
+    return make
 
 
-def _extreme(choose: Function, keeps_nan: bool) -> Scalar:
+def _shift(compute: Binary, *, signed: bool) -> Maker:
+    def make(e: Element) -> Kernel:
+        read = e.signed if signed else e.unsigned
+        read_all = arrays.signed if signed else arrays.unsigned
+
+        def on_arrays(a: Array, b: Array) -> Array:
+            a = read_all(e, a)
+            count = np.minimum(arrays.unsigned(e, b), e.width).astype(a.dtype)
+            return arrays.fitted(e, compute(a, count))
+
+        return Kernel(lambda a, b: e.fit(compute(read(a), min(e.unsigned(b), e.width))), on_arrays)
+
+    return make
+
+
+def _extreme(choose: Function, on_arrays: Binary, keeps_nan: bool) -> Maker:
     def compute(a: float, b: float) -> float:
         if a != a or b != b:
             return math.nan if keeps_nan else b if a != a else a
         return choose((a, math.copysign(1, a)), (b, math.copysign(1, b)))[0]
 
-    return lambda element: compute
+    def with_signed_zeros(a: Array, b: Array) -> Array:
+        chosen = on_arrays(a, b)
+        if chosen.all():
+            return chosen
+        return np.where(a == b, np.where(np.signbit(a) == (choose is min), a, b), chosen)
+
+    return lambda element: Kernel(compute, with_signed_zeros)
 
 
-def _remainder(a: int, b: int) -> int:
-    return a - _truncated(a, b) * b
-
-
-BINARY: dict[str, Scalar] = {
-    "addi": _plain(operator.add),
-    "subi": _plain(operator.sub),
-    "muli": _plain(operator.mul),
+KERNELS: dict[str, Maker] = {
+    **dict.fromkeys(("addi", "addf"), _plain(operator.add)),
+    **dict.fromkeys(("subi", "subf"), _plain(operator.sub)),
+    **dict.fromkeys(("muli", "mulf"), _plain(operator.mul)),
     "andi": _plain(lambda a, b: a & b),
     "ori": _plain(lambda a, b: a | b),
     "xori": _plain(lambda a, b: a ^ b),
-    "divsi": _signed(_truncated),
-    "divui": _unsigned(lambda a, b: a // _nonzero(b)),
-    "floordivsi": _signed(lambda a, b: a // _nonzero(b)),
-    "ceildivsi": _signed(lambda a, b: -(-a // _nonzero(b))),
-    "ceildivui": _unsigned(lambda a, b: -(-a // _nonzero(b))),
-    "remsi": _signed(_remainder),
+    "divsi": _signed_quotient(_truncated),
+    "floordivsi": _signed_quotient(_floored),
+    "ceildivsi": _signed_quotient(_ceiled),
+    "divui": _unsigned(_floored),
+    "ceildivui": _unsigned(_ceiled),
+    "remsi": _signed(lambda a, b: a - _truncated(a, b) * b),
     "remui": _unsigned(lambda a, b: a % _nonzero(b)),
-    "minsi": _signed(min),
-    "maxsi": _signed(max),
-    "minui": _unsigned(min),
-    "maxui": _unsigned(max),
-    "shli": _shift(lambda a, b: a << b, Element.unsigned),
-    "shrui": _shift(lambda a, b: a >> b, Element.unsigned),
-    "shrsi": _shift(lambda a, b: a >> b, Element.signed),
-    "addf": _plain(operator.add),
-    "subf": _plain(operator.sub),
-    "mulf": _plain(operator.mul),
-    "divf": _plain(lambda a, b: a / b if b else np.divide(a, b)),
+    "minsi": _signed(min, np.minimum),
+    "maxsi": _signed(max, np.maximum),
+    "minui": _unsigned(min, np.minimum),
+    "maxui": _unsigned(max, np.maximum),
+    "shli": _shift(lambda a, b: a << b, signed=False),
+    "shrui": _shift(lambda a, b: a >> b, signed=False),
+    "shrsi": _shift(lambda a, b: a >> b, signed=True),
+    "divf": _plain(lambda a, b: a / b if b else np.divide(a, b), np.divide),
     "remf": _plain(np.fmod),
-    "minimumf": _extreme(min, keeps_nan=True),
-    "maximumf": _extreme(max, keeps_nan=True),
-    "minnumf": _extreme(min, keeps_nan=False),
-    "maxnumf": _extreme(max, keeps_nan=False),
+    "minimumf": _extreme(min, np.minimum, keeps_nan=True),
+    "maximumf": _extreme(max, np.maximum, keeps_nan=True),
+    **dict.fromkeys(("minnumf", "minimumnumf"), _extreme(min, np.fmin, keeps_nan=False)),
+    **dict.fromkeys(("maxnumf", "maximumnumf"), _extreme(max, np.fmax, keeps_nan=False)),
 }
+"""For each arith op on two values of one type."""
 
-_UFUNCS: dict[str, Function] = {
-    **dict.fromkeys(("addi", "addf"), np.add),
-    **dict.fromkeys(("subi", "subf"), np.subtract),
-    **dict.fromkeys(("muli", "mulf"), np.multiply),
-    **{"andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor},
-    **{"minsi": np.minimum, "maxsi": np.maximum, "divf": np.divide},
-}
-
-CASTS: dict[str, Callable[[Element, Element], Unary]] = {
-    "index_cast": lambda old, new: lambda a: new.fit(old.signed(a)),
-    "index_castui": lambda old, new: lambda a: new.fit(old.unsigned(a)),
-    "extsi": lambda old, new: old.signed,
-    "extui": lambda old, new: old.unsigned,
-    "trunci": lambda old, new: new.fit,
-    "extf": lambda old, new: new.fit,
-    "truncf": lambda old, new: new.fit,
-    "sitofp": lambda old, new: lambda a: new.from_integer(old.signed(a)),
-    "uitofp": lambda old, new: lambda a: new.from_integer(old.unsigned(a)),
-    "fptosi": lambda old, new: lambda a: new.fit(int(a)) if math.isfinite(a) else 0,
-    "fptoui": lambda old, new: lambda a: new.fit(int(a)) if math.isfinite(a) else 0,
-    "bitcast": lambda old, new: lambda a: new.from_bits(old.to_bits(a)),
+BINARY: dict[str, Callable[[Element], Binary]] = {
+    name: lambda element, make=make: make(element).scalar for name, make in KERNELS.items()
 }
 
 _ORDERS: list[Binary] = [operator.lt, operator.le, operator.gt, operator.ge]
@@ -156,37 +179,13 @@ _ORDERED: list[Binary] = [
 _UNORDERED_NEGATES = [6, 5, 4, 3, 2, 1, 7, 0]
 
 
-def elementwise(
-    machine: Machine, op: Operation, scalar: Function, on_arrays: Function | None = None
-) -> Function:
-    """`scalar`, extended to the op's vectors or tensors. `on_arrays` is a faster equal of it."""
-    type = op.result_types[0]
-    if not isinstance(type, ShapedType):
-        return scalar
-    element = element_of(type)
-
-    def on_vectors(*operands: Array) -> Array:
-        machine.charge(max(np.size(operand) for operand in operands))
-        return np.asarray(on_arrays(*operands)) if on_arrays else element.each(scalar, *operands)
-
-    def on_tensors(*operands: Any) -> Tensor:
-        arrays = [machine.memory.values_of(op, o) if isinstance(o, Tensor) else o for o in operands]
-        if len(shapes := {shape_text(o.shape) for o in operands if isinstance(o, Tensor)}) > 1:
-            raise Fault(f"needs tensors of one shape, not {' and '.join(sorted(shapes))}")
-        return Tensor(on_vectors(*arrays))
-
-    return on_tensors if isa(type, TensorType) else on_vectors
-
-
 def binary(machine: Machine, op: Operation, name: str) -> Function:
-    element = element_of(op.result_types[0])
-    on_arrays = _UFUNCS.get(name) if element.is_native else None
-    return elementwise(machine, op, BINARY[name](element), on_arrays)
+    return elementwise(machine, op, *KERNELS[name](element_of(op.result_types[0])))
 
 
 def convert(machine: Machine, op: Operation, name: str) -> Function:
     old, new = element_of(op.operand_types[0]), element_of(op.result_types[0])
-    return elementwise(machine, op, CASTS[name](old, new))
+    return elementwise(machine, op, *CASTS[name](old, new))
 
 
 def _check_comparison(op: Operation, predicate: int, predicates: int) -> None:
@@ -197,30 +196,36 @@ def _check_comparison(op: Operation, predicate: int, predicates: int) -> None:
         raise Unsupported("its operands differ in type")
 
 
-def compare_integers(machine: Machine, op: Operation, predicate: int) -> Function:
+def _integer_comparison(op: Operation, predicate: int) -> Kernel:
     _check_comparison(op, predicate, 10)
-    element = element_of(op.operand_types[0])
+    e = element_of(op.operand_types[0])
     compare = [operator.eq, operator.ne, *_ORDERS, *_ORDERS][predicate]
-    if predicate < 2 or (predicate < 6 and element.width > 1):
-        return elementwise(machine, op, compare, compare)
-    read = element.signed if predicate < 6 else element.unsigned
-
-    def compare_as_read(a: int, b: int) -> bool:
-        return compare(read(a), read(b))
-
-    return elementwise(machine, op, compare_as_read)
+    if predicate < 2 or (predicate < 6 and e.width > 1):
+        return Kernel(compare, compare)
+    read, read_all = (e.signed, arrays.signed) if predicate < 6 else (e.unsigned, arrays.unsigned)
+    return Kernel(
+        lambda a, b: compare(read(a), read(b)), lambda a, b: compare(read_all(e, a), read_all(e, b))
+    )
 
 
-def compare_floats(machine: Machine, op: Operation, predicate: int) -> Function:
+def _float_comparison(op: Operation, predicate: int) -> Kernel:
     _check_comparison(op, predicate, 16)
     if predicate < 8:
-        return elementwise(machine, op, _ORDERED[predicate], _ORDERED[predicate])
+        return Kernel(_ORDERED[predicate], _ORDERED[predicate])
     opposite = _ORDERED[_UNORDERED_NEGATES[predicate - 8]]
 
     def compare(a: Any, b: Any) -> Any:
         return opposite(a, b) ^ True
 
-    return elementwise(machine, op, compare, compare)
+    return Kernel(compare, compare)
+
+
+def compare_integers(machine: Machine, op: Operation, predicate: int) -> Function:
+    return elementwise(machine, op, *_integer_comparison(op, predicate))
+
+
+def compare_floats(machine: Machine, op: Operation, predicate: int) -> Function:
+    return elementwise(machine, op, *_float_comparison(op, predicate))
 
 
 def value_of(attribute: Attribute, type: Attribute) -> Any:
@@ -237,20 +242,21 @@ def value_of(attribute: Attribute, type: Attribute) -> Any:
     return Tensor(array) if isa(type, TensorType) else array
 
 
-@function(*(f"arith.{name}" for name in BINARY))
-def define_binary(machine: Machine, op: Operation) -> Function:
-    return binary(machine, op, op.name.removeprefix("arith."))
+@kernel(*(f"arith.{name}" for name in KERNELS), *index.ARITH_NAMES)
+def define_binary(op: Operation) -> Kernel:
+    name = index.ARITH_NAMES.get(op.name) or op.name.removeprefix("arith.")
+    return KERNELS[name](element_of(op.result_types[0]))
 
 
-@function(*(f"arith.{name}" for name in CASTS))
-def define_cast(machine: Machine, op: Operation) -> Function:
-    return convert(machine, op, op.name.removeprefix("arith."))
-
-
-@function(arith.ConstantOp)
+@function(arith.ConstantOp, index.ConstantOp, index.BoolConstantOp)
 def define_constant(machine: Machine, op: arith.ConstantOp) -> Function:
     value = value_of(op.value, op.result.type)
     return lambda: value
+
+
+@function(index.SizeOfOp)
+def define_sizeof(machine: Machine, op: Operation) -> Function:
+    return lambda: INDEX_WIDTH
 
 
 @function("ub.poison", "llvm.mlir.poison", "llvm.mlir.undef")
@@ -259,48 +265,71 @@ def define_poison(machine: Machine, op: Operation) -> Function:
     element = element_of(type)
     if not isinstance(type, ShapedType):
         return lambda: element.fit(0)
-    zeros = np.zeros(shape_of(type), element.dtype)
+    shape = [max(size, 0) for size in shape_of(type)]
+    if isa(type, MemRefType):
+        return lambda: machine.memory.allocate(op.results[0], shape)
+    zeros = np.zeros(shape, element.dtype)
     return lambda: Tensor(zeros) if isa(type, TensorType) else zeros
 
 
-@function(arith.NegfOp, "llvm.fneg")
-def define_negate(machine: Machine, op: Operation) -> Function:
-    return elementwise(machine, op, operator.neg, np.negative)
+@kernel("arith.negf", "llvm.fneg")
+def define_negate(op: Operation) -> Kernel:
+    return Kernel(operator.neg, np.negative)
 
 
-@function(arith.CmpiOp)
-def define_cmpi(machine: Machine, op: arith.CmpiOp) -> Function:
-    return compare_integers(machine, op, op.predicate.value.data)
+@kernel("arith.cmpi")
+def define_cmpi(op: arith.CmpiOp) -> Kernel:
+    return _integer_comparison(op, op.predicate.value.data)
 
 
-@function(arith.CmpfOp)
-def define_cmpf(machine: Machine, op: arith.CmpfOp) -> Function:
-    return compare_floats(machine, op, op.predicate.value.data)
+@kernel("index.cmp")
+def define_index_comparison(op: index.CmpOp) -> Kernel:
+    return _integer_comparison(op, op.predicate_number)
+
+
+@kernel("arith.cmpf")
+def define_cmpf(op: arith.CmpfOp) -> Kernel:
+    return _float_comparison(op, op.predicate.value.data)
+
+
+@kernel("arith.select")
+def _selection(op: Operation) -> Kernel:
+    return Kernel(lambda condition, if_true, if_false: if_true if condition else if_false, np.where)
 
 
 @function(arith.SelectOp, "llvm.select")
 def define_select(machine: Machine, op: Operation) -> Function:
-    def select(condition: int, if_true: Any, if_false: Any) -> Any:
-        return if_true if condition else if_false
-
+    """One condition picks a whole value, which may also be a buffer."""
+    select = _selection(op)
     is_per_element = isinstance(op.operand_types[0], ShapedType)
-    return elementwise(machine, op, select, np.where) if is_per_element else select
+    return elementwise(machine, op, *select) if is_per_element else select.scalar
 
 
-@action(arith.AddUIExtendedOp, arith.MulUIExtendedOp, arith.MulSIExtendedOp)
-def define_extended(machine: Machine, op: Operation) -> Action:
+_EXTENDED: dict[str, Binary] = {
+    "arith.addui_extended": operator.add,
+    "arith.subui_extended": operator.sub,
+    "arith.mului_extended": operator.mul,
+    "arith.mulsi_extended": operator.mul,
+}
+
+
+@kernels(*_EXTENDED)
+def define_extended(op: Operation) -> list[Kernel]:
     low, high = map(element_of, op.result_types)
-    read = low.signed if isinstance(op, arith.MulSIExtendedOp) else low.unsigned
-    combine = operator.add if isinstance(op, arith.AddUIExtendedOp) else operator.mul
+    is_signed, combine = isinstance(op, arith.MulSIExtendedOp), _EXTENDED[op.name]
+    read, read_all = (low.signed, arrays.signed) if is_signed else (low.unsigned, arrays.unsigned)
 
-    def part(element: Element, shift: int) -> Function:
-        def scalar(a: int, b: int) -> int:
-            return element.fit(combine(read(a), read(b)) >> shift)
+    def part(element: Element, shift: int) -> Kernel:
+        def on_arrays(*operands: Array) -> Array:
+            a, b = (read_all(low, each).astype(np.int64) for each in operands)
+            return arrays.fitted(element, combine(a, b) >> shift)
 
-        return elementwise(machine, op, scalar, partial(element.each, scalar))
+        return Kernel(
+            lambda a, b: element.fit(combine(read(a), read(b)) >> shift),
+            on_arrays if low.width <= 32 else None,
+        )
 
-    parts, operands = (part(low, 0), part(high, low.width)), reader(op.operands)
-    return lambda env: [compute(*operands(env)) for compute in parts]
+    return [part(low, 0), part(high, low.width)]
 
 
 @action(builtin.UnrealizedConversionCastOp)

@@ -6,13 +6,15 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import ReducedPrecisionFloatType
 from xdsl.ir import Operation
 
-from pcf_xdsl.interpreter.elements import Element, element_of
+from pcf_xdsl.interpreter import arrays
+from pcf_xdsl.interpreter.elements import Array, Element, element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
-from pcf_xdsl.interpreter.machine import Machine
-from pcf_xdsl.interpreter.ops.arith import elementwise
-from pcf_xdsl.interpreter.steps import Function, function
+from pcf_xdsl.interpreter.kernels import Kernel, kernel, kernels
+from pcf_xdsl.interpreter.ops.arith import KERNELS
+from pcf_xdsl.interpreter.steps import Function
 
 _SAME_NAME = "cbrt ceil copysign cos cosh exp exp2 expm1 floor log log10 log1p log2 sin sinh"
 _INVERSES = ("cos", "cosh", "sin", "sinh", "tan", "tan2", "tanh")
@@ -30,9 +32,10 @@ def _reciprocal_root(x: Any) -> Any:
 _FLOAT: dict[str, Function] = {
     **{name: getattr(np, name) for name in f"{_SAME_NAME} sqrt tan tanh trunc".split()},
     **{f"a{name}": getattr(np, f"arc{name}") for name in _INVERSES},
-    **dict.fromkeys(("powf", "fpowi"), np.float_power),
     "absf": np.abs,
     "erf": np.vectorize(math.erf, otypes=[float]),
+    "erfc": np.vectorize(math.erfc, otypes=[float]),
+    "powf": np.float_power,
     "round": _round_away,
     "roundeven": np.rint,
     "rsqrt": _reciprocal_root,
@@ -96,34 +99,106 @@ _FLOAT_OF_OP = {
 }
 
 
-@function(*_FLOAT_OF_OP)
-def define_float(machine: Machine, op: Operation) -> Function:
-    compute, element = _FLOAT_OF_OP[op.name], element_of(op.result_types[0])
-
-    def on_arrays(*operands: Any) -> Any:
-        return np.asarray(compute(*(o.astype(np.float64) for o in operands)), element.dtype)
-
-    def scalar(*operands: float) -> float:
-        return element.fit(float(compute(*operands)))
-
-    return elementwise(machine, op, scalar, on_arrays if element.is_native else None)
+def _in_double(compute: Function, element: Element) -> Kernel:
+    return Kernel(
+        lambda *operands: element.fit(float(compute(*operands))),
+        lambda *operands: arrays.fitted(element, compute(*(o.astype(float) for o in operands))),
+    )
 
 
-@function(*_BITS_OF_OP)
-def define_bits(machine: Machine, op: Operation) -> Function:
+@kernel(*_FLOAT_OF_OP)
+def define_float(op: Operation) -> Kernel:
+    return _in_double(_FLOAT_OF_OP[op.name], element_of(op.result_types[0]))
+
+
+@kernels("math.sincos")
+def define_sincos(op: Operation) -> list[Kernel]:
+    return [_in_double(compute, element_of(op.result_types[0])) for compute in (np.sin, np.cos)]
+
+
+@kernel("math.fpowi")
+def define_float_to_integer_power(op: Operation) -> Kernel:
+    element, integer = map(element_of, op.operand_types)
+
+    def power(base: Any, exponent: Any) -> Any:
+        # The sign comes from the integer, because a large odd one is even as a float.
+        size = np.float_power(np.abs(base), exponent * 1.0)
+        return np.where(exponent & 1, np.copysign(size, base), size)
+
+    return Kernel(
+        lambda base, exponent: element.fit(float(power(base, integer.signed(exponent)))),
+        lambda base, exponent: arrays.fitted(
+            element, power(base, arrays.signed(integer, exponent))
+        ),
+    )
+
+
+@kernel("math.clampf")
+def define_clamp(op: Operation) -> Kernel:
+    def clamp(lower: Any, higher: Any) -> Function:
+        return lambda value, least, most: higher(lower(value, most), least)
+
+    element = element_of(op.result_types[0])
+    return Kernel(*map(clamp, KERNELS["minimumf"](element), KERNELS["maximumf"](element)))
+
+
+def _least_normal(element: Element) -> float:
+    if isinstance(element.type, ReducedPrecisionFloatType):
+        semantics = element.type.SEMANTICS
+        return 2.0 ** (semantics.has_zero - semantics.exponent_bias)
+    return float(np.finfo(element.dtype).smallest_normal)
+
+
+_CLASSES: dict[str, Callable[[Any, float], Any]] = {
+    "math.isnan": lambda size, least: size != size,
+    "math.isinf": lambda size, least: size == math.inf,
+    "math.isfinite": lambda size, least: size < math.inf,
+    "math.isnormal": lambda size, least: (least <= size) & (size < math.inf),
+}
+
+
+@kernel(*_CLASSES)
+def define_classification(op: Operation) -> Kernel:
+    holds, least = _CLASSES[op.name], _least_normal(element_of(op.operand_types[0]))
+
+    def classify(x: Any) -> Any:
+        return holds(abs(x), least)
+
+    return Kernel(classify, classify)
+
+
+@kernel("arith.flush_denormals")
+def define_flush(op: Operation) -> Kernel:
+    element = element_of(op.result_types[0])
+    least = _least_normal(element)
+    return _in_double(lambda x: x * (np.abs(x) >= least), element)
+
+
+@kernel(*_BITS_OF_OP)
+def define_bits(op: Operation) -> Kernel:
     compute, element = _BITS_OF_OP[op.name], element_of(op.result_types[0])
-
-    def scalar(a: int) -> int:
-        return element.fit(compute(element, a))
-
-    return elementwise(machine, op, scalar)
+    on_arrays = np.abs if compute is _BITS["absi"] and element.is_native else None
+    return Kernel(lambda a: element.fit(compute(element, a)), on_arrays)
 
 
-@function("math.fma", "vector.fma", "llvm.intr.fma", "llvm.intr.fmuladd")
-def define_fma(machine: Machine, op: Operation) -> Function:
-    return elementwise(machine, op, _fused_multiply_add(element_of(op.result_types[0])))
+@kernel("math.fma", "vector.fma", "llvm.intr.fma", "llvm.intr.fmuladd")
+def define_fma(op: Operation) -> Kernel:
+    element = element_of(op.result_types[0])
+
+    def on_arrays(a: Array, b: Array, c: Array) -> Array:
+        """The product is exact in f64, and the sum's error tells how to round it to odd."""
+        product = a.astype(float) * b.astype(float)
+        addend = c.astype(float)
+        total = np.asarray(product + addend)
+        part = total - product
+        error = (product - (total - part)) + (addend - part)
+        is_off = (np.abs(error) > 0) & (total.view(np.int64) % 2 == 0)
+        odd = np.nextafter(total, np.copysign(math.inf, error))
+        return arrays.fitted(element, np.where(is_off, odd, total))
+
+    return Kernel(_fused_multiply_add(element), on_arrays if element.width < 64 else None)
 
 
-@function("math.ipowi")
-def define_integer_power(machine: Machine, op: Operation) -> Function:
-    return elementwise(machine, op, _integer_power(element_of(op.result_types[0])))
+@kernel("math.ipowi")
+def define_integer_power(op: Operation) -> Kernel:
+    return Kernel(_integer_power(element_of(op.result_types[0])))
