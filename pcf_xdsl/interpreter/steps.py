@@ -37,10 +37,12 @@ _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 _Names: TypeAlias = str | type[Operation]
 
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
-_OWN_MODULE = ("affine", "arith", "cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
+_OWN_MODULE = ("affine", "cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
 _MODULES = {name: [name] for name in _OWN_MODULE} | {
+    "arith": ["arith", "math"],
     "bufferization": ["memref"],
     "builtin": ["arith"],
+    "index": ["arith"],
     "iree_codegen": ["memref"],
     "llvm": ["cf", "func", "llvm", "math"],
     "memref": ["memref"],
@@ -161,7 +163,7 @@ def kept_dimensions(static_sizes: DenseArrayBase[I64], reduced: Attribute) -> li
 
 @terminator(
     *("affine.yield", "func.return", "gpu.return", "gpu.terminator", "llvm.return"),
-    "memref.alloca_scope.return",
+    *("memref.alloca_scope.return", "memref.atomic_yield"),
     *("omp.terminator", "omp.yield", "pcf.return", "pcf.yield", "scf.condition", "scf.reduce"),
     *("scf.forall.in_parallel", "scf.reduce.return", "scf.yield", "tensor.yield", "util.return"),
 )
