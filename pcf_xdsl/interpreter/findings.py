@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Operation
 
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.diagnostics import Unsupported as Unsupported
 
 if TYPE_CHECKING:
     from pcf_xdsl.interpreter.trace import Trace
@@ -88,10 +89,6 @@ class Fault(Exception):
     def at(self, op: Operation, worker: Worker) -> Finding:
         problem = self.problem + (f" ({worker})" if worker.team else "")
         return self.kind(op, problem, [worker], (), self.buffer, self.element)
-
-
-class Unsupported(Exception):
-    """The interpreter's own limit, not the program's fault. It is reported as an `OpError`."""
 
 
 def shape_text(shape: Sequence[int]) -> str:

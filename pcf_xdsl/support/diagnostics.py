@@ -96,6 +96,10 @@ class OpError(DiagnosticException):
         super().__init__("\n".join(parts))
 
 
+class Unsupported(Exception):
+    """A limit of this package, met where the op is not known. Whoever knows it raises `OpError`."""
+
+
 def describe(error: BaseException) -> str:
     """The message of a diagnostic, or the type and message of an exception that is not one."""
     if isinstance(error, DiagnosticException):

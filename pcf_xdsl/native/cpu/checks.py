@@ -1,26 +1,19 @@
 """Checks that turn what would end the process into an error from the call."""
 
-from typing import cast
-
 from xdsl.dialects import cf, llvm
 from xdsl.dialects.builtin import (
-    DenseIntElementsAttr,
     FixedBitwidthType,
-    IntegerAttr,
-    IntegerType,
     ModuleOp,
     UnitAttr,
-    VectorType,
     i1,
     i32,
-    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.utils.hints import isa
 
-from pcf_xdsl.dialects.extensions.llvm import cond_br, create
-from pcf_xdsl.dialects.extensions.llvm.base import booleans_like, element_type
+from pcf_xdsl.builders.llvm.ops import LLVMBuilder, folded
+from pcf_xdsl.builders.llvm.types import integer_width
+from pcf_xdsl.dialects.extensions.llvm import cond_br
 from pcf_xdsl.native.cpu.symbols import Symbols, is_definition
 from pcf_xdsl.native.export.constants import members
 from pcf_xdsl.support.diagnostics import OpError
@@ -64,54 +57,46 @@ class Checks:
                 self._check_stack(op)
             elif op.name in _DEAD_ENDS or _aborts(op, symbols):
                 rewriter = rewriter_at(op)
-                self.require(rewriter, _constant(rewriter, 0, i1), op, "was reached")
+                self.require(
+                    rewriter, LLVMBuilder(rewriter.insert).constant(0, i1), op, "was reached"
+                )
         if self._problems:
             module.body.block.add_ops(_check_function())
 
     def require(self, rewriter: PatternRewriter, ok: SSAValue, op: Operation, problem: str) -> None:
         """Insert a check that `ok` holds. If it does not, the call raises `op`'s problem."""
         self._problems.append((op, problem))
-        rewriter.insert(llvm.CallOp(_CHECK, ok, _constant(rewriter, len(self._problems), i32)))
+        b = LLVMBuilder(rewriter.insert)
+        b.append(llvm.CallOp(_CHECK, ok, b.constant(len(self._problems), i32)))
 
     def _check_stack(self, op: llvm.AllocaOp) -> None:
         most = MAX_STACK_BYTES // max(_least_bytes(op.elem_type), 1)
         problem = f"takes more than {MAX_STACK_BYTES} bytes of the stack; allocate on the heap"
-        type, known = op.size.type, _known(op.size)
-        assert isinstance(type, IntegerType)
-        if known is not None:
+        if isinstance(known := folded(op.size), int):
             if not 0 <= known <= most:
                 raise OpError(op, problem)
-        elif most < 1 << type.bitwidth:
+        elif most < 1 << integer_width(op.size.type):
             rewriter = rewriter_at(op)
-            fits = _compare(rewriter, llvm.ICmpPredicateFlag.ULE, op.size, most)
+            fits = LLVMBuilder(rewriter.insert).compare("ule", op.size, most)
             self.require(rewriter, fits, op, problem)
 
     def _check_division(self, op: Operation) -> None:
         dividend, divisor = op.operands
-        type, rewriter = divisor.type, rewriter_at(op)
-        element = element_type(type)
-        assert isinstance(element, IntegerType)
-
-        def differs(value: SSAValue, number: int) -> SSAValue:
-            return _compare(rewriter, llvm.ICmpPredicateFlag.NE, value, number)
+        rewriter = rewriter_at(op)
+        b = LLVMBuilder(rewriter.insert)
 
         def require_all(lanes: SSAValue, problem: str) -> None:
             if lanes.type != i1:
-                lanes = rewriter.insert(create("intr.vector.reduce.and", [lanes], i1)).results[0]
+                lanes = b.emit("intr.vector.reduce.and", [lanes], i1)
             self.require(rewriter, lanes, op, problem)
 
-        if (_known(divisor) or 0) > 0:
+        if isinstance(known := folded(divisor), int) and known > 0:
             return
-        require_all(differs(divisor, 0), "divides by zero")
+        require_all(b.compare("ne", divisor, 0), "divides by zero")
         if op.name.startswith("llvm.s"):
-            least = -(1 << element.bitwidth - 1)
-            fits = llvm.OrOp(differs(divisor, -1), differs(dividend, least))
-            require_all(rewriter.insert(fits).res, f"overflows: it divides {least} by -1")
-
-
-def _known(value: SSAValue) -> int | None:
-    number = value.owner.value if isinstance(value.owner, llvm.ConstantOp) else None
-    return number.value.data if isa(number, IntegerAttr) else None
+            least = -(1 << integer_width(divisor.type) - 1)
+            fits = b.apply("or", b.compare("ne", divisor, -1), b.compare("ne", dividend, least))
+            require_all(fits, f"overflows: it divides {least} by -1")
 
 
 def _least_bytes(type: Attribute) -> int:
@@ -122,15 +107,6 @@ def _least_bytes(type: Attribute) -> int:
     return type.size if isinstance(type, FixedBitwidthType) else 8
 
 
-def _compare(
-    rewriter: PatternRewriter, flag: llvm.ICmpPredicateFlag, value: SSAValue, number: int
-) -> SSAValue:
-    operands = [value, _constant(rewriter, number, value.type)]
-    predicate = IntegerAttr(flag.to_int(), i64)
-    compare = create("icmp", operands, booleans_like(value.type), predicate=predicate)
-    return rewriter.insert(compare).results[0]
-
-
 def _aborts(op: Operation, symbols: Symbols) -> bool:
     if isinstance(op, llvm.CallIntrinsicOp):
         return op.intrin.data in ("llvm.debugtrap", "llvm.trap", "llvm.ubsantrap")
@@ -138,15 +114,6 @@ def _aborts(op: Operation, symbols: Symbols) -> bool:
         return False
     callee = symbols.lookup(op, op.callee)
     return callee is not None and not is_definition(callee)
-
-
-def _constant(rewriter: PatternRewriter, number: int, type: Attribute) -> SSAValue:
-    if isinstance(type, VectorType):
-        value = DenseIntElementsAttr.from_list(cast("VectorType[IntegerType]", type), [number])
-    else:
-        assert isa(type, IntegerType)
-        value = IntegerAttr(number, type)
-    return rewriter.insert(llvm.ConstantOp(value, value.type)).result
 
 
 def _check_function() -> list[Operation]:

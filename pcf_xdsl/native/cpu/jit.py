@@ -20,7 +20,7 @@ from pcf_xdsl.native.cpu.effects import Effects
 from pcf_xdsl.native.cpu.engine import Claim, Program, shadows_c_symbol
 from pcf_xdsl.native.cpu.frames import entry_function, slot_format
 from pcf_xdsl.native.cpu.lowering import convert_spirv, lower_to_cf
-from pcf_xdsl.native.cpu.marshalling import Marshal, Memory, Unsupported, marshal_for
+from pcf_xdsl.native.cpu.marshalling import Marshal, Memory, marshal_for
 from pcf_xdsl.native.cpu.symbols import (
     is_definition,
     keep_reachable,
@@ -28,7 +28,7 @@ from pcf_xdsl.native.cpu.symbols import (
     top_level_ops,
     unused_name,
 )
-from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.transforms.lower_to_llvm import LowerToLLVMPass

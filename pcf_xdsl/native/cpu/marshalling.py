@@ -34,6 +34,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.native.cpu.engine import Claim
 from pcf_xdsl.native.export.constants import members
+from pcf_xdsl.support.diagnostics import Unsupported
 
 Array = NDArray[Any]
 Extents = tuple[int, ...]
@@ -41,10 +42,6 @@ Slots = Iterator[Any]
 
 MAX_LANES = 4096
 _ADDRESS_MASK = (1 << 64) - 1
-
-
-class Unsupported(Exception):
-    """A type that no Python value stands for."""
 
 
 class Marshal(ABC):

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import BoolAttr, SymbolRefAttr, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
+from pcf_xdsl.builders.code import Code
+from pcf_xdsl.builders.llvm import LLVMBuilder
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.spirv.atomics import AtomicOp
@@ -21,7 +22,6 @@ from pcf_xdsl.dialects.spirv.memory import AccessOp
 from pcf_xdsl.native.cpu.checks import MAX_STACK_BYTES, Checks
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewriter_at, walk
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of
 
 _UNKNOWN_SIZE = 2**62
@@ -47,21 +47,21 @@ class _Address(NamedTuple):
         offset = 0
         steps: list[tuple[SSAValue, int]] = []
         while isinstance(step := pointer.owner, llvm.GEPOp):
-            if step.elem_type == i8:
-                offset += step.rawConstantIndices.get_values()[0]
+            if not step.ssa_indices:
+                offset += step.rawConstantIndices.get_values()[0] * _bytes_in(step.elem_type)
             else:
                 steps.append((step.ssa_indices[0], _bytes_in(step.elem_type)))
             pointer = step.ptr
         return cls(pointer, offset, steps)
 
-    def distance(self, emit: Emitter) -> SSAValue:
-        terms = [emit("mul", emit.resize(index, i64, "sext"), by) for index, by in self.steps]
-        return emit.fold("add", [emit.constant(i64, self.offset), *terms])
+    def distance(self, b: LLVMBuilder) -> SSAValue:
+        terms = [b.apply("mul", b.resize(index, i64, signed=True), by) for index, by in self.steps]
+        return b.fold("add", [b.constant(self.offset, i64), *terms])
 
 
-def clear(emit: Emitter, pointer: SSAValue, size: int) -> None:
-    operands = [pointer, emit.constant(i8, 0), emit.constant(i64, size)]
-    emit.builder.insert(create("intr.memset", operands, isVolatile=BoolAttr.from_bool(False)))
+def clear(b: LLVMBuilder, pointer: SSAValue, size: int) -> None:
+    operands = [pointer, b.constant(0, i8), b.constant(size, i64)]
+    b.append(create("intr.memset", operands, isVolatile=BoolAttr.from_bool(False)))
 
 
 class BoundsChecks(Checks):
@@ -110,9 +110,7 @@ class BoundsChecks(Checks):
                 "which is too much for the stack; use a buffer"
             )
             raise self._at_source(op, problem, spirv.VariableOp, spirv.GlobalVariableOp)
-        emit = Emitter(rewriter_at(op))
-        emit.builder.insertion_point = InsertPoint.after(op)
-        clear(emit, op.res, size)
+        clear(LLVMBuilder(Code.after(op).insert), op.res, size)
 
     def _guard_access(
         self, op: Operation, sizes: Mapping[SSAValue, SSAValue], names: Mapping[SSAValue, str]
@@ -126,20 +124,20 @@ class BoundsChecks(Checks):
         if not address.steps and address.offset + width <= known_size:
             return
         rewriter = rewriter_at(op)
-        emit = Emitter(rewriter)
-        if (size := _size_of(address.root, sizes, emit)) is not None:
-            starts = emit("intr.usub.sat", size, width - 1)
-            inside = emit.compare("ult", address.distance(emit), starts)
+        b = LLVMBuilder(rewriter.insert)
+        if (size := _size_of(address.root, sizes, b)) is not None:
+            starts = b.apply("intr.usub.sat", size, width - 1)
+            inside = b.compare("ult", address.distance(b), starts)
             where = names.get(address.root, "its variable")
             self.require(
                 rewriter, inside, op, f"{'reads' if is_load else 'writes'} outside {where}"
             )
 
 
-def _size_of(root: SSAValue, sizes: Mapping[SSAValue, SSAValue], emit: Emitter) -> SSAValue | None:
+def _size_of(root: SSAValue, sizes: Mapping[SSAValue, SSAValue], b: LLVMBuilder) -> SSAValue | None:
     """None for an address that was selected, loaded, returned or passed to a block."""
     if isinstance(root.owner, llvm.AllocaOp):
-        return emit.constant(i64, _bytes_in(root.owner.elem_type))
+        return b.constant(_bytes_in(root.owner.elem_type), i64)
     return sizes.get(root)
 
 
@@ -147,12 +145,12 @@ def _pass_sizes(
     call: llvm.CallOp, callee: SymbolRefAttr, sizes: Mapping[SSAValue, SSAValue]
 ) -> None:
     rewriter = rewriter_at(call)
-    emit = Emitter(rewriter)
+    b = LLVMBuilder(rewriter.insert)
     remaining: list[SSAValue] = []
     for address in [_Address.of(argument) for argument in call.args if argument.type == POINTER]:
-        if (size := _size_of(address.root, sizes, emit)) is None:
-            remaining.append(emit.constant(i64, _UNKNOWN_SIZE))
+        if (size := _size_of(address.root, sizes, b)) is None:
+            remaining.append(b.constant(_UNKNOWN_SIZE, i64))
         else:
-            remaining.append(emit("intr.usub.sat", size, address.distance(emit)))
+            remaining.append(b.apply("intr.usub.sat", size, address.distance(b)))
     type = None if call.returned is None else call.returned.type
     rewriter.replace(call, llvm.CallOp(callee, *call.args, *remaining, return_type=type))

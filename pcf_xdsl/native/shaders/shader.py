@@ -1,29 +1,26 @@
 """A compute entry point, compiled together with the loop over its grid."""
 
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
-from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr, i64
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr, UnknownLoc, i64
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from pcf_xdsl.builders.llvm import FunctionBuilder
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.extensions.llvm import br, cond_br
 from pcf_xdsl.dialects.spirv.constants import SpecConstantCompositeOp
 from pcf_xdsl.dialects.spirv.constraints import INTS
 from pcf_xdsl.dialects.spirv.memory import CopyMemoryOp
 from pcf_xdsl.dialects.spirv.syntax import words
-from pcf_xdsl.dialects.spirv.types import lanes_of, scalar_of
+from pcf_xdsl.dialects.spirv.types import lanes_of
 from pcf_xdsl.native.cpu.engine import Program
 from pcf_xdsl.native.shaders.bounds import BoundsChecks, clear
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.transforms.convert_spirv_to_llvm import ConvertSPIRVToLLVMPass, memory
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, Layout, layout_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.values import scalars_of
@@ -151,53 +148,37 @@ def _built_in(variable: spirv.GlobalVariableOp) -> str | None:
     return None
 
 
-@contextmanager
-def _loop(emit: Emitter, region: Region, count: SSAValue) -> Generator[SSAValue]:
-    """What is emitted inside runs `count` times, which is at least once."""
-    body, after = Block(arg_types=[i64]), Block()
-    emit.builder.insert(br(body, [emit.constant(i64, 0)]))
-    region.add_block(body)
-    emit.builder.insertion_point = InsertPoint.at_end(body)
-    yield body.args[0]
-    following = emit("add", body.args[0], 1)
-    more = emit.compare("ult", following, count)
-    emit.builder.insert(cond_br(more, body, [following], after, ()))
-    region.add_block(after)
-    emit.builder.insertion_point = InsertPoint.at_end(after)
-
-
 def _grid(
     callee: str, local_size: Sequence[int], variables: Sequence[spirv.GlobalVariableOp]
 ) -> llvm.FuncOp:
     parameters = [(_built_in(v), layout_of(v.type.pointee)) for v in variables]
-    entry = Block(arg_types=[POINTER])
-    region, emit = Region(entry), Emitter(Builder(InsertPoint.at_end(entry)))
-    slots = (emit.advance(entry.args[0], 8 * i) for i in range(3 + 2 * len(parameters)))
-    groups = [emit("load", next(slots), type=i64) for _ in range(3)]
-    extents = [emit.constant(i64, size) for size in local_size]
+    b = FunctionBuilder([POINTER], UnknownLoc())
+    slots = (b.advance(b.entry.args[0], i, i64) for i in range(3 + 2 * len(parameters)))
+    groups = [b.emit("load", [next(slots)], i64) for _ in range(3)]
+    extents = [b.constant(size, i64) for size in local_size]
     pointers: list[SSAValue] = []
     sizes: list[SSAValue] = []
     for built_in, layout in parameters:
         if built_in is None:
-            pointers.append(emit("load", next(slots), type=POINTER))
-            sizes.append(emit("load", next(slots), type=i64))
+            pointers.append(b.emit("load", [next(slots)], POINTER))
+            sizes.append(b.emit("load", [next(slots)], i64))
         else:
-            pointers.append(memory.allocate(emit, layout))
-            sizes.append(emit.constant(i64, layout.size))
+            pointers.append(memory.allocate(b, layout))
+            sizes.append(b.constant(layout.size, i64))
 
     with ExitStack() as loops:
         # x varies fastest.
-        group = [loops.enter_context(_loop(emit, region, n)) for n in reversed(groups)][::-1]
+        group = [loops.enter_context(b.for_(n)) for n in reversed(groups)][::-1]
         for variable, pointer in zip(variables, pointers, strict=True):
             if variable.storage_class == "Workgroup":
-                clear(emit, pointer, layout_of(variable.type.pointee).size)
-        local = [loops.enter_context(_loop(emit, region, n)) for n in reversed(extents)][::-1]
+                clear(b, pointer, layout_of(variable.type.pointee).size)
+        local = [loops.enter_context(b.for_(n)) for n in reversed(extents)][::-1]
         index = local[2]
         for axis in (1, 0):
-            index = emit("add", emit("mul", index, extents[axis]), local[axis])
-        firsts = [emit("mul", group[axis], extents[axis]) for axis in range(3)]
+            index = b.apply("add", b.apply("mul", index, extents[axis]), local[axis])
+        firsts = [b.apply("mul", group[axis], extents[axis]) for axis in range(3)]
         values = {
-            "GlobalInvocationId": [emit("add", firsts[axis], local[axis]) for axis in range(3)],
+            "GlobalInvocationId": [b.apply("add", firsts[axis], local[axis]) for axis in range(3)],
             "LocalInvocationId": local,
             "LocalInvocationIndex": [index],
             "NumWorkgroups": groups,
@@ -206,13 +187,13 @@ def _grid(
         }
         for (built_in, layout), pointer in zip(parameters, pointers, strict=True):
             if built_in is not None:
-                parts = [emit.resize(part, scalar_of(layout.type)) for part in values[built_in]]
-                value = parts[0] if len(parts) == 1 else emit.compose(layout.type, parts)
-                memory.store(emit, pointer, layout, value)
-        emit.builder.insert(llvm.CallOp(callee, *pointers, *sizes))
-    emit.builder.insert(llvm.ReturnOp())
+                parts = [b.resize(part, layout.type) for part in values[built_in]]
+                value = parts[0] if len(parts) == 1 else b.aggregate(layout.type, parts)
+                memory.store(b, pointer, layout, value)
+        b.append(llvm.CallOp(callee, *pointers, *sizes))
+    b.append(llvm.ReturnOp())
     external = llvm.LinkageAttr("external")
-    return llvm.FuncOp(GRID, llvm.LLVMFunctionType([POINTER]), external, body=region)
+    return llvm.FuncOp(GRID, llvm.LLVMFunctionType([POINTER]), external, body=b.finish())
 
 
 def compile_shader(ctx: Context, module: Operation, entry_point: str | None) -> Shader:

@@ -11,12 +11,13 @@ from functools import partial
 from xdsl.dialects.builtin import BoolAttr, IntegerType, VectorType, f16, f32, f64, i8, i32
 from xdsl.ir import Attribute, SSAValue
 
+from pcf_xdsl.builders.llvm import LLVMBuilder
+from pcf_xdsl.builders.llvm.types import member_types
 from pcf_xdsl.dialects.spirv.arithmetic import width_of
-from pcf_xdsl.dialects.spirv.types import scalar_of, shaped_like
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter, member_types
+from pcf_xdsl.dialects.spirv.types import lanes_of, scalar_of, shaped_like
 
 Formula = Callable[..., SSAValue]
-"""Takes an emitter and the operands, and in `TYPED_FORMULAS` the result type between them."""
+"""Takes a builder and the operands, and in `TYPED_FORMULAS` the result type between them."""
 
 _DEFINED_EVERYWHERE = BoolAttr.from_bool(False)
 
@@ -63,209 +64,211 @@ _PREDICATES = {
 }
 
 
-def _one_op(name: str, emit: Emitter, *operands: SSAValue) -> SSAValue:
-    return emit(name, *operands)
+def _one_op(name: str, b: LLVMBuilder, *operands: SSAValue) -> SSAValue:
+    return b.apply(name, *operands)
 
 
-def _comparison(predicate: str, emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    return emit.compare(predicate, x, y)
+def _comparison(predicate: str, b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.compare(predicate, x, y)
 
 
-def _divide(name: str, emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    traps = emit.compare("eq", y, 0)
+def _divide(name: str, b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
+    traps = b.compare("eq", y, 0)
     if name.startswith("s"):
-        lowest = emit.compare("eq", x, 2 ** (width_of(x.type) - 1))
-        traps = emit("or", traps, emit("and", lowest, emit.compare("eq", y, -1)))
-    return emit(name, x, emit.select(traps, 1, y))
+        lowest = b.compare("eq", x, 2 ** (width_of(x.type) - 1))
+        traps = b.apply("or", traps, b.apply("and", lowest, b.compare("eq", y, -1)))
+    return b.apply(name, x, b.select(traps, 1, y))
 
 
-def _signed_modulo(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
+def _signed_modulo(b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
     """The remainder with the sign of `y`."""
-    rest = _divide("srem", emit, x, y)
-    signs_differ = emit.compare("slt", emit("xor", rest, y), 0)
-    wraps = emit("and", signs_differ, emit.compare("ne", rest, 0))
-    return emit.select(wraps, emit("add", rest, y), rest)
+    rest = _divide("srem", b, x, y)
+    signs_differ = b.compare("slt", b.apply("xor", rest, y), 0)
+    wraps = b.apply("and", signs_differ, b.compare("ne", rest, 0))
+    return b.select(wraps, b.apply("add", rest, y), rest)
 
 
-def _float_modulo(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    rest = emit("frem", x, y)
-    signed = emit("intr.copysign", rest, y)
-    return emit.select(emit.compare("oeq", rest, signed), signed, emit("fadd", rest, y))
+def _float_modulo(b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
+    rest = b.apply("frem", x, y)
+    signed = b.apply("intr.copysign", rest, y)
+    return b.select(b.compare("oeq", rest, signed), signed, b.apply("fadd", rest, y))
 
 
-def _shift(name: str, emit: Emitter, x: SSAValue, count: SSAValue) -> SSAValue:
-    count = emit.resize(count, scalar_of(x.type))
-    return emit(name, x, emit("and", count, width_of(x.type) - 1))
+def _shift(name: str, b: LLVMBuilder, x: SSAValue, count: SSAValue) -> SSAValue:
+    count = b.resize(count, x.type)
+    return b.apply(name, x, b.apply("and", count, width_of(x.type) - 1))
 
 
-def _low_bits(emit: Emitter, like: SSAValue, count: SSAValue) -> SSAValue:
+def _low_bits(b: LLVMBuilder, like: SSAValue, count: SSAValue) -> SSAValue:
     """A mask of `count` ones, where `count` may be the whole width."""
-    count = emit.spread(emit.resize(count, scalar_of(like.type)), like)
-    ones = emit("sub", _shift("shl", emit, emit.constant(like.type, 1), count), 1)
-    return emit.select(emit.compare("ult", count, width_of(like.type)), ones, -1)
+    count = b.splat(b.resize(count, like.type), lanes_of(like.type))
+    ones = b.apply("sub", _shift("shl", b, b.constant(1, like.type), count), 1)
+    return b.select(b.compare("ult", count, width_of(like.type)), ones, -1)
 
 
 def _bit_field(
-    signed: bool, emit: Emitter, x: SSAValue, offset: SSAValue, count: SSAValue
+    signed: bool, b: LLVMBuilder, x: SSAValue, offset: SSAValue, count: SSAValue
 ) -> SSAValue:
-    mask = _low_bits(emit, x, count)
-    field = emit("and", _shift("lshr", emit, x, emit.spread(offset, x)), mask)
+    mask = _low_bits(b, x, count)
+    field = b.apply("and", _shift("lshr", b, x, b.splat(offset, lanes_of(x.type))), mask)
     if not signed:
         return field
-    sign = emit("xor", mask, emit("lshr", mask, 1))
-    return emit("sub", emit("xor", field, sign), sign)
+    sign = b.apply("xor", mask, b.apply("lshr", mask, 1))
+    return b.apply("sub", b.apply("xor", field, sign), sign)
 
 
 def _insert_bit_field(
-    emit: Emitter, x: SSAValue, y: SSAValue, offset: SSAValue, count: SSAValue
+    b: LLVMBuilder, x: SSAValue, y: SSAValue, offset: SSAValue, count: SSAValue
 ) -> SSAValue:
-    offset = emit.spread(offset, x)
-    mask = _shift("shl", emit, _low_bits(emit, x, count), offset)
-    return emit("xor", x, emit("and", emit("xor", x, _shift("shl", emit, y, offset)), mask))
+    offset = b.splat(offset, lanes_of(x.type))
+    mask = _shift("shl", b, _low_bits(b, x, count), offset)
+    return b.apply("xor", x, b.apply("and", b.apply("xor", x, _shift("shl", b, y, offset)), mask))
 
 
-def _highest_bit(emit: Emitter, x: SSAValue) -> SSAValue:
-    zeros = emit("intr.ctlz", x, is_zero_poison=_DEFINED_EVERYWHERE)
-    return emit("sub", width_of(x.type) - 1, zeros)
+def _highest_bit(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    zeros = b.apply("intr.ctlz", x, is_zero_poison=_DEFINED_EVERYWHERE)
+    return b.apply("sub", width_of(x.type) - 1, zeros)
 
 
-def _highest_signed_bit(emit: Emitter, x: SSAValue) -> SSAValue:
-    return _highest_bit(emit, emit("xor", x, emit("ashr", x, width_of(x.type) - 1)))
+def _highest_signed_bit(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    return _highest_bit(b, b.apply("xor", x, b.apply("ashr", x, width_of(x.type) - 1)))
 
 
-def _lowest_bit(emit: Emitter, x: SSAValue) -> SSAValue:
-    zeros = emit("intr.cttz", x, is_zero_poison=_DEFINED_EVERYWHERE)
-    return emit.select(emit.compare("eq", x, 0), -1, zeros)
+def _lowest_bit(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    zeros = b.apply("intr.cttz", x, is_zero_poison=_DEFINED_EVERYWHERE)
+    return b.select(b.compare("eq", x, 0), -1, zeros)
 
 
 def _clamp(
-    at_least: str, at_most: str, emit: Emitter, x: SSAValue, low: float, high: float
+    at_least: str, at_most: str, b: LLVMBuilder, x: SSAValue, low: float, high: float
 ) -> SSAValue:
-    return emit(f"intr.{at_most}", emit(f"intr.{at_least}", x, low), high)
+    return b.apply(f"intr.{at_most}", b.apply(f"intr.{at_least}", x, low), high)
 
 
 _clamp_float = partial(_clamp, "maxnum", "minnum")
 
 
-def _float_sign(emit: Emitter, x: SSAValue) -> SSAValue:
-    return emit.select(emit.compare("one", x, 0), emit("intr.copysign", 1, x), x)
+def _float_sign(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    return b.select(b.compare("one", x, 0), b.apply("intr.copysign", 1, x), x)
 
 
-def _mix(emit: Emitter, x: SSAValue, y: SSAValue, a: SSAValue) -> SSAValue:
-    return emit("fadd", emit("fmul", x, emit("fsub", 1, a)), emit("fmul", y, a))
+def _mix(b: LLVMBuilder, x: SSAValue, y: SSAValue, a: SSAValue) -> SSAValue:
+    return b.apply("fadd", b.apply("fmul", x, b.apply("fsub", 1, a)), b.apply("fmul", y, a))
 
 
-def _step(emit: Emitter, edge: SSAValue, x: SSAValue) -> SSAValue:
-    return emit.select(emit.compare("olt", x, edge), emit.constant(x.type, 0), 1)
+def _step(b: LLVMBuilder, edge: SSAValue, x: SSAValue) -> SSAValue:
+    return b.select(b.compare("olt", x, edge), b.constant(0, x.type), 1)
 
 
-def _smooth_step(emit: Emitter, low: SSAValue, high: SSAValue, x: SSAValue) -> SSAValue:
-    t = _clamp_float(emit, emit("fdiv", emit("fsub", x, low), emit("fsub", high, low)), 0, 1)
-    return emit("fmul", emit("fmul", t, t), emit("fsub", 3, emit("fmul", 2, t)))
+def _smooth_step(b: LLVMBuilder, low: SSAValue, high: SSAValue, x: SSAValue) -> SSAValue:
+    t = _clamp_float(b, b.apply("fdiv", b.apply("fsub", x, low), b.apply("fsub", high, low)), 0, 1)
+    return b.apply("fmul", b.apply("fmul", t, t), b.apply("fsub", 3, b.apply("fmul", 2, t)))
 
 
-def _in_double(formula: Formula, emit: Emitter, x: SSAValue) -> SSAValue:
+def _in_double(formula: Formula, b: LLVMBuilder, x: SSAValue) -> SSAValue:
     """For a formula that loses digits near zero."""
-    return emit.resize(formula(emit, emit.resize(x, f64, "fpext")), scalar_of(x.type), "fpext")
+    return b.resize(formula(b, b.resize(x, f64)), x.type)
 
 
-def _area_function(offset: int, emit: Emitter, x: SSAValue) -> SSAValue:
+def _area_function(offset: int, b: LLVMBuilder, x: SSAValue) -> SSAValue:
     """log(x + sqrt(x * x + offset))"""
-    root = emit("intr.sqrt", emit("fadd", emit("fmul", x, x), offset))
-    return emit("intr.log", emit("fadd", x, root))
+    root = b.apply("intr.sqrt", b.apply("fadd", b.apply("fmul", x, x), offset))
+    return b.apply("intr.log", b.apply("fadd", x, root))
 
 
-def _odd(formula: Formula, emit: Emitter, x: SSAValue) -> SSAValue:
+def _odd(formula: Formula, b: LLVMBuilder, x: SSAValue) -> SSAValue:
     """asinh or atanh, from their formula for positive numbers. Both are x for a tiny x."""
-    size = emit("intr.fabs", x)
-    result = emit("intr.copysign", formula(emit, size), x)
-    return emit.select(emit.compare("olt", size, 1e-5), x, result)
+    size = b.apply("intr.fabs", x)
+    result = b.apply("intr.copysign", formula(b, size), x)
+    return b.select(b.compare("olt", size, 1e-5), x, result)
 
 
-def _atanh(emit: Emitter, x: SSAValue) -> SSAValue:
-    ratio = emit("fdiv", emit("fadd", 1, x), emit("fsub", 1, x))
-    return emit("fmul", 0.5, emit("intr.log", ratio))
+def _atanh(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    ratio = b.apply("fdiv", b.apply("fadd", 1, x), b.apply("fsub", 1, x))
+    return b.apply("fmul", 0.5, b.apply("intr.log", ratio))
 
 
-def _ldexp(emit: Emitter, x: SSAValue, exponent: SSAValue) -> SSAValue:
+def _ldexp(b: LLVMBuilder, x: SSAValue, exponent: SSAValue) -> SSAValue:
     if width_of(exponent.type) > 32:
-        exponent = _clamp("smax", "smin", emit, exponent, -(2**16), 2**16)
-    return emit.per_lane(partial(emit, "intr.ldexp"), x, emit.resize(exponent, i32, "sext"))
+        exponent = _clamp("smax", "smin", b, exponent, -(2**16), 2**16)
+    return b.per_lane(partial(b.apply, "intr.ldexp"), x, b.resize(exponent, i32, signed=True))
 
 
-def dot(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    return emit.fold("fadd", emit.lanes(emit("fmul", x, y)))
+def dot(b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.fold("fadd", b.lanes(b.apply("fmul", x, y)))
 
 
-def scale(emit: Emitter, x: SSAValue, factor: SSAValue) -> SSAValue:
-    return emit("fmul", x, emit.spread(factor, x))
+def scale(b: LLVMBuilder, x: SSAValue, factor: SSAValue) -> SSAValue:
+    return b.apply("fmul", x, b.splat(factor, lanes_of(x.type)))
 
 
-def _length(emit: Emitter, x: SSAValue) -> SSAValue:
+def _length(b: LLVMBuilder, x: SSAValue) -> SSAValue:
     if x.type == scalar_of(x.type):
-        return emit("intr.fabs", x)
-    return emit("intr.sqrt", dot(emit, x, x))
+        return b.apply("intr.fabs", x)
+    return b.apply("intr.sqrt", dot(b, x, x))
 
 
-def _cross(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    a, b = emit.lanes(x), emit.lanes(y)
+def _cross(b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
+    u, v = b.lanes(x), b.lanes(y)
     pairs = (1, 2), (2, 0), (0, 1)
-    parts = [emit("fsub", emit("fmul", a[i], b[j]), emit("fmul", b[i], a[j])) for i, j in pairs]
-    return emit.compose(x.type, parts)
+    parts = [
+        b.apply("fsub", b.apply("fmul", u[i], v[j]), b.apply("fmul", v[i], u[j])) for i, j in pairs
+    ]
+    return b.aggregate(x.type, parts)
 
 
-def _reflect(emit: Emitter, x: SSAValue, normal: SSAValue) -> SSAValue:
-    return emit("fsub", x, scale(emit, normal, emit("fmul", 2, dot(emit, normal, x))))
+def _reflect(b: LLVMBuilder, x: SSAValue, normal: SSAValue) -> SSAValue:
+    return b.apply("fsub", x, scale(b, normal, b.apply("fmul", 2, dot(b, normal, x))))
 
 
-def _pack_snorm(emit: Emitter, x: SSAValue) -> SSAValue:
-    rounded = emit("intr.round", emit("fmul", _clamp_float(emit, x, -1, 1), 127))
-    return emit("bitcast", emit("fptosi", rounded, type=VectorType(i8, [4])), type=i32)
+def _pack_snorm(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    rounded = b.apply("intr.round", b.apply("fmul", _clamp_float(b, x, -1, 1), 127))
+    return b.emit("bitcast", [b.emit("fptosi", [rounded], VectorType(i8, [4]))], i32)
 
 
-def _unpack_snorm(emit: Emitter, x: SSAValue) -> SSAValue:
-    parts = emit("sitofp", emit("bitcast", x, type=VectorType(i8, [4])), type=VectorType(f32, [4]))
-    return _clamp_float(emit, emit("fdiv", parts, 127), -1, 1)
+def _unpack_snorm(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    parts = b.emit("sitofp", [b.emit("bitcast", [x], VectorType(i8, [4]))], VectorType(f32, [4]))
+    return _clamp_float(b, b.apply("fdiv", parts, 127), -1, 1)
 
 
-def _unpack_half(emit: Emitter, x: SSAValue) -> SSAValue:
-    return emit.resize(emit("bitcast", x, type=VectorType(f16, [2])), f32, "fpext")
+def _unpack_half(b: LLVMBuilder, x: SSAValue) -> SSAValue:
+    return b.resize(b.emit("bitcast", [x], VectorType(f16, [2])), f32)
 
 
-_Unary = Callable[[Emitter, SSAValue], SSAValue]
+_Unary = Callable[[LLVMBuilder, SSAValue], SSAValue]
 _UNARY: dict[str, _Unary] = {
-    "SNegate": lambda emit, x: emit("sub", 0, x),
-    "Not": lambda emit, x: emit("xor", x, -1),
-    "LogicalNot": lambda emit, x: emit("xor", x, -1),
-    "Any": lambda emit, x: emit.fold("or", emit.lanes(x)),
-    "All": lambda emit, x: emit.fold("and", emit.lanes(x)),
-    "IsNan": lambda emit, x: emit.compare("uno", x, x),
-    "IsInf": lambda emit, x: emit.compare("oeq", emit("intr.fabs", x), math.inf),
-    "IsFinite": lambda emit, x: emit.compare("olt", emit("intr.fabs", x), math.inf),
-    "GL.SAbs": lambda emit, x: emit("intr.abs", x, is_int_min_poison=_DEFINED_EVERYWHERE),
-    "GL.SSign": lambda emit, x: _clamp("smax", "smin", emit, x, -1, 1),
+    "SNegate": lambda b, x: b.apply("sub", 0, x),
+    "Not": lambda b, x: b.apply("xor", x, -1),
+    "LogicalNot": lambda b, x: b.apply("xor", x, -1),
+    "Any": lambda b, x: b.fold("or", b.lanes(x)),
+    "All": lambda b, x: b.fold("and", b.lanes(x)),
+    "IsNan": lambda b, x: b.compare("uno", x, x),
+    "IsInf": lambda b, x: b.compare("oeq", b.apply("intr.fabs", x), math.inf),
+    "IsFinite": lambda b, x: b.compare("olt", b.apply("intr.fabs", x), math.inf),
+    "GL.SAbs": lambda b, x: b.apply("intr.abs", x, is_int_min_poison=_DEFINED_EVERYWHERE),
+    "GL.SSign": lambda b, x: _clamp("smax", "smin", b, x, -1, 1),
     "GL.FSign": _float_sign,
     "GL.FindILsb": _lowest_bit,
     "GL.FindUMsb": _highest_bit,
     "GL.FindSMsb": _highest_signed_bit,
-    "GL.Fract": lambda emit, x: emit("fsub", x, emit("intr.floor", x)),
-    "GL.InverseSqrt": lambda emit, x: emit("fdiv", 1, emit("intr.sqrt", x)),
-    "GL.Radians": lambda emit, x: emit("fmul", x, math.pi / 180),
-    "GL.Degrees": lambda emit, x: emit("fmul", x, 180 / math.pi),
+    "GL.Fract": lambda b, x: b.apply("fsub", x, b.apply("intr.floor", x)),
+    "GL.InverseSqrt": lambda b, x: b.apply("fdiv", 1, b.apply("intr.sqrt", x)),
+    "GL.Radians": lambda b, x: b.apply("fmul", x, math.pi / 180),
+    "GL.Degrees": lambda b, x: b.apply("fmul", x, 180 / math.pi),
     "GL.Asinh": partial(_in_double, partial(_odd, partial(_area_function, 1))),
     "GL.Acosh": partial(_in_double, partial(_area_function, -1)),
     "GL.Atanh": partial(_in_double, partial(_odd, _atanh)),
     "GL.Length": _length,
-    "GL.Normalize": lambda emit, x: emit("fdiv", x, emit.spread(_length(emit, x), x)),
-    "GL.PackHalf2x16": lambda emit, x: emit("bitcast", emit.resize(x, f16, "fpext"), type=i32),
+    "GL.Normalize": lambda b, x: b.apply("fdiv", x, b.splat(_length(b, x), lanes_of(x.type))),
+    "GL.PackHalf2x16": lambda b, x: b.emit("bitcast", [b.resize(x, f16)], i32),
     "GL.UnpackHalf2x16": _unpack_half,
     "GL.PackSnorm4x8": _pack_snorm,
     "GL.UnpackSnorm4x8": _unpack_snorm,
 }
 
 
-def _distance(emit: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    return _length(emit, emit("fsub", x, y))
+def _distance(b: LLVMBuilder, x: SSAValue, y: SSAValue) -> SSAValue:
+    return _length(b, b.apply("fsub", x, y))
 
 
 FORMULAS: dict[str, Formula] = {
@@ -284,7 +287,7 @@ FORMULAS: dict[str, Formula] = {
     "BitFieldSExtract": partial(_bit_field, True),
     "BitFieldUExtract": partial(_bit_field, False),
     "BitFieldInsert": _insert_bit_field,
-    "Select": Emitter.select,
+    "Select": LLVMBuilder.select,
     "Dot": dot,
     "VectorTimesScalar": scale,
     "GL.SClamp": partial(_clamp, "smax", "smin"),
@@ -301,64 +304,64 @@ FORMULAS: dict[str, Formula] = {
 }
 
 
-def _cast(name: str, emit: Emitter, type: Attribute, x: SSAValue) -> SSAValue:
-    return x if x.type == type else emit(name, x, type=type)
+def _cast(name: str, b: LLVMBuilder, type: Attribute, x: SSAValue) -> SSAValue:
+    return x if x.type == type else b.emit(name, [x], type)
 
 
-def _truncate_float(name: str, emit: Emitter, type: Attribute, x: SSAValue) -> SSAValue:
-    return emit("freeze", emit(name, x, type=type))
+def _truncate_float(name: str, b: LLVMBuilder, type: Attribute, x: SSAValue) -> SSAValue:
+    return b.apply("freeze", b.emit(name, [x], type))
 
 
-def _resize(extend: str, emit: Emitter, type: Attribute, x: SSAValue) -> SSAValue:
-    return emit.resize(x, scalar_of(type), extend)
+def _resize(signed: bool, b: LLVMBuilder, type: Attribute, x: SSAValue) -> SSAValue:
+    return b.resize(x, type, signed=signed)
 
 
-def _with_carry(name: str, emit: Emitter, type: Attribute, x: SSAValue, y: SSAValue) -> SSAValue:
-    result = emit(name, x, y)
-    carry = emit.compare("ult", result, x) if name == "add" else emit.compare("ult", x, y)
-    return emit.compose(type, [result, emit.resize(carry, scalar_of(x.type))])
+def _with_carry(name: str, b: LLVMBuilder, type: Attribute, x: SSAValue, y: SSAValue) -> SSAValue:
+    result = b.apply(name, x, y)
+    carry = b.compare("ult", result, x) if name == "add" else b.compare("ult", x, y)
+    return b.aggregate(type, [result, b.resize(carry, x.type)])
 
 
 def _wide_product(
-    extend: str, emit: Emitter, type: Attribute, x: SSAValue, y: SSAValue
+    signed: bool, b: LLVMBuilder, type: Attribute, x: SSAValue, y: SSAValue
 ) -> SSAValue:
     width = width_of(x.type)
-    product = emit("mul", *(emit.resize(v, IntegerType(2 * width), extend) for v in (x, y)))
-    halves = product, emit("lshr", product, width)
-    return emit.compose(type, [emit.resize(half, IntegerType(width)) for half in halves])
+    product = b.apply("mul", *(b.resize(v, IntegerType(2 * width), signed=signed) for v in (x, y)))
+    halves = product, b.apply("lshr", product, width)
+    return b.aggregate(type, [b.resize(half, IntegerType(width)) for half in halves])
 
 
 def _integer_dot(
-    extends: tuple[str, str], emit: Emitter, type: Attribute, *operands: SSAValue
+    signs: tuple[bool, bool], b: LLVMBuilder, type: Attribute, *operands: SSAValue
 ) -> SSAValue:
     if operands[0].type == i32:
-        operands = tuple(emit("bitcast", x, type=VectorType(i8, [4])) for x in operands)
-    wide = (emit.resize(x, type, extend) for x, extend in zip(operands, extends, strict=True))
-    return emit.fold("add", emit.lanes(emit("mul", *wide)))
+        operands = tuple(b.emit("bitcast", [x], VectorType(i8, [4])) for x in operands)
+    wide = (b.resize(x, type, signed=signed) for x, signed in zip(operands, signs, strict=True))
+    return b.fold("add", b.lanes(b.apply("mul", *wide)))
 
 
 def _saturating_dot(
-    name: str, add: str, emit: Emitter, type: Attribute, x: SSAValue, y: SSAValue, total: SSAValue
+    name: str, add: str, b: LLVMBuilder, type: Attribute, x: SSAValue, y: SSAValue, total: SSAValue
 ) -> SSAValue:
-    return emit(f"intr.{add}.sat", TYPED_FORMULAS[name](emit, type, x, y), total)
+    return b.apply(f"intr.{add}.sat", TYPED_FORMULAS[name](b, type, x, y), total)
 
 
-def _frexp(emit: Emitter, type: Attribute, x: SSAValue) -> SSAValue:
+def _frexp(b: LLVMBuilder, type: Attribute, x: SSAValue) -> SSAValue:
     # As a double, and scaled up if it is tiny, no number is subnormal.
-    wide = emit.resize(x, f64, "fpext")
-    tiny = emit.compare("olt", emit("intr.fabs", wide), 2.0**-1022)
-    normal = emit.select(tiny, emit("fmul", wide, 2.0**64), wide)
-    bits = emit("bitcast", normal, type=shaped_like(x.type, IntegerType(64)))
-    field = emit("and", emit.resize(emit("lshr", bits, 52), i32), 0x7FF)
-    bias = emit.select(tiny, emit.constant(member_types(type)[1], 1022 + 64), 1022)
-    exponent = emit.select(emit.compare("oeq", x, 0), 0, emit("sub", field, bias))
-    return emit.compose(type, [_ldexp(emit, x, emit("sub", 0, exponent)), exponent])
+    wide = b.resize(x, f64)
+    tiny = b.compare("olt", b.apply("intr.fabs", wide), 2.0**-1022)
+    normal = b.select(tiny, b.apply("fmul", wide, 2.0**64), wide)
+    bits = b.emit("bitcast", [normal], shaped_like(x.type, IntegerType(64)))
+    field = b.apply("and", b.resize(b.apply("lshr", bits, 52), i32), 0x7FF)
+    bias = b.select(tiny, b.constant(1022 + 64, member_types(type)[1]), 1022)
+    exponent = b.select(b.compare("oeq", x, 0), 0, b.apply("sub", field, bias))
+    return b.aggregate(type, [_ldexp(b, x, b.apply("sub", 0, exponent)), exponent])
 
 
 TYPED_FORMULAS: dict[str, Formula] = {
-    "SConvert": partial(_resize, "sext"),
-    "UConvert": partial(_resize, "zext"),
-    "FConvert": partial(_resize, "fpext"),
+    "SConvert": partial(_resize, True),
+    "UConvert": partial(_resize, False),
+    "FConvert": partial(_resize, False),
     "ConvertSToF": partial(_cast, "sitofp"),
     "ConvertUToF": partial(_cast, "uitofp"),
     "ConvertFToS": partial(_truncate_float, "fptosi"),
@@ -366,11 +369,11 @@ TYPED_FORMULAS: dict[str, Formula] = {
     "Bitcast": partial(_cast, "bitcast"),
     "IAddCarry": partial(_with_carry, "add"),
     "ISubBorrow": partial(_with_carry, "sub"),
-    "SMulExtended": partial(_wide_product, "sext"),
-    "UMulExtended": partial(_wide_product, "zext"),
-    "SDot": partial(_integer_dot, ("sext", "sext")),
-    "UDot": partial(_integer_dot, ("zext", "zext")),
-    "SUDot": partial(_integer_dot, ("sext", "zext")),
+    "SMulExtended": partial(_wide_product, True),
+    "UMulExtended": partial(_wide_product, False),
+    "SDot": partial(_integer_dot, (True, True)),
+    "UDot": partial(_integer_dot, (False, False)),
+    "SUDot": partial(_integer_dot, (True, False)),
     "SDotAccSat": partial(_saturating_dot, "SDot", "sadd"),
     "UDotAccSat": partial(_saturating_dot, "UDot", "uadd"),
     "SUDotAccSat": partial(_saturating_dot, "SUDot", "sadd"),

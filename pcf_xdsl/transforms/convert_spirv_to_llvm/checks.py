@@ -11,11 +11,11 @@ from pcf_xdsl.dialects.spirv import constants
 from pcf_xdsl.dialects.spirv.control_flow import ConstructOp
 from pcf_xdsl.dialects.spirv.structure import SymbolUser
 from pcf_xdsl.dialects.spirv.unsupported import UnsupportedOp
-from pcf_xdsl.support.diagnostics import OpError, op_name
+from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import SHADER_OWNED, Interface
 from pcf_xdsl.transforms.convert_spirv_to_llvm.memory import Place, places_of
-from pcf_xdsl.transforms.convert_spirv_to_llvm.types import Unsupported, layout_of, value_type
+from pcf_xdsl.transforms.convert_spirv_to_llvm.types import layout_of, value_type
 
 DECLARATIONS = (
     spirv.FuncOp,

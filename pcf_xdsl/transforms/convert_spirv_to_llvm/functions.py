@@ -8,6 +8,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from pcf_xdsl.builders.llvm import LLVMBuilder
+from pcf_xdsl.builders.llvm.types import byte_array
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.support.rewriting import rewrite_each, rewriter_at
 from pcf_xdsl.transforms.convert_spirv_to_llvm import memory
@@ -17,7 +19,6 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.control_flow import (
     LowerTerminator,
     region_ops,
 )
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter, byte_array
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
 from pcf_xdsl.transforms.convert_spirv_to_llvm.tables import CopyTable, bytes_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of, value_type
@@ -89,13 +90,14 @@ class LowerFunction(RewritePattern):
         for variable in self.interface.parameters_of(op.sym_name.data):
             pointers[variable.sym_name.data] = entry.insert_arg(POINTER, len(entry.args))
         for variable in self.interface.allocated_by(op.sym_name.data):
-            emit = Emitter(rewriter_at(variable))
-            emit.builder.insertion_point = InsertPoint.at_start(entry)
+            rewriter = rewriter_at(variable)
+            rewriter.insertion_point = InsertPoint.at_start(entry)
+            b = LLVMBuilder(rewriter.insert)
             layout = layout_of(variable.type.pointee)
-            pointer = pointers[variable.sym_name.data] = memory.allocate(emit, layout)
+            pointer = pointers[variable.sym_name.data] = memory.allocate(b, layout)
             if variable.initializer is not None:
                 scalars = scalars_of(variable.initializer, self.interface.symbols)
-                memory.store(emit, pointer, layout, emit.constant_from(layout.type, scalars))
+                memory.store(b, pointer, layout, b.constant_from(layout.type, scalars))
         for name, pointer in pointers.items():
             if SSAValue.is_valid_name(name):
                 pointer.name_hint = name

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from xdsl.builder import Builder
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from pcf_xdsl.builders.llvm import LLVMBuilder
+from pcf_xdsl.builders.llvm.types import byte_array
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
@@ -18,13 +19,9 @@ from pcf_xdsl.dialects.spirv.attributes import MemoryAccessAttr
 from pcf_xdsl.dialects.spirv.constraints import pointee_of
 from pcf_xdsl.dialects.spirv.memory import AccessOp, CopyMemoryOp, constant_index
 from pcf_xdsl.dialects.spirv.types import scalar_of, shaped_like
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter, byte_array
-from pcf_xdsl.transforms.convert_spirv_to_llvm.types import (
-    Layout,
-    Unsupported,
-    layout_of,
-    value_type,
-)
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.support.rewriting import rewriter_at
+from pcf_xdsl.transforms.convert_spirv_to_llvm.types import Layout, layout_of, value_type
 
 _UPDATES = {
     "AtomicIAdd": "add",
@@ -106,9 +103,9 @@ def _in_memory(type: Attribute) -> Attribute:
     return shaped_like(type, i8) if scalar_of(type) == i1 else type
 
 
-def allocate(emit: Emitter, layout: Layout) -> SSAValue:
+def allocate(b: LLVMBuilder, layout: Layout) -> SSAValue:
     type = _in_memory(layout.type) if layout.is_one_access else byte_array(layout.size)
-    return emit.allocate(type, layout.boundary)
+    return b.stack(type, alignment=layout.boundary)
 
 
 def _access_properties(layout: Layout, volatile: bool) -> dict[str, Attribute]:
@@ -116,28 +113,35 @@ def _access_properties(layout: Layout, volatile: bool) -> dict[str, Attribute]:
     return alignment | {"volatile_": UnitAttr()} if volatile else alignment
 
 
-def load(emit: Emitter, pointer: SSAValue, layout: Layout, volatile: bool = False) -> SSAValue:
+def load(b: LLVMBuilder, pointer: SSAValue, layout: Layout, volatile: bool = False) -> SSAValue:
     if not layout.is_one_access:
-        parts = [load(emit, emit.advance(pointer, at), part, volatile) for at, part in layout.parts]
-        return emit.compose(layout.type, parts)
+        parts = [
+            load(b, b.advance(pointer, at, i8, in_bounds=False), part, volatile)
+            for at, part in layout.parts
+        ]
+        return b.aggregate(layout.type, parts)
     type = _in_memory(layout.type)
-    value = emit("load", pointer, type=type, **_access_properties(layout, volatile))
-    return value if type == layout.type else emit.compare("ne", value, 0)
+    value = b.emit("load", [pointer], type, **_access_properties(layout, volatile))
+    return value if type == layout.type else b.compare("ne", value, 0)
 
 
 def store(
-    emit: Emitter, pointer: SSAValue, layout: Layout, value: SSAValue, volatile: bool = False
+    b: LLVMBuilder, pointer: SSAValue, layout: Layout, value: SSAValue, volatile: bool = False
 ) -> None:
     """Writes the scalars only, since the gaps between them may belong to something else."""
     if not layout.is_one_access:
         for index, (at, part) in enumerate(layout.parts):
-            store(emit, emit.advance(pointer, at), part, emit.extract(value, index), volatile)
+            store(
+                b,
+                b.advance(pointer, at, i8, in_bounds=False),
+                part,
+                b.member(value, index),
+                volatile,
+            )
         return
     if scalar_of(value.type) == i1:
-        value = emit.resize(value, i8)
-    emit.builder.insert(
-        create("store", [value, pointer], None, **_access_properties(layout, volatile))
-    )
+        value = b.resize(value, i8)
+    b.append(create("store", [value, pointer], None, **_access_properties(layout, volatile)))
 
 
 def scalar_places(layout: Layout, offset: int = 0) -> Iterator[tuple[int, Layout]]:
@@ -151,17 +155,17 @@ def _is_volatile(op: Operation) -> bool:
     return any(isinstance(p, MemoryAccessAttr) and "Volatile" in p for p in op.properties.values())
 
 
-def _atomic(emit: Emitter, op: AtomicOp) -> SSAValue:
+def _atomic(b: LLVMBuilder, op: AtomicOp) -> SSAValue:
     pointer, *operands = op.operands
     type = op.result.type
     if isinstance(op, AtomicCompareOp):
         pair = llvm.LLVMStructType.from_type_list([type, i1])
         orderings = {"success_ordering": _STRONGEST, "failure_ordering": _STRONGEST}
-        outcome = emit("cmpxchg", pointer, op.comparator, op.value, type=pair, **orderings)
-        return emit.extract(outcome, 0)
-    value = operands[0] if operands else emit.constant(type, 1)
+        outcome = b.emit("cmpxchg", [pointer, op.comparator, op.value], pair, **orderings)
+        return b.member(outcome, 0)
+    value = operands[0] if operands else b.constant(1, type)
     kind = IntegerAttr(RMW_KINDS[_UPDATES[op.name.removeprefix("spirv.")]], i64)
-    return emit("atomicrmw", pointer, value, type=type, bin_op=kind, ordering=_STRONGEST)
+    return b.emit("atomicrmw", [pointer, value], type, bin_op=kind, ordering=_STRONGEST)
 
 
 @dataclass(frozen=True)
@@ -173,35 +177,37 @@ class LowerMemory(RewritePattern):
     """The function's first block."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        emit = Emitter(rewriter)
+        b = LLVMBuilder(rewriter.insert)
         if isinstance(op, AtomicOp):
-            rewriter.replace(op, (), [_atomic(emit, op)])
+            rewriter.replace(op, (), [_atomic(b, op)])
         elif op in self.places:
-            rewriter.replace(op, (), self._results(op, emit, *self.places[op]))
+            rewriter.replace(op, (), self._results(op, b, *self.places[op]))
 
     def _results(
-        self, op: Operation, emit: Emitter, place: Place, source: Place | None = None
+        self, op: Operation, b: LLVMBuilder, place: Place, source: Place | None = None
     ) -> list[SSAValue]:
         layout, volatile = place.layout, _is_volatile(op)
         match op:
             case spirv.VariableOp():
                 # One slot for all trips of a loop, but initialized on each of them.
-                at_entry = Builder(InsertPoint.at_start(self.entry))
-                at_entry.extend_from_listener(emit.builder)
-                pointer = allocate(Emitter(at_entry), layout)
+                at_entry = rewriter_at(op)
+                at_entry.insertion_point = InsertPoint.at_start(self.entry)
+                pointer = allocate(LLVMBuilder(at_entry.insert), layout)
                 if op.initializer is not None:
-                    store(emit, pointer, layout, op.initializer)
+                    store(b, pointer, layout, op.initializer)
                 return [pointer]
             case spirv.AccessChainOp():
-                pointer = emit.advance(op.base, place.offset)
+                pointer = b.advance(op.base, place.offset, i8, in_bounds=False)
                 for position, stride in place.strides:
-                    pointer = emit.advance(pointer, stride, op.indices[position])
+                    pointer = b.advance(
+                        pointer, op.indices[position], byte_array(stride), in_bounds=False
+                    )
                 return [pointer]
             case spirv.LoadOp():
-                return [load(emit, op.pointer, layout, volatile)]
+                return [load(b, op.pointer, layout, volatile)]
             case _:
                 pointer, value = op.operands
                 if source is not None:
-                    value = load(emit, value, source.layout, volatile)
-                store(emit, pointer, layout, value, volatile)
+                    value = load(b, value, source.layout, volatile)
+                store(b, pointer, layout, value, volatile)
                 return []

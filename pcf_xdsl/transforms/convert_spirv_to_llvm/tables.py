@@ -13,16 +13,16 @@ from xdsl.dialects.builtin import (
     TensorType,
     i1,
     i8,
-    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from pcf_xdsl.builders.llvm import LLVMBuilder
+from pcf_xdsl.builders.llvm.types import byte_array
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.spirv.structure import Symbols
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter, byte_array
 from pcf_xdsl.transforms.convert_spirv_to_llvm.memory import scalar_places
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, Layout, layout_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.values import scalars_of
@@ -79,7 +79,7 @@ class CopyTable(RewritePattern):
         table = self._global(layout, constant.value)
         rewriter.insertion_point = InsertPoint.after(op)
         source = rewriter.insert(llvm.AddressOfOp(table.sym_name, POINTER)).result
-        operands = [op.pointer, source, Emitter(rewriter).constant(i64, layout.size)]
+        operands = [op.pointer, source, LLVMBuilder(rewriter.insert).value(layout.size)]
         rewriter.insert(create("intr.memcpy", operands, isVolatile=BoolAttr.from_bool(False)))
         if isinstance(op, spirv.VariableOp):
             op.operands = ()

@@ -18,14 +18,11 @@ from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.spirv.arithmetic import width_of
 from pcf_xdsl.dialects.spirv.constraints import FLOAT, SCALAR, VECTOR
 from pcf_xdsl.dialects.spirv.types import lanes_of, scalar_of
+from pcf_xdsl.support.diagnostics import Unsupported
 
 POINTER = llvm.LLVMPointerType()
 MAX_SCALARS = 2**14
 """The most scalars in one value. Each is an op of its own when the value is loaded or stored."""
-
-
-class Unsupported(Exception):
-    """Why a type cannot be converted. The op that has the type reports it."""
 
 
 @lru_cache(maxsize=1024)

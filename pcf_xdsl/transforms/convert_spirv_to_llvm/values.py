@@ -18,6 +18,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.llvm import LLVMBuilder
+from pcf_xdsl.builders.llvm.types import member_types
 from pcf_xdsl.dialects.spirv import composites, constants
 from pcf_xdsl.dialects.spirv.family import ValueOp
 from pcf_xdsl.dialects.spirv.structure import Symbols
@@ -29,7 +31,6 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.arithmetic import (
     dot,
     scale,
 )
-from pcf_xdsl.transforms.convert_spirv_to_llvm.emitter import Emitter, member_types
 
 
 def scalars_of(value: Attribute, symbols: Symbols) -> Iterator[float]:
@@ -47,40 +48,42 @@ def scalars_of(value: Attribute, symbols: Symbols) -> Iterator[float]:
         yield value.value.data
 
 
-def _construct(emit: Emitter, type: Attribute, *parts: SSAValue) -> SSAValue:
+def _construct(b: LLVMBuilder, type: Attribute, *parts: SSAValue) -> SSAValue:
     if isa(type, VectorType):
-        return emit.compose(type, [lane for part in parts for lane in emit.lanes(part)])
-    return emit.compose(type, parts)
+        return b.aggregate(type, [lane for part in parts for lane in b.lanes(part)])
+    return b.aggregate(type, parts)
 
 
-def _extract_dynamic(emit: Emitter, type: Attribute, vector: SSAValue, index: SSAValue) -> SSAValue:
-    return emit("freeze", emit("extractelement", vector, index, type=type))
+def _extract_dynamic(
+    b: LLVMBuilder, type: Attribute, vector: SSAValue, index: SSAValue
+) -> SSAValue:
+    return b.apply("freeze", b.emit("extractelement", [vector, index], type))
 
 
-def _insert_dynamic(emit: Emitter, _: Attribute, *operands: SSAValue) -> SSAValue:
-    return emit("freeze", emit("insertelement", *operands))
+def _insert_dynamic(b: LLVMBuilder, _: Attribute, *operands: SSAValue) -> SSAValue:
+    return b.apply("freeze", b.apply("insertelement", *operands))
 
 
-def _matrix_by_scalar(emit: Emitter, type: Attribute, matrix: SSAValue, x: SSAValue) -> SSAValue:
-    return emit.compose(type, [scale(emit, column, x) for column in emit.members(matrix)])
+def _matrix_by_scalar(b: LLVMBuilder, type: Attribute, matrix: SSAValue, x: SSAValue) -> SSAValue:
+    return b.aggregate(type, [scale(b, column, x) for column in b.members(matrix)])
 
 
-def _matrix_by_vector(emit: Emitter, _: Attribute, matrix: SSAValue, x: SSAValue) -> SSAValue:
-    terms = zip(emit.members(matrix), emit.members(x), strict=True)
-    return emit.fold("fadd", [scale(emit, column, factor) for column, factor in terms])
+def _matrix_by_vector(b: LLVMBuilder, _: Attribute, matrix: SSAValue, x: SSAValue) -> SSAValue:
+    terms = zip(b.members(matrix), b.members(x), strict=True)
+    return b.fold("fadd", [scale(b, column, factor) for column, factor in terms])
 
 
-def _vector_by_matrix(emit: Emitter, type: Attribute, x: SSAValue, matrix: SSAValue) -> SSAValue:
-    return emit.compose(type, [dot(emit, x, column) for column in emit.members(matrix)])
+def _vector_by_matrix(b: LLVMBuilder, type: Attribute, x: SSAValue, matrix: SSAValue) -> SSAValue:
+    return b.aggregate(type, [dot(b, x, column) for column in b.members(matrix)])
 
 
-def _matrix_by_matrix(emit: Emitter, type: Attribute, x: SSAValue, y: SSAValue) -> SSAValue:
-    return emit.compose(type, [_matrix_by_vector(emit, type, x, c) for c in emit.members(y)])
+def _matrix_by_matrix(b: LLVMBuilder, type: Attribute, x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.aggregate(type, [_matrix_by_vector(b, type, x, c) for c in b.members(y)])
 
 
-def _transpose(emit: Emitter, type: Attribute, matrix: SSAValue) -> SSAValue:
-    rows = zip(*map(emit.members, emit.members(matrix)), strict=True)
-    return emit.compose(type, [emit.compose(member_types(type)[0], row) for row in rows])
+def _transpose(b: LLVMBuilder, type: Attribute, matrix: SSAValue) -> SSAValue:
+    rows = zip(*map(b.members, b.members(matrix)), strict=True)
+    return b.aggregate(type, [b.aggregate(member_types(type)[0], row) for row in rows])
 
 
 _TYPED: dict[str, Formula] = TYPED_FORMULAS | {
@@ -95,21 +98,21 @@ _TYPED: dict[str, Formula] = TYPED_FORMULAS | {
 }
 
 
-def _insert(emit: Emitter, composite: SSAValue, path: Sequence[int], member: SSAValue) -> SSAValue:
+def _insert(b: LLVMBuilder, composite: SSAValue, path: Sequence[int], member: SSAValue) -> SSAValue:
     index, *rest = path
     if rest:
-        member = _insert(emit, emit.extract(composite, index), rest, member)
-    return emit.insert(composite, index, member)
+        member = _insert(b, b.member(composite, index), rest, member)
+    return b.with_member(composite, index, member)
 
 
-def _shuffle(emit: Emitter, op: composites.VectorShuffleOp) -> SSAValue:
+def _shuffle(b: LLVMBuilder, op: composites.VectorShuffleOp) -> SSAValue:
     # Any component will do for an undefined one, and LLVM's own would be poison.
     picks = [max(component, 0) for component in words(op.components)]
     if op.x.type == op.y.type:
         mask = DenseArrayBase.from_list(i32, picks)
-        return emit("shufflevector", op.x, op.y, type=op.result.type, mask=mask)
-    lanes = emit.lanes(op.x) + emit.lanes(op.y)
-    return emit.compose(op.result.type, [lanes[pick] for pick in picks])
+        return b.emit("shufflevector", [op.x, op.y], op.result.type, mask=mask)
+    lanes = b.lanes(op.x) + b.lanes(op.y)
+    return b.aggregate(op.result.type, [lanes[pick] for pick in picks])
 
 
 @dataclass(frozen=True)
@@ -119,28 +122,28 @@ class LowerValues(RewritePattern):
     symbols: Symbols
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if (result := self._value(op, Emitter(rewriter))) is not None:
+        if (result := self._value(op, LLVMBuilder(rewriter.insert))) is not None:
             rewriter.replace(op, (), [result])
 
-    def _value(self, op: Operation, emit: Emitter) -> SSAValue | None:
+    def _value(self, op: Operation, b: LLVMBuilder) -> SSAValue | None:
         match op:
             case constants.ConstantOp(value=value) | constants.ReferenceOfOp(spec_const=value):
-                return emit.constant_from(op.result.type, scalars_of(value, self.symbols))
+                return b.constant_from(op.result.type, scalars_of(value, self.symbols))
             case constants.UndefOp():
-                return emit("mlir.undef", type=op.result.type)
+                return b.emit("mlir.undef", [], op.result.type)
             case composites.CompositeExtractOp():
                 member = op.composite
                 for index in words(op.indices):
-                    member = emit.extract(member, index)
+                    member = b.member(member, index)
                 return member
             case composites.CompositeInsertOp():
-                return _insert(emit, op.composite, words(op.indices), op.object)
+                return _insert(b, op.composite, words(op.indices), op.object)
             case composites.VectorShuffleOp():
-                return _shuffle(emit, op)
+                return _shuffle(b, op)
             case ValueOp():
                 name = op.name.removeprefix("spirv.")
                 if name in _TYPED:
-                    return _TYPED[name](emit, op.results[0].type, *op.operands)
-                return FORMULAS[name](emit, *op.operands)
+                    return _TYPED[name](b, op.results[0].type, *op.operands)
+                return FORMULAS[name](b, *op.operands)
             case _:
                 return None

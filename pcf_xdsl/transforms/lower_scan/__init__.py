@@ -5,10 +5,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf_ext.scan import ScanOp
 from pcf_xdsl.support.rewriting import rewrite_each, walk
-from pcf_xdsl.transforms.lower_scan.code import Code, Values
 from pcf_xdsl.transforms.lower_scan.tiles import TiledScan
 
 __all__ = ["LowerScan", "lower_scans"]

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from math import prod
 
-from xdsl.dialects import arith, memref
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import ComplexType, FixedBitwidthType, MemRefType, VectorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf.references import dynamic_layout
-from pcf_xdsl.transforms.lower_scan.code import Code, Values
+from pcf_xdsl.support.mixed import Mixed
 
 
 def size_in_bytes(type: Attribute) -> int:
@@ -34,7 +35,7 @@ class Scratch:
             if isa(type, VectorType[Attribute]):
                 first, *others = type.get_shape()
                 reference = pcf.SRefType(type.element_type, [rows * first, *others], scope)
-            self._references.append(code.rewriter.insert(pcf.AllocOp(reference)).result)
+            self._references.append(code.insert(pcf.AllocOp(reference)).result)
 
     def _view(self, reference: SSAValue[pcf.SRefType]) -> SSAValue:
         shape = reference.type.get_shape()
@@ -42,12 +43,12 @@ class Scratch:
         return self._code.value(pcf.GetMemRefOp(reference, view, [0], shape))
 
     def _slice(
-        self, row: SSAValue | int, type: VectorType[Attribute]
-    ) -> tuple[Sequence[SSAValue | int], Sequence[int]]:
+        self, row: Mixed, type: VectorType[Attribute]
+    ) -> tuple[Sequence[Mixed], Sequence[int]]:
         first, *others = shape = type.get_shape()
-        return [self._code.binary(arith.MuliOp, row, first), *[0] * len(others)], shape
+        return [self._code.mul(row, first), *[0] * len(others)], shape
 
-    def load(self, row: SSAValue | int) -> Values:
+    def load(self, row: Mixed) -> Values:
         return [
             self._code.value(
                 pcf.ReadSliceOp(reference, type, *self._slice(row, type))
@@ -57,9 +58,9 @@ class Scratch:
             for reference, type in zip(self._references, self._types, strict=True)
         ]
 
-    def store(self, row: SSAValue | int, values: Values) -> None:
+    def store(self, row: Mixed, values: Values) -> None:
         for reference, value in zip(self._references, values, strict=True):
-            self._code.rewriter.insert(
+            self._code.insert(
                 pcf.WriteSliceOp(value, reference, *self._slice(row, value.type))
                 if isa(value.type, VectorType[Attribute])
                 else memref.StoreOp.get(value, self._view(reference), [self._code.index(row)])

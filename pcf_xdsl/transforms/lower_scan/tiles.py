@@ -8,9 +8,10 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import SSAValue
 
+from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf_ext.scan import ScanOp
-from pcf_xdsl.transforms.lower_scan.code import Code, Values
+from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.transforms.lower_scan.scratch import Scratch, size_in_bytes
 
 # The bytes of one tile: what stays in a core's cache between the phases, and what leaves most of
@@ -34,8 +35,8 @@ def _tile_size(op: ScanOp) -> int:
 class _Chunk(NamedTuple):
     """One worker's iterations of one tile."""
 
-    first: SSAValue
-    length: SSAValue
+    first: Mixed
+    length: Mixed
 
 
 class TiledScan:
@@ -66,85 +67,84 @@ class TiledScan:
         local = Scratch(code, op.scope, op.result_types, self.tile)
         sums = Scratch(code, op.scope, op.result_types, self.max_chunks + 1)
         joins = op.scope.launches and pcf.nesting(op, op.scope) is pcf.Nesting.OUTERMOST
-        team = code.rewriter.insert(pcf.GenericOp(op.scope, sync=not joins))
+        team = code.insert(pcf.GenericOp(op.scope, sync=not joins))
         with code.body(team.entry, pcf.ReturnOp()) as (_, workers):
             self._build_tiles(workers, local, sums)
         return sums.load(self.total_row)
 
     @contextmanager
-    def _spread(self, count: SSAValue | int) -> Generator[SSAValue]:
+    def _spread(self, count: Mixed) -> Generator[SSAValue]:
         loop = pcf.LoopOp(self.op.scope, [self.code.index(count)], sync=True)
-        with self.code.body(self.code.rewriter.insert(loop).entry, pcf.ReturnOp()) as (index,):
+        with self.code.body(self.code.insert(loop).entry, pcf.ReturnOp()) as (index,):
             yield index
 
     def _combine(self, earlier: Values, later: Values) -> Values:
         return self.code.call(self.op.combiner, [*earlier, *later])
 
-    def _divide_up(self, value: SSAValue, divisor: SSAValue) -> SSAValue:
-        binary = self.code.binary
-        rounded = binary(arith.AddiOp, value, binary(arith.SubiOp, divisor, 1))
-        return binary(arith.DivUIOp, rounded, divisor)
-
     def _build_tiles(self, workers: SSAValue, local: Scratch, sums: Scratch) -> None:
         op, code, binary = self.op, self.code, self.code.binary
-        count = binary(arith.MaxSIOp, op.count, 0)
+        count = code.max(op.count, 0)
         chunks = binary(arith.MinUIOp, workers, self.max_chunks)
-        rows_per_chunk = binary(arith.DivUIOp, self.tile, chunks)
-        stride = binary(arith.MuliOp, rows_per_chunk, chunks)
+        rows_per_chunk = code.div(self.tile, chunks)
+        stride = code.mul(rows_per_chunk, chunks)
 
-        def chunk_size(length: SSAValue) -> SSAValue:
-            return binary(arith.MaxUIOp, self._divide_up(length, chunks), 1)
+        def chunk_size(length: Mixed) -> Mixed:
+            return binary(arith.MaxUIOp, code.ceil_div(length, chunks), 1)
 
-        def cut(base: SSAValue, length: SSAValue, index: SSAValue) -> _Chunk:
+        def cut(base: Mixed, length: Mixed, index: SSAValue) -> _Chunk:
             size = chunk_size(length)
-            offset = binary(arith.MinUIOp, binary(arith.MuliOp, index, size), length)
-            rest = binary(arith.SubiOp, length, offset)
-            return _Chunk(binary(arith.AddiOp, base, offset), binary(arith.MinUIOp, rest, size))
+            offset = binary(arith.MinUIOp, code.mul(index, size), length)
+            rest = code.sub(length, offset)
+            return _Chunk(code.add(base, offset), binary(arith.MinUIOp, rest, size))
 
         def build_tile(base: SSAValue, carried: Values) -> Values:
             (length_before,) = carried
-            rest = binary(arith.MaxSIOp, binary(arith.SubiOp, count, base), 0)
+            rest = code.max(code.sub(count, base), 0)
             length = binary(arith.MinUIOp, rest, stride)
             is_later_tile = code.compare(base, "ne", 0)
             with self._spread(chunks) as index:
-                prefix = code.choose(is_later_tile, lambda: sums.load(index), op.identities)
-                earlier = cut(binary(arith.SubiOp, base, stride), length_before, index)
-                row = binary(arith.MuliOp, index, rows_per_chunk)
+                prefix = code.if_else(
+                    is_later_tile, lambda: sums.load(index), lambda: op.identities
+                )
+                earlier = cut(code.sub(base, stride), length_before, index)
+                row = code.mul(index, rows_per_chunk)
                 current = cut(base, length, index)
                 sums.store(index, self._build_phases(earlier, prefix, current, row, local))
             with self._spread(1):
-                total = code.choose(is_later_tile, lambda: sums.load(self.total_row), op.starts)
-                chunks_used = self._divide_up(length, chunk_size(length))
+                total = code.if_else(
+                    is_later_tile, lambda: sums.load(self.total_row), lambda: op.starts
+                )
+                chunks_used = code.ceil_div(length, chunk_size(length))
                 sums.store(self.total_row, self._build_chunk_prefixes(total, chunks_used, sums))
-            return (length,)
+            return (code.index(length),)
 
-        code.loop(0, binary(arith.AddiOp, count, stride), [code.index(0)], build_tile, stride)
+        code.loop(0, code.add(count, stride), [code.index(0)], build_tile, stride)
 
     def _build_phases(
-        self, earlier: _Chunk, prefix: Values, current: _Chunk, row: SSAValue, local: Scratch
+        self, earlier: _Chunk, prefix: Values, current: _Chunk, row: Mixed, local: Scratch
     ) -> Values:
         """Run the scan phases of `earlier` and the input phases of `current`, and give its sum."""
         op, code, binary = self.op, self.code, self.code.binary
 
         def scan_phase(offset: SSAValue, _: Values) -> Values:
-            prefixes = self._combine(prefix, local.load(binary(arith.AddiOp, row, offset)))
-            return code.inline(op.scan, [binary(arith.AddiOp, earlier.first, offset), *prefixes])
+            prefixes = self._combine(prefix, local.load(code.add(row, offset)))
+            return code.inline(op.scan, [code.index(code.add(earlier.first, offset)), *prefixes])
 
         def input_phase(offset: SSAValue, before: Values) -> Values:
-            index = binary(arith.AddiOp, current.first, offset)
+            index = code.index(code.add(current.first, offset))
             after = self._combine(before, code.inline(op.input, [index]))
-            local.store(binary(arith.AddiOp, row, offset), after if op.inclusive else before)
+            local.store(code.add(row, offset), after if op.inclusive else before)
             return after
 
         def strip(start: SSAValue, before: Values) -> Values:
-            end = binary(arith.AddiOp, start, _STRIP)
+            end = code.add(start, _STRIP)
             code.loop(start, binary(arith.MinUIOp, end, earlier.length), (), scan_phase)
             return code.loop(start, binary(arith.MinUIOp, end, current.length), before, input_phase)
 
         longer = binary(arith.MaxUIOp, earlier.length, current.length)
         return code.loop(0, longer, op.identities, strip, _STRIP)
 
-    def _build_chunk_prefixes(self, total: Values, chunks_used: SSAValue, sums: Scratch) -> Values:
+    def _build_chunk_prefixes(self, total: Values, chunks_used: Mixed, sums: Scratch) -> Values:
         def add_chunk(chunk: SSAValue, before: Values) -> Values:
             after = self._combine(before, sums.load(chunk))
             sums.store(chunk, before)

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from pcf_xdsl.support.cfg_verifier import verify_cfg
-from pcf_xdsl.support.diagnostics import OpError, op_name
+from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each
 from pcf_xdsl.transforms.lower_to_llvm import (
     access,
@@ -31,56 +31,66 @@ from pcf_xdsl.transforms.lower_to_llvm import (
 )
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
-from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.target import HOST, Target, lowering_to
+from pcf_xdsl.transforms.lower_to_llvm.translator import Rule, Translator
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer
 
-__all__ = ["LowerToLLVMPass"]
+__all__ = ["RULES", "Buffer", "LowerToLLVMPass", "Rule", "Target", "Translator", "lower_to_llvm"]
 
-_RULES = {
-    **access.RULES,
-    **affine.RULES,
-    **allocation.RULES,
-    **arithmetic.RULES,
-    **constants.RULES,
-    **control_flow.RULES,
-    **copies.RULES,
-    **functions.RULES,
-    **math_functions.RULES,
-    **openmp.RULES,
-    **transfers.RULES,
-    **vectors.RULES,
-    **views.RULES,
+_RULE_MODULES = (
+    access,
+    affine,
+    allocation,
+    arithmetic,
+    constants,
+    control_flow,
+    copies,
+    functions,
+    math_functions,
+    openmp,
+    transfers,
+    vectors,
+    views,
+)
+RULES: Mapping[str, Rule] = {
+    name: rule for module in _RULE_MODULES for name, rule in module.RULES.items()
 }
+"""The built-in rule for each op name, which a rule that replaces it may call."""
 
 # Whatever refers to one of these is either refused or no longer needs it.
 _DECLARATIONS = ("omp.critical.declare", "omp.declare_reduction", "omp.private")
 
 
-def _lower_definition(op: Operation, symbols: Symbols) -> list[Operation]:
+def _lower_definition(
+    op: Operation, rules: Mapping[str, Rule], symbols: Symbols
+) -> list[Operation]:
     if isinstance(op, ModuleOp):
         module = op.clone_without_regions()
-        module.body.add_block(Block(chain.from_iterable(_lower_definitions(op).values())))
+        module.body.add_block(Block(chain.from_iterable(_lower_definitions(op, rules).values())))
         return [module]
     if isinstance(op, llvm.FuncOp):
-        return functions.lower_llvm_function(op, _RULES, symbols)
+        return functions.lower_llvm_function(op, rules, symbols)
     if isinstance(op, memref.GlobalOp):
         return [constants.lower_global(op)]
     if op.name in ("func.func", "util.func"):
-        return functions.lower_function(op, _RULES, symbols)
+        return functions.lower_function(op, rules, symbols)
     if op.name in _DECLARATIONS:
         return []
     if op_name(op).startswith("llvm.") and not op.results and not op.operands:
         return [op.clone()]
-    if op.name in _RULES or op_name(op).startswith("llvm."):
+    if op.name in rules or op_name(op).startswith("llvm."):
         raise Unsupported("is outside any function; move it into one")
     raise Unsupported(advice(op_name(op)))
 
 
-def _lower_definitions(module: ModuleOp) -> dict[Operation, list[Operation]]:
+def _lower_definitions(
+    module: ModuleOp, rules: Mapping[str, Rule]
+) -> dict[Operation, list[Operation]]:
     """What replaces each op of `module`, with the declarations that it is the first to need."""
     symbols, lowered = Symbols(module), dict[Operation, list[Operation]]()
     for op in module.ops:
         try:
-            definitions = _lower_definition(op, symbols)
+            definitions = _lower_definition(op, rules, symbols)
         except Unsupported as problem:
             raise OpError(op, str(problem)) from None
         lowered[op] = [*symbols.take_added(), *definitions]
@@ -99,15 +109,37 @@ class _Replace(RewritePattern):
         rewriter.replace(op, self.lowered[op], ())
 
 
+def lower_to_llvm(
+    module: ModuleOp, rules: Mapping[str, Rule] | None = None, target: Target = HOST
+) -> None:
+    """Lower `module` in place for `target`, with `rules` by op name besides or over `RULES`.
+
+    A rule gets the `Translator` and the op, and gives for each result a tuple of rows (one value,
+    for a scalar) or a `Buffer`. An op with no rule is an `OpError`, and then nothing is changed.
+
+        def square(t, op):
+            x = t.scalar(op.operands[0])
+            return [(t.b.apply("fmul", x, x),)]
+
+        lower_to_llvm(module, {"my.square": square}, Target(index_bits=32))
+    """
+    verify_cfg(module)
+    with collector_paused(), lowering_to(target):
+        # All of the new module is built first, so a refusal leaves the old one as it was.
+        lowered = _lower_definitions(module, {**RULES, **(rules or {})})
+        rewrite_each(lowered, _Replace(lowered))
+
+
 @dataclass(frozen=True)
 class LowerToLLVMPass(ModulePass):
     """Lower func, cf, arith, math, memref, vector, affine and omp to the llvm dialect."""
 
     name = "lower-to-llvm"
 
+    index_bits: int = 64
+
+    def __post_init__(self) -> None:
+        Target(self.index_bits)  # Refuses other widths.
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        verify_cfg(op)
-        with collector_paused():
-            # All of the new module is built first, so a refusal leaves the old one as it was.
-            lowered = _lower_definitions(op)
-            rewrite_each(lowered, _Replace(lowered))
+        lower_to_llvm(op, target=Target(self.index_bits))

@@ -6,10 +6,13 @@ from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.builders.llvm.types import packed_bytes, struct
 from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported, llvm_type, packed_bytes, struct
+from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, unpack
 
 RULES = Rules()

@@ -18,13 +18,15 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
+from pcf_xdsl.builders.code import Values
+from pcf_xdsl.builders.llvm.ops import Index
 from pcf_xdsl.dialects.extensions.affine.index_ops import DelinearizeIndexOp, LinearizeIndexOp
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import divide_rounding
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, Values
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.transfers import read_whole, write_whole
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.values import from_parts, to_parts
 
 RULES = Rules()

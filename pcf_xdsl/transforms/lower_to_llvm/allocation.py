@@ -6,18 +6,14 @@ from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.builders.llvm.types import PTR, is_vector, packed_bytes
 from pcf_xdsl.support.branches import successor_operands
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import TAKE_ADDRESS
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import (
-    PTR,
-    Unsupported,
-    is_vector,
-    llvm_type,
-    packed_bytes,
-    static_layout,
-)
+from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type, pointer_type, static_layout
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
@@ -33,6 +29,8 @@ def _new_layout(
     """The offset, sizes and strides of a new buffer; its length in elements; its alignment."""
     b, type = t.b, op.memref.type
     rank, stated = type.get_num_dims(), static_layout(type)
+    if pointer_type(type) != PTR:
+        raise Unsupported("allocates in an address space other than 0; use a memref.global")
     if op.symbol_operands or stated[1 : rank + 1].count(None) != len(op.dynamic_sizes):
         raise Unsupported("needs one size per dynamic dimension, and no symbols")
     dynamic = iter(t.indices(op.dynamic_sizes))
@@ -142,7 +140,7 @@ def _dies_before_next_run(t: Translator, op: memref.AllocaOp, home: Block) -> bo
 def _alloca(t: Translator, op: memref.AllocaOp) -> Results:
     b, element = t.b, llvm_type(op.memref.type.element_type)
     layout, count, alignment = _new_layout(t, op)
-    alignment = max(alignment, _element_alignment(element, b))
+    alignment = max(alignment, _element_alignment(element, b), 16)
     home, owner = op.parent, op.parent_op()
     runs_once = owner is not None and owner.name in _FRAMES and home is owner.regions[0].first_block
     if not runs_once and (home is None or not _dies_before_next_run(t, op, home)):

@@ -7,18 +7,13 @@ from xdsl.dialects import arith, llvm
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width, shape_of
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import (
-    Unsupported,
-    integer_width,
-    row_of,
-    row_type,
-    row_width,
-    shape_of,
-)
+from pcf_xdsl.transforms.lower_to_llvm.types import row_type
 from pcf_xdsl.transforms.lower_to_llvm.values import from_parts
 
 RULES = Rules()

@@ -7,27 +7,30 @@ from xdsl.dialects import arith, llvm, memref
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     FloatAttr,
+    IndexType,
     IntegerAttr,
     MemRefType,
     StringAttr,
     TensorType,
     VectorType,
+    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.llvm.ops import dense
+from pcf_xdsl.builders.llvm.types import is_vector, row_width
 from pcf_xdsl.dialects.extensions.llvm import create
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, dense
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL
+from pcf_xdsl.transforms.lower_to_llvm.target import current_target
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import (
-    PTR,
-    Unsupported,
-    is_vector,
     llvm_type,
+    pointer_type,
     row_count,
     row_type,
-    row_width,
     static_layout,
 )
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, from_parts, part_types, row_major
@@ -39,7 +42,15 @@ NOT_ALLOCATED = 0xDEADBEEF
 
 
 def _bytes(value: DenseIntOrFPElementsAttr) -> bytes:
-    return value.data.data * (prod(value.get_shape()) if len(value) == 1 else 1)
+    data, index = value.data.data, current_target().index_type
+    if isinstance(element := value.get_element_type(), IndexType) and index != i64:
+        data = index.pack(
+            [
+                IntegerAttr(n, index, truncate_bits=True).value.data
+                for n in element.iter_unpack(data)
+            ]
+        )
+    return data * (prod(value.get_shape()) if len(value) == 1 else 1)
 
 
 def _array(value: DenseIntOrFPElementsAttr) -> tuple[Attribute, Attribute]:
@@ -109,6 +120,7 @@ def lower_global(op: memref.GlobalOp) -> llvm.GlobalOp:
         array,
         op.sym_name,
         "private" if is_local else EXTERNAL,
+        addr_space=current_target().address_space(op.type.memory_space),
         constant=op.constant is not None,
         value=value,
         alignment=None if op.alignment is None else op.alignment.value.data,
@@ -117,7 +129,7 @@ def lower_global(op: memref.GlobalOp) -> llvm.GlobalOp:
 
 
 def _global_buffer(b: Builder, element: Attribute, data: SSAValue, shape: Sequence[int]) -> Buffer:
-    marker = b.emit("inttoptr", [b.value(NOT_ALLOCATED)], PTR)
+    marker = b.emit("inttoptr", [b.value(NOT_ALLOCATED)], data.type)
     return Buffer(element, marker, data, 0, shape, row_major(b, shape))
 
 
@@ -128,4 +140,5 @@ def _get_global(t: Translator, op: memref.GetGlobalOp) -> Results:
     if not isinstance(source, memref.GlobalOp) or source.type != op.memref.type:
         raise Unsupported(f"needs a memref.global @{name} of its type in the same module")
     element = llvm_type(source.type.element_type)
-    return [_global_buffer(t.b, element, t.symbols.address(t.b, name), source.type.get_shape())]
+    data = t.symbols.address(t.b, name, pointer_type(source.type))
+    return [_global_buffer(t.b, element, data, source.type.get_shape())]

@@ -3,18 +3,21 @@
 A copy behaves as if it read all of its source before writing, so the two may overlap.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import NoneAttr, TensorType, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import NoneAttr, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.allocation import heap, scratch
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, is_memref, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.types import is_memref, llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, contiguous, fields_of
 
 RULES = Rules()
@@ -75,17 +78,16 @@ def _extent(b: Builder, buffer: Buffer) -> list[SSAValue]:
     return [b.address_bits(end) for end in ends]
 
 
-def _staged_copy(t: Translator, like: Buffer) -> str:
+def _staged_copy(t: Translator, like: Buffer, fields: Sequence[Attribute]) -> str:
     """A function that copies through a temporary, between any two buffers of this kind."""
-    rank, element = len(like.sizes), like.element
-    key = "copy", rank, element
+    element, half = like.element, len(fields) // 2
+    key = "copy", element, *fields
     if key not in t.symbols.helpers:
         name = t.symbols.helpers[key] = t.symbols.fresh("copy_overlapping")
-        fields = [PTR, PTR, *[i64] * (1 + 2 * rank)]
-        b = Builder(fields * 2, t.b.location)
+        b = Builder(fields, t.b.location)
         source, target = (
             Buffer(element, args[0], args[1], 0, (), ()).with_layout(args[2:])
-            for args in (b.entry.args[: len(fields)], b.entry.args[len(fields) :])
+            for args in (b.entry.args[:half], b.entry.args[half:])
         )
         with t.building(b):
             allocated, aligned = heap(t, element, b.product(source.sizes))
@@ -121,7 +123,9 @@ def _copy(t: Translator, op: Operation) -> None:
 
         def through_temporary() -> None:
             fields = [*fields_of(b, source), *fields_of(b, target)]
-            b.append(llvm.CallOp(_staged_copy(t, source), *fields))
+            b.append(
+                llvm.CallOp(_staged_copy(t, source, [field.type for field in fields]), *fields)
+            )
 
         b.if_else(overlap, through_temporary, lambda: _copy_disjoint(b, source, target))
 

@@ -11,17 +11,19 @@ from xdsl.dialects.builtin import (
     MemRefType,
     StringAttr,
     UnitAttr,
-    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.code import Values
+from pcf_xdsl.builders.llvm.types import PTR, struct
 from pcf_xdsl.dialects.iree import util
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Values
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS
 from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Symbols, symbol_name
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, is_memref, llvm_type, struct
+from pcf_xdsl.transforms.lower_to_llvm.types import descriptor_types, is_memref, llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import (
     Buffer,
     Lowered,
@@ -35,9 +37,7 @@ RULES = Rules()
 
 
 def _argument_types(type: Attribute) -> list[Attribute]:
-    if is_memref(type):
-        return [PTR, PTR, *[i64] * (1 + 2 * type.get_num_dims())]
-    return [llvm_type(type)]
+    return descriptor_types(type) if is_memref(type) else [llvm_type(type)]
 
 
 def _result_type(types: Sequence[Attribute]) -> Attribute | None:

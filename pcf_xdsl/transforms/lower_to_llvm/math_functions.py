@@ -4,24 +4,16 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
 
+from pcf_xdsl.builders.code import Values
+from pcf_xdsl.builders.llvm.ops import FALSE
+from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Formula, Site, floating, plain, rowwise
-from pcf_xdsl.transforms.lower_to_llvm.builder import FALSE, Builder, Values
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Rules
-from pcf_xdsl.transforms.lower_to_llvm.types import (
-    Unsupported,
-    integer_width,
-    row_of,
-    row_width,
-)
 
 RULES = Rules()
-
-
-def _convert(b: Builder, row: SSAValue, type: Attribute, *, widen: bool) -> SSAValue:
-    if row.type == type:
-        return row
-    return b.emit("fpext" if widen else "fptrunc", (row,), type)
 
 
 def _c_function(name: str, type: Attribute) -> tuple[str, Attribute]:
@@ -36,9 +28,9 @@ def _library(name: str) -> Formula:
     def formula(site: Site, row: SSAValue) -> SSAValue:
         b, width = site.b, row_width(site.type)
         function, type = _c_function(name, site.type)
-        row = _convert(b, row, row_of(type, width), widen=True)
+        row = b.resize(row, type)
         lanes = [site.symbols.call_c(b, function, [b.lane(row, i)], type)[0] for i in range(width)]
-        return _convert(b, b.row(lanes), site.type, widen=False)
+        return b.resize(b.row(lanes), site.type)
 
     return formula
 
@@ -77,11 +69,11 @@ def _float_to_integer_power(site: Site, base: SSAValue, power: SSAValue) -> SSAV
     b, wide = site.b, row_of(f64, row_width(site.type))
     _c_function("pow", site.type)
     site.symbols.reserve("pow", llvm.LLVMFunctionType([f64, f64], f64))
-    base = _convert(b, base, wide, widen=True)
+    base = b.resize(base, f64)
     size = b.apply("intr.pow", b.apply("intr.fabs", base), b.emit("sitofp", (power,), wide))
     # The sign comes from the integer, because a large odd one is even as a float.
     result = b.select(_is_odd(b, power), b.apply("intr.copysign", size, base), size)
-    return _convert(b, result, site.type, widen=False)
+    return b.resize(result, site.type)
 
 
 def _integer_power(site: Site, base: SSAValue, power: SSAValue) -> SSAValue:

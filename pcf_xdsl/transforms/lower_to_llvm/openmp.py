@@ -4,12 +4,15 @@ from xdsl.dialects import llvm, omp
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, SymbolRefAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import Operation, Region, SSAValue
 
-from pcf_xdsl.transforms.lower_to_llvm.builder import CONSTANTS, Builder, Condition
+from pcf_xdsl.builders.code import Condition
+from pcf_xdsl.builders.llvm.function import CONSTANTS
+from pcf_xdsl.builders.llvm.types import PTR, struct
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.constants import zero_initializer
 from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS, unaliased
 from pcf_xdsl.transforms.lower_to_llvm.symbols import INTERNAL
 from pcf_xdsl.transforms.lower_to_llvm.translator import Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, struct
 
 RULES = Rules()
 

@@ -8,9 +8,12 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
+from pcf_xdsl.builders.code import Values
+from pcf_xdsl.builders.llvm.types import PTR
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Values
-from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
+from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 
 EXTERNAL = llvm.LinkageAttr("external")
 INTERNAL = llvm.LinkageAttr("internal")
@@ -99,8 +102,8 @@ class Symbols:
         self.add(function)
         return function
 
-    def address(self, b: Builder, name: str) -> SSAValue:
-        return b.hoist(llvm.AddressOfOp(name, PTR)).result
+    def address(self, b: Builder, name: str, type: Attribute = PTR) -> SSAValue:
+        return b.hoist(llvm.AddressOfOp(name, type)).result
 
     def constant(self, b: Builder, stem: str, type: Attribute, value: Attribute) -> SSAValue:
         """The address of a read-only global that holds `value`."""

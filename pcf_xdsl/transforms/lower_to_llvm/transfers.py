@@ -16,20 +16,16 @@ from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
+from pcf_xdsl.builders.code import Condition, Values
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.builders.llvm.types import packed_bytes, row_of, shape_of
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Condition, Index, Values
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import (
-    Unsupported,
-    llvm_type,
-    packed_bytes,
-    row_count,
-    row_of,
-    row_type,
-    shape_of,
-)
+from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type, row_count, row_type
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, Rows, row_positions
 from pcf_xdsl.transforms.lower_to_llvm.vectors import lanes_below, rearrange
 

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 from xdsl.dialects import llvm
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from pcf_xdsl.support.diagnostics import OpError, op_name
+from pcf_xdsl.builders.llvm.ops import Index, folded
+from pcf_xdsl.builders.llvm.types import PTR
+from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.dominance import DominatorTree, reverse_post_order
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, folded
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
-from pcf_xdsl.transforms.lower_to_llvm.types import PTR, Unsupported, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import (
     Buffer,
     Lowered,

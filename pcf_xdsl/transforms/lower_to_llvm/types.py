@@ -1,6 +1,5 @@
 """The LLVM type that stands for each source type."""
 
-from collections.abc import Sequence
 from math import prod
 from typing import TypeGuard
 
@@ -14,64 +13,26 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     TensorType,
     VectorType,
-    bf16,
-    f16,
-    f32,
-    f64,
-    i8,
-    i16,
-    i32,
-    i64,
 )
 from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineMap
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.llvm.types import is_vector, row_of, row_width, shape_of, struct
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
-
-PTR = llvm.LLVMPointerType()
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.target import current_target
 
 MAX_VECTOR_ELEMENTS = 16384
 """Code grows with the size of a vector, and LLVM aborts on one of 65536 lanes."""
-
-_PACKED_BYTES: dict[Attribute, int] = {
-    type: type.bitwidth // 8 for type in (f16, bf16, f32, f64, i8, i16, i32, i64)
-}
-
-
-class Unsupported(Exception):
-    """A problem with the op that is being lowered; the translator names that op."""
-
-
-def is_vector(type: Attribute) -> TypeGuard[VectorType]:
-    return isinstance(type, VectorType)
 
 
 def is_memref(type: Attribute) -> TypeGuard[MemRefType]:
     return isinstance(type, MemRefType)
 
 
-def struct(fields: Sequence[Attribute]) -> llvm.LLVMStructType:
-    return llvm.LLVMStructType.from_type_list(fields)
-
-
-def shape_of(type: Attribute) -> tuple[int, ...]:
-    """The shape of a vector; a scalar has that of a 0-d vector."""
-    return type.get_shape() if isinstance(type, VectorType) else ()
-
-
-def row_width(type: Attribute) -> int:
-    shape = shape_of(type)
-    return shape[-1] if shape else 1
-
-
 def row_count(type: Attribute) -> int:
     return prod(shape_of(type)[:-1])
-
-
-def row_of(element: Attribute, width: int) -> Attribute:
-    """One lane is a scalar: LLVM does not vectorize a loop that holds `<1 x float>` values."""
-    return element if width == 1 else VectorType(element, [width])
 
 
 def row_type(type: Attribute) -> Attribute:
@@ -85,10 +46,19 @@ def row_type(type: Attribute) -> Attribute:
     return row_of(llvm_type(type.element_type), row_width(type))
 
 
+def pointer_type(type: MemRefType) -> Attribute:
+    return current_target().pointer_type(type.memory_space)
+
+
+def descriptor_types(type: MemRefType) -> list[Attribute]:
+    """The types of the two pointers, the offset, the sizes and the strides."""
+    return [pointer_type(type)] * 2 + [current_target().index_type] * (1 + 2 * type.get_num_dims())
+
+
 def llvm_type(type: Attribute) -> Attribute:
     """The one LLVM type that MLIR uses for `type` in memory and as a result."""
     if isinstance(type, IndexType):
-        return i64
+        return current_target().index_type
     if isa(type, IntegerType) and type.bitwidth:
         return IntegerType(type.bitwidth)
     if is_vector(type):
@@ -97,25 +67,14 @@ def llvm_type(type: Attribute) -> Attribute:
             result = llvm.LLVMArrayType(size, result)
         return result
     if is_memref(type):
-        extents = llvm.LLVMArrayType(type.get_num_dims(), i64)
-        return struct([PTR, PTR, i64, extents, extents] if type.get_num_dims() else [PTR, PTR, i64])
+        pointer, _, index, *_ = descriptor_types(type)
+        extents = [llvm.LLVMArrayType(type.get_num_dims(), index)] * 2
+        return struct([pointer, pointer, index, *(extents if type.get_num_dims() else ())])
     if isinstance(type, TensorType):
         raise Unsupported(f"passes on a value of {type}; bufferize it to a memref first")
     if llvm.is_compatible_type(type) or type.name.startswith("llvm."):
         return type
     raise Unsupported(f"uses the type {type}, which has no LLVM counterpart; convert it first")
-
-
-def packed_bytes(element: Attribute) -> int | None:
-    """The size of `element`, if a vector of it has the same layout in memory as an array."""
-    return _PACKED_BYTES.get(element)
-
-
-def integer_width(type: Attribute) -> int:
-    element = element_type(type)
-    if not isa(element, IntegerType):
-        raise Unsupported(f"needs integers, but has {type}")
-    return element.bitwidth
 
 
 def static_layout(type: MemRefType) -> list[int | None]:

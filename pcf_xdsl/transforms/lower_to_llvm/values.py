@@ -8,21 +8,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from xdsl.dialects.builtin import MemRefType, VectorType, i64
+from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, SSAValue
 
+from pcf_xdsl.builders.code import Values
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.builders.llvm.types import is_vector, row_width, shape_of
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Index, Values
+from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.types import (
-    PTR,
-    Unsupported,
+    descriptor_types,
     is_memref,
-    is_vector,
     llvm_type,
     row_count,
     row_type,
-    row_width,
-    shape_of,
     static_layout,
 )
 
@@ -102,7 +102,7 @@ def part_types(types: Sequence[Attribute]) -> list[Attribute]:
     result: list[Attribute] = []
     for type in types:
         if is_memref(type):
-            result += [PTR, PTR, *[i64] * static_layout(type).count(None)]
+            result += descriptor_types(type)[: 2 + static_layout(type).count(None)]
         else:
             result += [row_type(type)] * row_count(type)
     return result
@@ -163,8 +163,8 @@ def pack(b: Builder, value: Lowered, type: Attribute) -> SSAValue:
 
 def unpack(b: Builder, packed: SSAValue, type: Attribute) -> Lowered:
     if is_memref(type):
-        paths = _descriptor_paths(type.get_num_dims())
-        return buffer_of(type, [b.field(packed, PTR if p[0] < 2 else i64, *p) for p in paths])
+        fields = zip(descriptor_types(type), _descriptor_paths(type.get_num_dims()), strict=True)
+        return buffer_of(type, [b.field(packed, field, *path) for field, path in fields])
     if not is_vector(type):
         return (packed,)
     rows = [packed]

@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import AnyFloat, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from pcf_xdsl.builders.code import Condition
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.builders.llvm.types import row_of, row_width, shape_of
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Site, floating, rowwise
-from pcf_xdsl.transforms.lower_to_llvm.builder import Builder, Condition, Index
+from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import (
-    Unsupported,
-    row_of,
-    row_type,
-    row_width,
-    shape_of,
-)
+from pcf_xdsl.transforms.lower_to_llvm.types import row_type
 from pcf_xdsl.transforms.lower_to_llvm.values import Rows, row_positions
 
 if TYPE_CHECKING:

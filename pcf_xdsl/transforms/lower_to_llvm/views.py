@@ -8,10 +8,11 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i8
 from xdsl.ir import Operation
 
+from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.support.mixed import merge_mixed
-from pcf_xdsl.transforms.lower_to_llvm.builder import Index
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import Unsupported, is_memref, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.types import is_memref, llvm_type, pointer_type
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
@@ -44,7 +45,13 @@ def _checked(view: Buffer, op: Operation, *, may_assume: bool = True) -> Results
 
 @RULES("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 def _cast(t: Translator, op: Operation) -> Results:
-    return [t.buffer(op.operands[0]).typed(_result_type(op))]
+    buffer = t.buffer(op.operands[0]).typed(type := _result_type(op))
+    if (pointer := pointer_type(type)) == buffer.aligned.type:
+        return [buffer]
+    allocated, aligned = (
+        t.b.emit("addrspacecast", [old], pointer) for old in (buffer.allocated, buffer.aligned)
+    )
+    return [replace(buffer, allocated=allocated, aligned=aligned)]
 
 
 def _kept_dimensions(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
