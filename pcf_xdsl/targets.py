@@ -85,13 +85,16 @@ class JitTarget(_CallTarget):
 
 @dataclass(frozen=True)
 class LLVMTarget(Target):
-    """Prints a module of the llvm dialect as LLVM IR."""
+    """Prints a module as LLVM IR, after the passes that it still needs."""
 
     name = "pcf-llvm"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         from pcf_xdsl.native.export import to_llvm_ir
+        from pcf_xdsl.transforms.stages import run_stages
 
+        module = api.copy_of(module)
+        run_stages(ctx, module)
         print(to_llvm_ir(module), file=output)
 
 

@@ -14,6 +14,7 @@ from pcf_xdsl.transforms.lower_scan import lower_scans
 from pcf_xdsl.transforms.lower_structural_pcf import lower_structure
 from pcf_xdsl.transforms.pcf_common.lifetimes import free_after_last_use
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute
+from pcf_xdsl.transforms.stages import run_before_pcf
 
 __all__ = ["LowerPCFPass"]
 
@@ -29,6 +30,7 @@ class LowerPCFPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with collector_paused():
             verify_cfg(op)
+            run_before_pcf(ctx, op)
             lower_scans(ctx, op)
             allocated = convert_references(ctx, op)
             lower_structure(ctx, op)

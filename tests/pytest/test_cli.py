@@ -180,4 +180,4 @@ def test_the_options_of_pcf_run(opt):
 def test_pcf_llvm(opt):
     pytest.importorskip("llvmlite")
     assert "ret i8" in opt(GOOD, "-p", "lower-to-llvm", "-t", "pcf-llvm")[1]
-    assert opt(GOOD, "-t", "pcf-llvm")[2].startswith("in.mlir:1:1: error: 'func.func'")
+    assert "ret i8" in opt(GOOD, "-t", "pcf-llvm")[1]

@@ -19,7 +19,6 @@ from pcf_xdsl.native.cpu.checks import Checks
 from pcf_xdsl.native.cpu.effects import Effects
 from pcf_xdsl.native.cpu.engine import Claim, Program, shadows_c_symbol
 from pcf_xdsl.native.cpu.frames import entry_function, slot_format
-from pcf_xdsl.native.cpu.lowering import convert_spirv, lower_to_cf
 from pcf_xdsl.native.cpu.marshalling import Marshal, Memory, marshal_for
 from pcf_xdsl.native.cpu.symbols import (
     is_definition,
@@ -34,6 +33,7 @@ from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.transforms.lower_to_llvm import LowerToLLVMPass
 from pcf_xdsl.transforms.lower_to_llvm.symbols import symbol_name
 from pcf_xdsl.transforms.pipeline import apply_pass
+from pcf_xdsl.transforms.stages import run_stages
 
 __all__ = ["NativeFunction"]
 
@@ -46,12 +46,12 @@ def jit(ctx: Context, module: ModuleOp, symbol: str = "main") -> "NativeFunction
     """Lower a copy of what `symbol` needs from `module`, and compile it for this CPU."""
     with collector_paused():
         module = module.clone()
-        convert_spirv(ctx, module)
+        run_stages(ctx, module, through="convert-spirv-to-llvm")
         function = _find(module, symbol)
         keep_reachable(module, function)
         rename_definitions(module, shadows_c_symbol)
         name = symbol_name(function) or symbol
-        lower_to_cf(ctx, module)
+        run_stages(ctx, module, after="convert-spirv-to-llvm", through="lower-scf-to-cf")
         return NativeFunction(ctx, module, name, symbol)
 
 

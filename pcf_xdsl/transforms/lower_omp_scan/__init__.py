@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.omp import CriticalOp
 from pcf_xdsl.dialects.extensions.omp.ops import is_inscan
@@ -22,7 +23,6 @@ from pcf_xdsl.support.rewriting import ancestors, rewrite_each, rewriter_at, wal
 from pcf_xdsl.transforms.lower_omp_scan.iterations import Iterations
 from pcf_xdsl.transforms.lower_omp_scan.loop import ScanLoop, has_inscan, is_scan_loop
 from pcf_xdsl.transforms.lower_omp_scan.variables import put_together, take_apart
-from pcf_xdsl.transforms.lower_scan.code import Code, Values
 
 __all__ = ["LowerOMPScanLoop", "LowerOMPScanPass"]
 
@@ -54,20 +54,20 @@ def _start_of_thread(op: Operation) -> InsertPoint:
     return InsertPoint.at_start(block_of(op) if region is None else region.blocks[0])
 
 
-def _hoist_stack_slots(region: Region, code: Code, start: InsertPoint) -> None:
+def _hoist_stack_slots(region: Region, rewriter: PatternRewriter, start: InsertPoint) -> None:
     """Make the slots of `region` once, since one for each iteration would overflow the stack."""
     for op in list(region.blocks[0].ops):
         if isinstance(op, memref.AllocaOp | llvm.AllocaOp):
             sizes = [size.owner for size in op.operands]
             if len(constants := [s for s in sizes if isinstance(s, _CONSTANTS)]) == len(sizes):
                 copies: dict[SSAValue, SSAValue] = {}
-                code.rewriter.insert([each.clone(copies) for each in (*constants, op)], start)
-                code.rewriter.replace(op, (), [copies[op.results[0]]])
+                rewriter.insert([each.clone(copies) for each in (*constants, op)], start)
+                rewriter.replace(op, (), [copies[op.results[0]]])
 
 
-def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
+def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, rewriter: PatternRewriter) -> Values:
     """The scan, from the original variables' values. Returns their new values."""
-    rewriter, reductions = code.rewriter, loop.reductions
+    code, reductions = Code(rewriter), loop.reductions
     with code.at(_start_of_thread(loop.op)):
         slots = {variable: variable.allocate(code) for variable in loop.variables}
     for private, variable in (*loop.aliases.items(), *((v.private, v) for v in loop.privates)):
@@ -78,7 +78,7 @@ def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, code: Code) -> Values:
         return [put_together(code, reduction.type, remaining) for reduction in reductions]
 
     def run(region: Region, arguments: Values) -> Values:
-        _hoist_stack_slots(region, code, _start_of_thread(loop.op))
+        _hoist_stack_slots(region, rewriter, _start_of_thread(loop.op))
         return code.inline(region, arguments)
 
     def set_privates(values: Values) -> None:
@@ -132,19 +132,19 @@ class LowerOMPScanLoop(RewritePattern):
             return ()
 
         def scan_alone() -> Values:
-            return write_back(_build_scan(loop, pcf.SequentialAttr(), code))
+            return write_back(_build_scan(loop, pcf.SequentialAttr(), rewriter))
 
         if isinstance(op, omp.WsLoopOp) and op.schedule_kind == _STATIC:
             # The loop may count on getting the threads of an earlier `nowait` loop's iterations.
             threads.build_barrier(rewriter)
         if loop.is_in_team:
-            totals = _build_scan(loop, threads, code)
+            totals = _build_scan(loop, threads, rewriter)
             # Even with `nowait`, or the next scan of the variable could read it too early.
             once = rewriter.insert(pcf.LoopOp(threads, [code.index(1)], sync=True))
             with code.body(once.entry, pcf.ReturnOp()):
                 write_back(totals)
         elif isinstance(op, omp.WsLoopOp):
-            code.choose(code.compare(threads.build_id(rewriter, 0), "eq", 0), scan_alone, ())
+            code.if_else(code.compare(threads.build_id(rewriter, 0), "eq", 0), scan_alone)
             threads.build_barrier(rewriter)
         else:
             scan_alone()

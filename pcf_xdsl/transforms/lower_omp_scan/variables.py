@@ -20,10 +20,10 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects.pcf_ext.scan import can_scan
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.transforms.lower_omp_scan.places import is_pure
-from pcf_xdsl.transforms.lower_scan.code import Code, Values
 
 _Declaration = TypeVar("_Declaration", bound=Operation)
 _MAX_PARTS = 256
@@ -52,9 +52,9 @@ class Variable(Generic[_Declaration]):
 
     def store(self, code: Code, pointer: SSAValue, value: SSAValue) -> None:
         if isa(pointer.type, MemRefType[Attribute]):
-            code.rewriter.insert(memref.StoreOp.get(value, pointer, _origin(code, pointer.type)))
+            code.insert(memref.StoreOp.get(value, pointer, _origin(code, pointer.type)))
         else:
-            code.rewriter.insert(llvm.StoreOp(value, pointer))
+            code.insert(llvm.StoreOp(value, pointer))
 
     def check(self, loop: Operation) -> None:
         pointer = self.original.type

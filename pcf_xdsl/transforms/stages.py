@@ -1,0 +1,82 @@
+"""The one way down to the llvm dialect, from which `jit`, `pcf-llvm` and `lower-pcf` take passes.
+
+A pass is imported and run only if the module has an op that needs it.
+"""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from pcf_xdsl.support.diagnostics import op_name
+from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.transforms.pipeline import apply_pass
+
+Need = Callable[[Operation], bool]
+
+
+class Stage(NamedTuple):
+    name: str
+    path: str
+    """The module under `transforms`, and the class of the pass."""
+    need: Need
+    before_pcf: Need | None = None
+    """Set if `lower-pcf` runs the pass itself, when an op has this need."""
+
+
+def _named(*prefixes: str) -> Need:
+    return lambda op: op_name(op).startswith(prefixes)
+
+
+def _is_above_llvm(op: Operation) -> bool:
+    return not op_name(op).startswith(("llvm.", "builtin.module"))
+
+
+STAGES = (
+    Stage(
+        "convert-spirv-to-llvm", "convert_spirv_to_llvm.ConvertSPIRVToLLVMPass", _named("spirv.")
+    ),
+    Stage(
+        "lower-omp-scan",
+        "lower_omp_scan.LowerOMPScanPass",
+        _named("omp.scan", "omp.simd", "omp.wsloop"),
+    ),
+    Stage("lower-pcf", "lower_pcf.LowerPCFPass", _named("pcf.", "pcf_ext.")),
+    Stage("lower-scf-to-cf", "lower_scf_to_cf.LowerSCFToCFPass", _named("scf.")),
+    Stage("lower-to-llvm", "lower_to_llvm.LowerToLLVMPass", _is_above_llvm),
+)
+_POSITION = {stage.name: position for position, stage in enumerate(STAGES)}
+
+Options = Mapping[str, Mapping[str, object]]
+"""The arguments of some passes, by the name of each."""
+
+
+def _run(ctx: Context, module: ModuleOp, needs: Mapping[Stage, Need], options: Options) -> None:
+    ops: list[Operation] = []
+    for stage, need in needs.items():
+        ops = ops or list(walk(module))
+        if any(map(need, ops)):
+            home, _, name = f"{__package__}.{stage.path}".rpartition(".")
+            module_pass = getattr(import_module(home), name)(**options.get(stage.name, {}))
+            ops.clear()
+            apply_pass(ctx, module, module_pass)
+
+
+def run_stages(
+    ctx: Context,
+    module: ModuleOp,
+    *,
+    after: str | None = None,
+    through: str = STAGES[-1].name,
+    options: Options | None = None,
+) -> None:
+    """Lower `module` in place, by the stages `after` one and `through` another."""
+    stages = STAGES[0 if after is None else _POSITION[after] + 1 : _POSITION[through] + 1]
+    _run(ctx, module, {stage: stage.need for stage in stages}, options or {})
+
+
+def run_before_pcf(ctx: Context, module: ModuleOp) -> None:
+    _run(ctx, module, {stage: stage.before_pcf for stage in STAGES if stage.before_pcf}, {})
