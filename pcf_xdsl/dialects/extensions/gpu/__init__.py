@@ -2,7 +2,7 @@
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import reader
-from pcf_xdsl.dialects.extensions.gpu import host, ids, kernels, launch
+from pcf_xdsl.dialects.extensions.gpu import host, ids, kernels, launch, subgroups
 from pcf_xdsl.dialects.extensions.gpu.attributes import (
     AddressSpace,
     AddressSpaceAttr,
@@ -26,6 +26,14 @@ from pcf_xdsl.dialects.extensions.gpu.ids import (
     GridDimOp,
     ThreadIdOp,
 )
+from pcf_xdsl.dialects.extensions.gpu.subgroups import (
+    RotateOp,
+    ShuffleMode,
+    ShuffleModeAttr,
+    ShuffleOp,
+    SubgroupBroadcastOp,
+    SubgroupReduceOp,
+)
 
 __all__ = [
     "AddressSpace",
@@ -40,13 +48,21 @@ __all__ = [
     "MappingAttr",
     "MappingId",
     "MappingMaskAttr",
+    "RotateOp",
+    "ShuffleMode",
+    "ShuffleModeAttr",
+    "ShuffleOp",
+    "SubgroupBroadcastOp",
+    "SubgroupReduceOp",
     "ThreadIdOp",
     "ThreadMappingAttr",
     "WarpMappingAttr",
     "WarpgroupMappingAttr",
 ]
 
-_STAND_INS = host.STAND_INS + ids.STAND_INS + kernels.STAND_INS + launch.STAND_INS
+_STAND_INS = (
+    host.STAND_INS + ids.STAND_INS + kernels.STAND_INS + launch.STAND_INS + subgroups.STAND_INS
+)
 
 EXTENSION = Extension(
     added=[
@@ -59,6 +75,7 @@ EXTENSION = Extension(
         ThreadMappingAttr,
         WarpgroupMappingAttr,
         WarpMappingAttr,
+        *subgroups.ADDED,
     ],
-    stand_ins=[DimensionReader, *map(reader, _STAND_INS)],
+    stand_ins=[DimensionReader, subgroups.KindReader, *map(reader, _STAND_INS)],
 )

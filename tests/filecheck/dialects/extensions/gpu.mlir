@@ -92,3 +92,28 @@ builtin.module @outlined attributes {gpu.container_module} {
     return
   }
 }
+
+// CHECK-LABEL: func.func @between_lanes(
+// CHECK-NEXT:   gpu.shuffle xor %x, %n, %n : f32
+// CHECK-NEXT:   gpu.rotate %x, 1, 16 : f32
+// CHECK-NEXT:   gpu.subgroup_broadcast %x, specific_lane %n : f32
+// CHECK-NEXT:   gpu.subgroup_broadcast %x, first_active_lane : f32
+// CHECK-NEXT:   gpu.subgroup_reduce add %x : (f32) -> f32
+// CHECK-NEXT:   gpu.subgroup_reduce maxsi %v uniform cluster(size = 4, stride = 2) : (vector<2xi32>) -> vector<2xi32>
+// CHECK-NEXT:   gpu.all_reduce add %x uniform {
+// CHECK:        gpu.all_reduce minnumf %x {
+func.func @between_lanes(%x: f32, %n: i32, %v: vector<2xi32>) {
+  %0:2 = gpu.shuffle xor %x, %n, %n : f32
+  %1:2 = gpu.rotate %x, 1, 16 : f32
+  %2 = gpu.subgroup_broadcast %x, specific_lane %n : f32
+  %3 = gpu.subgroup_broadcast %x, first_active_lane : f32
+  %4 = gpu.subgroup_reduce add %x : (f32) -> f32
+  %5 = gpu.subgroup_reduce maxsi %v uniform cluster(size = 4, stride = 2) : (vector<2xi32>) -> vector<2xi32>
+  %6 = gpu.all_reduce add %x uniform {} : (f32) -> f32
+  %7 = gpu.all_reduce minnumf %x {} : (f32) -> f32
+  %8 = gpu.all_reduce %x {
+  ^bb0(%a: f32, %b: f32):
+    gpu.yield %a : f32
+  } : (f32) -> f32
+  return
+}

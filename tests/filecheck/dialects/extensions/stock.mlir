@@ -198,3 +198,19 @@ func.func @linalg(%m: memref<1x1xf32>, %x: memref<1x1x1x1xf32>, %y: memref<1x1x1
   }
   func.return
 }
+
+func.func @vectors(%m: memref<4xf32>, %i: index, %x: f32) {
+  %k = vector.create_mask %i : vector<4xi1>
+  %0 = vector.load %m[%i] {nontemporal = true} : memref<4xf32>, vector<4xf32>
+  vector.store %0, %m[%i] {tag} : memref<4xf32>, vector<4xf32>
+  %1 = vector.maskedload %m[%i], %k, %0 : memref<4xf32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  vector.maskedstore %m[%i], %k, %1 : memref<4xf32>, vector<4xi1>, vector<4xf32>
+  %2 = vector.transfer_read %m[%i], %x, %k : memref<4xf32>, vector<4xf32>
+  vector.transfer_write %2, %m[%i] {in_bounds = [true]} : vector<4xf32>, memref<4xf32>
+  %3 = "gpu.all_reduce"(%x) <{op = #gpu<all_reduce_op max>}> ({}) : (f32) -> f32
+  %4 = "gpu.all_reduce"(%x) ({
+  ^bb0(%a: f32, %b: f32):
+    "gpu.yield"(%a) : (f32) -> ()
+  }) : (f32) -> f32
+  return
+}
