@@ -1,17 +1,21 @@
 """The questions that passes ask about a module, each answered once. Nothing here changes IR."""
 
+from collections.abc import Set as AbstractSet
 from functools import cached_property
+from typing import TypeVar, cast
 
 from xdsl.ir import Operation
 
 from pcf_xdsl.analysis.aliases import Aliases, storage_of
 from pcf_xdsl.analysis.behavior import Behavior, Effect, Runs, Storage, is_buffer, last_operands
 from pcf_xdsl.analysis.calls import Calls
-from pcf_xdsl.analysis.effects import Access, Effects, is_pure, own_effects
+from pcf_xdsl.analysis.effects import Access, Effects, effects_within, is_pure, own_effects
 from pcf_xdsl.analysis.flow import Flow, Slot
 from pcf_xdsl.analysis.lifetimes import Lifetimes
 from pcf_xdsl.analysis.symbols import Symbols
 from pcf_xdsl.analysis.table import behavior_of, is_described
+from pcf_xdsl.analysis.uniformity import varying_values
+from pcf_xdsl.dialects import pcf
 from pcf_xdsl.support.rewriting import walk
 
 __all__ = [
@@ -29,6 +33,7 @@ __all__ = [
     "Storage",
     "Symbols",
     "behavior_of",
+    "effects_within",
     "is_buffer",
     "is_described",
     "is_pure",
@@ -36,6 +41,8 @@ __all__ = [
     "own_effects",
     "storage_of",
 ]
+
+_OpT = TypeVar("_OpT", bound=Operation)
 
 
 class Analysis:
@@ -49,11 +56,21 @@ class Analysis:
     def __init__(self, root: Operation) -> None:
         self.root = root
         self.symbols = Symbols()
+        self._varying: dict[pcf.ScopeAttr, set[SSAValue]] = {}
 
     @cached_property
     def ops(self) -> list[Operation]:
         """The root and all ops in it, in the order of the text."""
         return list(walk(self.root))
+
+    def ops_of(self, *types: type[_OpT]) -> list[_OpT]:
+        """Those of `ops` that are instances of one of `types`."""
+        wanted = {kind for kind in self._types if issubclass(kind, types)}
+        return [cast(_OpT, op) for op in self.ops if type(op) in wanted] if wanted else []
+
+    @cached_property
+    def _types(self) -> set[type[Operation]]:
+        return set(map(type, self.ops))
 
     @cached_property
     def calls(self) -> Calls:
@@ -74,3 +91,9 @@ class Analysis:
     @cached_property
     def lifetimes(self) -> Lifetimes:
         return Lifetimes(self.ops, self.aliases)
+
+    def varying(self, scope: pcf.ScopeAttr) -> AbstractSet[SSAValue]:
+        """The values that may differ between those workers of `scope` that reach them together."""
+        if scope not in self._varying:
+            self._varying[scope] = varying_values(self.ops, self.calls, scope)
+        return self._varying[scope]

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis.behavior import (
     Behavior,
@@ -28,12 +30,20 @@ _MAX_ROOTS = 16
 """A value with more origins than this may alias anything, which keeps the analysis linear."""
 
 _Roots = frozenset[SSAValue | Operation | None]
-"""Allocations, globals, and None for memory from elsewhere."""
+_ELSEWHERE: _Roots = frozenset([None])
 
 
 def _is_followed(value: Node) -> bool:
     # A tensor counts, since bufferization may make it a view of the buffer that it was read from.
     return is_buffer(value.type) or is_tensor(value.type)
+
+
+def _is_marked_no_alias(value: SSAValue, function: Operation) -> bool:
+    marks = function.get_attr_or_prop("arg_attrs")
+    if not isinstance(value, BlockArgument) or not isa(marks, ArrayAttr[DictionaryAttr]):
+        return False
+    is_parameter = value.block.prev_block is None and value.index < len(marks)
+    return is_parameter and "llvm.noalias" in marks.data[value.index].data
 
 
 def storage_of(value: SSAValue) -> Storage | None:
@@ -95,11 +105,22 @@ class Aliases:
                     pending.append(source)
         return [node for node in pending if self._is_origin(node)]
 
+    def roots(self, value: SSAValue) -> frozenset[SSAValue | Operation | None]:
+        """Where in the module the memory of `value` may come from, across calls.
+
+        Each is an allocation, the op that defines a global, a parameter that is marked
+        `llvm.noalias`, or None. None means memory from elsewhere, or too many places to list.
+        """
+        return _ELSEWHERE if self._is_vague(value) else self._roots[value]
+
+    def _is_vague(self, value: SSAValue) -> bool:
+        return not 0 < len(self._roots.get(value, ())) <= _MAX_ROOTS
+
     def may_alias(self, a: SSAValue, b: SSAValue) -> bool:
         """Whether two buffers may share memory. Constant time."""
-        first, second = self._roots.get(a), self._roots.get(b)
-        if first is None or second is None or max(len(first), len(second)) > _MAX_ROOTS:
+        if self._is_vague(a) or self._is_vague(b):
             return True
+        first, second = self._roots[a], self._roots[b]
         return (
             not first.isdisjoint(second)
             or (None in first and any(map(self._is_exposed, second)))
@@ -272,7 +293,7 @@ class Aliases:
             elif storage is not None:
                 yield value, frozenset([value])
             elif not self._comes_from_module(value, op):
-                yield value, frozenset([None])
+                yield value, frozenset([value]) if _is_marked_no_alias(value, op) else _ELSEWHERE
 
     def _comes_from_module(self, value: SSAValue, op: Operation) -> bool:
         """Whether the edges of signatures give all that `value` may be."""

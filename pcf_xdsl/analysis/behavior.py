@@ -89,6 +89,8 @@ class Behavior(OpTrait):
     """The same for a terminator that leaves one of its regions; it gets the op and that."""
     calls: bool = False
     """Whether it calls its `callee` property with its operands, and gives that one's results."""
+    per_worker: bool = False
+    """Whether its results tell the workers that run it apart, as a thread's id does."""
 
     def effect_on(self, op: Operation, position: int) -> Effect:
         """What `op` itself does to the buffer that is its operand at `position`."""

@@ -1,7 +1,9 @@
 """Who calls whom."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
@@ -53,6 +55,7 @@ class Calls:
         self._named: defaultdict[Operation, list[Operation]] = defaultdict(list)
         self._callers: defaultdict[Operation, list[Operation]] = defaultdict(list)
         self._sites_in: defaultdict[Operation | None, list[Operation]] = defaultdict(list)
+        self.functions = [op for op in ops if op.regions and is_function(op)]
         self.address_taken: dict[Operation, None] = {}
         """The functions that an op other than a call names."""
         for op in ops:
@@ -80,6 +83,51 @@ class Calls:
     def has_unknown_callers(self, function: Operation) -> bool:
         """Whether more than `callers` may call it: it is public, or its address is taken."""
         return function in self.address_taken or not is_private(function)
+
+    def is_called(self, function: Operation | None) -> bool:
+        """Whether the module itself may call `function`."""
+        return function in self._callers or function in self.address_taken
+
+    def is_recursive(self, function: Operation | None) -> bool:
+        """Whether `function` may call itself, directly or through others."""
+        return function in self._recursive
+
+    @cached_property
+    def callees_first(self) -> list[list[Operation]]:
+        """The functions, in groups that call each other; each after the groups that it calls."""
+        # Tarjan's algorithm, with a stack of its own.
+        groups: list[list[Operation]] = []
+        low: dict[Operation, int] = {}
+        unplaced: list[Operation] = []
+        placed = sys.maxsize
+        frames: list[tuple[Operation | None, int, Iterator[Operation]]] = []
+        frames.append((None, 0, iter(self.functions)))
+        while frames:
+            function, depth, callees = frames[-1]
+            callee = next(callees, None)
+            if callee is not None and callee not in low:
+                low[callee] = len(unplaced)
+                frames.append((callee, len(unplaced), iter(self._named_in(callee))))
+                unplaced.append(callee)
+            elif callee is not None:
+                if function is not None:
+                    low[function] = min(low[function], low[callee])
+            elif frames.pop() and function is not None:
+                if low[function] == depth:
+                    groups.append(unplaced[depth:])
+                    low.update(dict.fromkeys(groups[-1], placed))
+                    del unplaced[depth:]
+                elif (caller := frames[-1][0]) is not None:
+                    low[caller] = min(low[caller], low[function])
+        return groups
+
+    def _named_in(self, function: Operation) -> list[Operation]:
+        return [f for site in self._sites_in.get(function, ()) for f in self._named.get(site, ())]
+
+    @cached_property
+    def _recursive(self) -> set[Operation]:
+        cycles = (g for g in self.callees_first if len(g) > 1 or g[0] in self._named_in(g[0]))
+        return {function for group in cycles for function in group}
 
     def may_repeat(self, site: Operation) -> bool:
         """Whether another op, too, may call a function that `site` calls."""

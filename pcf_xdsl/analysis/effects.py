@@ -43,6 +43,14 @@ def _running(root: Operation) -> Iterator[Operation]:
                     stack.extend(reversed(block.ops))
 
 
+def effects_within(op: Operation) -> Effect:
+    """The `own_effects` of `op` and of the ops in it, which needs no `Analysis`."""
+    effects = Effect.NONE
+    for inner in _running(op):
+        effects |= own_effects(inner)
+    return effects
+
+
 def is_pure(op: Operation) -> bool:
     """Whether running `op` and its regions again gives the same results and does nothing else.
 
@@ -90,17 +98,22 @@ class Effects:
             effects |= self.of(op)
         return effects
 
+    def own_accesses(self, op: Operation) -> Iterator[Access]:
+        """The reads, writes and frees of `op` but not its regions. A call's are of any buffer."""
+        behavior = behavior_of(op)
+        anywhere = self.of(op) if behavior.calls else behavior.other_effects(op)
+        if anywhere & _ON_MEMORY:
+            yield Access(op, None, anywhere & _ON_MEMORY)
+        for position, operand in enumerate(op.operands):
+            if is_buffer(operand.type) and (
+                effect := behavior.effect_on(op, position) & _ON_MEMORY
+            ):
+                yield Access(op, operand, effect)
+
     def accesses(self, op: Operation) -> Iterator[Access]:
-        """The reads, writes and frees of `op` and its regions. A call's are of any buffer."""
+        """The `own_accesses` of `op` and of the ops in it."""
         for inner in _running(op):
-            behavior = behavior_of(inner)
-            anywhere = self.of(inner) if behavior.calls else behavior.other_effects(inner)
-            if anywhere & _ON_MEMORY:
-                yield Access(inner, None, anywhere & _ON_MEMORY)
-            for position, operand in enumerate(inner.operands):
-                effect = behavior.effect_on(inner, position) & _ON_MEMORY
-                if effect and is_buffer(operand.type):
-                    yield Access(inner, operand, effect)
+            yield from self.own_accesses(inner)
 
     def may_access(self, op: Operation, buffer: SSAValue, effect: Effect, aliases: Aliases) -> bool:
         """Whether `op` may have one of these effects on memory that `buffer` shares."""

@@ -99,8 +99,8 @@ _ROWS: list[tuple[Behavior, str]] = [
     (
         PURE,
         """affine.{max,min,yield} arith.{constant,extsi,remui} cf.{br,cond_br,switch}
-        gpu.{block_dim,block_id,global_id,grid_dim,lane_id,num_subgroups,return,subgroup_id}
-        gpu.{subgroup_size,terminator,thread_id,yield} func.{constant,return} iree_codegen.yield
+        gpu.{block_dim,grid_dim,num_subgroups,return,subgroup_size,terminator,yield}
+        hal.interface.{constant.load,workgroup.count} func.{constant,return} iree_codegen.yield
         linalg.{index,yield} llvm.{br,cond_br,icmp,return,switch,unreachable}
         llvm.intr.{assume,fabs,lifetime.end,lifetime.start,stackrestore}
         memref.{alloca_scope.return,atomic_yield,dim,rank} omp.{terminator,yield}
@@ -239,12 +239,17 @@ _ROWS: list[tuple[Behavior, str]] = [
         iree_tensor_ext.dispatch.tensor.load""",
     ),
     (Behavior(views=(0,)), "bufferization.to_buffer"),
+    (Behavior(reads=_ALL, writes=("init",), runs=Runs.PARALLEL_LOOP), "linalg.reduce"),
     (PURE, "bufferization.{alloc_tensor,dealloc_tensor}"),
     (
         Behavior(reads=_ALL, writes=(1,), runs=Runs.PARALLEL_LOOP),
-        "linalg.{pack,softmax,unpack}",
+        "linalg.{broadcast,pack,softmax,unpack}",
     ),
     # Workers and the world
+    (
+        Behavior(per_worker=True),
+        "gpu.{block_id,global_id,lane_id,subgroup_id,thread_id} hal.interface.workgroup.id",
+    ),
     (
         Behavior(effects=Effect.WAIT, runs=Runs.PARALLEL_LOOP),
         """gpu.{all_reduce,barrier,shuffle,subgroup_reduce,wait} llvm.fence
