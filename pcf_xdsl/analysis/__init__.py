@@ -4,7 +4,7 @@ from collections.abc import Set as AbstractSet
 from functools import cached_property
 from typing import TypeVar, cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from pcf_xdsl.analysis.aliases import Aliases, storage_of
 from pcf_xdsl.analysis.behavior import Behavior, Effect, Runs, Storage, is_buffer, last_operands

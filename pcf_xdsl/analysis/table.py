@@ -86,7 +86,6 @@ def _volatility(op: Operation) -> Effect:
 
 PURE = Behavior(runs=Runs.PARALLEL_LOOP)
 UNKNOWN = Behavior(_ALL, _ALL, _ALL, _ALL, _ALL, effects=Effect.ANY)
-_STRUCTURED = Behavior(reads=_ALL, writes=("outputs",), runs=Runs.PARALLEL_LOOP)
 
 
 def _openmp(runs: Runs, effects: Effect = Effect.WAIT) -> Behavior:
@@ -239,11 +238,10 @@ _ROWS: list[tuple[Behavior, str]] = [
         iree_tensor_ext.dispatch.tensor.load""",
     ),
     (Behavior(views=(0,)), "bufferization.to_buffer"),
-    (Behavior(reads=_ALL, writes=("init",), runs=Runs.PARALLEL_LOOP), "linalg.reduce"),
     (PURE, "bufferization.{alloc_tensor,dealloc_tensor}"),
     (
         Behavior(reads=_ALL, writes=(1,), runs=Runs.PARALLEL_LOOP),
-        "linalg.{broadcast,pack,softmax,unpack}",
+        "linalg.{pack,softmax,unpack}",
     ),
     # Workers and the world
     (
@@ -283,13 +281,19 @@ TABLE = {name: row for row, text in _ROWS for word in text.split() for name in _
 _BY_TYPE: dict[type[Operation], Behavior | None] = {}
 
 
+def _structured(op_type: type[Operation]) -> Behavior | None:
+    """A linalg op reads its operands and writes its outputs, which some classes call `init`."""
+    outputs = tuple(name for name in ("outputs", "init") if hasattr(op_type, name))
+    if op_type.name.startswith("linalg.") and outputs:
+        return Behavior(reads=_ALL, writes=outputs, runs=Runs.PARALLEL_LOOP)
+    return None
+
+
 def stated_behavior(op_type: type[Operation]) -> Behavior | None:
     """The trait or the table entry of an op, or None if it has neither."""
     if op_type not in _BY_TYPE:
         traits = () if issubclass(op_type, UnregisteredOp) else op_type.get_traits_of_type(Behavior)
-        is_structured = op_type.name.startswith("linalg.") and hasattr(op_type, "outputs")
-        listed = TABLE.get(op_type.name, _STRUCTURED if is_structured else None)
-        _BY_TYPE[op_type] = next(iter(traits), listed)
+        _BY_TYPE[op_type] = next(iter(traits), TABLE.get(op_type.name) or _structured(op_type))
     return _BY_TYPE[op_type]
 
 
