@@ -22,6 +22,9 @@ def _differing(op: Operation, scope: pcf.ScopeAttr, calls: Calls) -> Iterable[SS
         return op.ids if isinstance(op, pcf.GenericOp) else op.entry.args[len(op.results) :]
     if isinstance(op, pcf.AllocOp) and scope.same_workers(op.result.type.scope):
         return ()
+    spaces = [getattr(type, "memory_space", None) for type in op.result_types]
+    if op.name == "memref.alloc" and not scope.launches and spaces == [scope.memory_space]:
+        return ()
     behavior = behavior_of(op)
     may_be_id = not (op.operands or op.regions or is_described(op) or op.has_trait(ConstantLike))
     if behavior.per_worker or may_be_id:

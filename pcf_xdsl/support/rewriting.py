@@ -1,12 +1,17 @@
 """Walking and rewriting without recursion, dead-code removal or lost locations."""
 
 import gc
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from typing import TypeVar
 
 from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
+
+_OpT = TypeVar("_OpT", bound=Operation)
+_PatternT = TypeVar("_PatternT", bound=RewritePattern)
 
 
 def walk(root: Operation) -> Iterator[Operation]:
@@ -28,33 +33,61 @@ def ancestors(op: Operation) -> Iterator[Operation]:
         parent = parent.parent_op()
 
 
-def rewriter_at(op: Operation) -> PatternRewriter:
-    """A rewriter that inserts before `op` and gives what it inserts the location of `op`."""
-    rewriter = PatternRewriter(op)
+def _locator(op: Operation) -> Callable[[Operation], None]:
     location = op.location
 
     def locate(new_op: Operation) -> None:
-        if isinstance(new_op.location, UnknownLoc):
+        if type(new_op.location) is UnknownLoc:
             new_op.location = location
 
-    if not isinstance(location, UnknownLoc):
-        rewriter.operation_insertion_handler.append(locate)
+    return locate
+
+
+def rewriter_at(op: Operation, listener: PatternRewriterListener | None = None) -> PatternRewriter:
+    """A rewriter that inserts before `op` and gives what it inserts the location of `op`."""
+    rewriter = PatternRewriter(op)
+    if type(op.location) is not UnknownLoc:
+        rewriter.operation_insertion_handler.append(_locator(op))
+    if listener is not None:
+        rewriter.extend_from_listener(listener)
     return rewriter
 
 
-def rewrite_each(ops: Iterable[Operation], *patterns: RewritePattern) -> None:
+def keeping_location(
+    rewrite: Callable[[_PatternT, _OpT, PatternRewriter], None],
+) -> Callable[[_PatternT, _OpT, PatternRewriter], None]:
+    """Make a pattern give new ops the location of its op, which xDSL's own drivers do not."""
+
+    @wraps(rewrite)
+    def located(pattern: _PatternT, op: _OpT, rewriter: PatternRewriter) -> None:
+        handlers = rewriter.operation_insertion_handler
+        rewriter.operation_insertion_handler = [_locator(op), *handlers]
+        try:
+            rewrite(pattern, op, rewriter)
+        finally:
+            rewriter.operation_insertion_handler = handlers
+
+    return located
+
+
+def rewrite_each(
+    ops: Iterable[Operation], *patterns: RewritePattern, within: PatternRewriter | None = None
+) -> None:
     """Offer each op that is still in a block once to the patterns, until one acts.
 
-    xDSL's greedy driver would also delete dead ops, which a lowering must not do.
+    xDSL's greedy driver would also delete dead ops, which a lowering must not do. A pattern
+    that rewrites other ops than its own gives its rewriter as `within`, for its driver to hear.
     """
     with collector_paused():
         for op in list(ops):
             if op.parent is None:
                 continue
-            rewriter = rewriter_at(op)
+            rewriter = rewriter_at(op, within)
             for pattern in patterns:
                 pattern.match_and_rewrite(op, rewriter)
                 if rewriter.has_done_action:
+                    if within is not None:
+                        within.has_done_action = True
                     break
 
 

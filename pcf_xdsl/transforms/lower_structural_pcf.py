@@ -1,17 +1,18 @@
 """`lower-structural-pcf`: PCF's control flow to scf and cf, through the scope interface alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import cf, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.calls import function_of
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
 from pcf_xdsl.dialects.pcf.distribution import Workers, build_whole
@@ -19,10 +20,9 @@ from pcf_xdsl.dialects.pcf.teams import in_lone_op
 from pcf_xdsl.support.cfg import replace_with_branch
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
-from pcf_xdsl.transforms.pcf_common.calls import CallGraph, function_of
-from pcf_xdsl.transforms.pcf_common.flow import Flow
-from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
+from pcf_xdsl.support.rewriting import collector_paused, keeping_location, rewrite_each, walk
+from pcf_xdsl.transforms.pcf_common.initializers import Initializers, LowerInitializer
+from pcf_xdsl.transforms.pcf_common.per_module import PerModule
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient, load_dialects
 
 __all__ = [
@@ -58,14 +58,56 @@ def _is_ready(op: pcf.ParallelOp) -> bool:
     return not any(isinstance(inner, _Structural) for inner in walk(op) if inner is not op)
 
 
+def _check_module(analysis: Analysis) -> None:
+    for op in analysis.ops_of(pcf_ext.ScanOp):
+        raise OpError(op, "must be lowered before the ops around it; run lower-pcf")
+    for op in analysis.ops_of(pcf.AllocOp):
+        scope = op.result.type.scope
+        if scope.launches and in_lone_op(op, scope):
+            raise OpError(
+                op,
+                "is one worker's own, which only the ops around it tell; "
+                "run lower-pcf, or convert-sref-to-memref before this pass",
+            )
+
+    @cache
+    def called_alone(scope: pcf.ScopeAttr):
+        return analysis.calls.reached_from(lambda c: pcf.nesting(c, scope) is pcf.Nesting.ALONE)
+
+    for op in _structural(analysis):
+        _check(op)
+        # One worker that reaches an ambient op through a call would do just its share.
+        reached = called_alone(op.scope) if is_ambient(op.scope) else None
+        if reached and (call := reached.get(function_of(op))):
+            raise OpError(
+                op,
+                f"needs all workers of {op.scope}, but is called from one iteration of "
+                "their loop; inline the call, or use #pcf.sequential here",
+                notes=[(call, "called from here")],
+            )
+
+
+def _structural(analysis: Analysis) -> list[_Structural]:
+    return analysis.ops_of(pcf.ParallelOp, pcf_ext.BarrierOp)
+
+
 @dataclass(frozen=True)
-class _LowerParallelOp(RewritePattern):
+class _Lowering(RewritePattern):
+    module: PerModule[None] = field(default_factory=lambda: PerModule(_check_module), kw_only=True)
+
+    def check(self, op: _Structural) -> None:
+        self.module.around(op)
+        _check(op)
+
+
+@dataclass(frozen=True)
+class _LowerParallelOp(_Lowering):
     inner_first: bool = False
     """Set by a driver that promises to offer inner ops first, which saves checking for them."""
 
     def begin(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> pcf.Nesting:
         """Build the op's launch or barrier, and leave `rewriter` where the work goes."""
-        _check(op)
+        self.check(op)
         nesting = pcf.nesting(op, op.scope)
         if op.scope.launches and nesting is pcf.Nesting.OUTERMOST:
             # The launch joins its workers, which is all that `sync` asks for.
@@ -79,6 +121,7 @@ class _LowerParallelOp(RewritePattern):
         return nesting
 
 
+@dataclass(frozen=True)
 class LowerGeneric(_LowerParallelOp):
     """The body goes into an `scf.execute_region`, since the parent may have to stay one block.
 
@@ -90,11 +133,15 @@ class LowerGeneric(_LowerParallelOp):
     }
     """
 
+    initializers: LowerInitializer = field(default_factory=LowerInitializer, kw_only=True)
+
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: pcf.GenericOp, rewriter: PatternRewriter) -> None:
+        self.check(op)
+        self.initializers.match_and_rewrite(op, rewriter)
         if not (self.inner_first or _is_ready(op)):
             return
-        LowerInitializer().match_and_rewrite(op, rewriter)
         with blaming(op):
             if self.begin(op, rewriter) is pcf.Nesting.ALONE:
                 workers = Workers((), ()).folded(rewriter, 1, op.num_ids)
@@ -132,6 +179,7 @@ class LowerLoop(_LowerParallelOp):
     """The body goes into the loops that the scope builds over this worker's share."""
 
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: pcf.LoopOp, rewriter: PatternRewriter) -> None:
         if not (self.inner_first or _is_ready(op)):
             return
@@ -149,35 +197,17 @@ class LowerLoop(_LowerParallelOp):
         rewriter.erase(op)
 
 
-class LowerBarrier(RewritePattern):
+class LowerBarrier(_Lowering):
     """The scope's barrier, or nothing inside an op that one worker runs alone."""
 
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: pcf_ext.BarrierOp, rewriter: PatternRewriter) -> None:
-        _check(op)
+        self.check(op)
         if not in_lone_op(op, op.scope):
             with blaming(op):
                 op.scope.build_barrier(rewriter)
         rewriter.erase(op)
-
-
-def _check_calls(ops: Sequence[Operation], structural: Sequence[_Structural]) -> None:
-    """Refuse an ambient op that one worker reaches through a call: it would do just its share."""
-    calls = CallGraph(Flow(ops), ops)
-
-    @cache
-    def called_alone(scope: pcf.ScopeAttr):
-        return calls.reached_from(lambda call: pcf.nesting(call, scope) is pcf.Nesting.ALONE)
-
-    for op in structural:
-        reached = called_alone(op.scope) if is_ambient(op.scope) else None
-        if reached and (call := reached.get(function_of(op))):
-            raise OpError(
-                op,
-                f"needs all workers of {op.scope}, but is called from one iteration of "
-                "their loop; inline the call, or use #pcf.sequential here",
-                notes=[(call, "called from here")],
-            )
 
 
 @dataclass(frozen=True)
@@ -193,23 +223,14 @@ class LowerStructuralPCFPass(ModulePass):
 
 @collector_paused()
 def lower_structure(ctx: Context, module: ModuleOp) -> None:
-    ops = list(walk(module))
-    for op in ops:
-        if isinstance(op, pcf_ext.ScanOp):
-            raise OpError(op, "must be lowered before the ops around it; run lower-pcf")
-        if isinstance(op, pcf.AllocOp):
-            scope = op.result.type.scope
-            if scope.launches and in_lone_op(op, scope):
-                raise OpError(
-                    op,
-                    "is one worker's own, which only the ops around it tell; "
-                    "run lower-pcf, or convert-sref-to-memref before this pass",
-                )
-    structural = [op for op in ops if isinstance(op, _Structural)]
-    for op in structural:
-        _check(op)
-    _check_calls(ops, structural)
-    load_dialects(ctx, (op.scope for op in structural))
-    rewrite_each(structural, LowerInitializer())
-    patterns = LowerGeneric(inner_first=True), LowerLoop(inner_first=True), LowerBarrier()
-    rewrite_each(reversed(structural), *patterns)
+    analysis = Analysis(module)
+    initializers = LowerInitializer(module=PerModule(Initializers, analysis))
+    checked, structural = PerModule(_check_module, analysis), _structural(analysis)
+    load_dialects(ctx, {op.scope for op in structural})
+    rewrite_each(analysis.ops_of(pcf.GenericOp), initializers)
+    rewrite_each(
+        reversed(structural),
+        LowerLoop(inner_first=True, module=checked),
+        LowerGeneric(inner_first=True, module=checked),
+        LowerBarrier(module=checked),
+    )

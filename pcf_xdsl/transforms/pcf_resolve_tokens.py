@@ -1,6 +1,6 @@
 """`pcf-resolve-tokens`: sync scopes on references become `sync` on ops, or explicit tokens."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -24,16 +24,19 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.flow import values_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.iree import util
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
-from pcf_xdsl.transforms.pcf_common.flow import Flow, Function, check_carriers, values_of
+from pcf_xdsl.transforms.pcf_common.carriers import Function, check_carriers
+from pcf_xdsl.transforms.pcf_common.per_module import root_of
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute, retype
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, load_dialects
 
-__all__ = ["DropSyncScopes", "PCFResolveTokensPass", "RequestSync"]
+__all__ = ["DropSyncScopes", "ExpandTokens", "PCFResolveTokensPass", "RequestSync"]
 
 
 def _has_sync_scope(attribute: Attribute) -> bool:
@@ -43,6 +46,15 @@ def _has_sync_scope(attribute: Attribute) -> bool:
 def _sync_scope(type: Attribute) -> pcf.SyncScopeAttr | None:
     scope = type.sync_scope if isinstance(type, pcf.SRefType) else None
     return scope if isinstance(scope, pcf.SyncScopeAttr) else None
+
+
+def has_tokens(attribute: Attribute) -> bool:
+    """Whether this is a reference with another sync scope than the built-in one."""
+    return (
+        type(attribute) is pcf.SRefType
+        and attribute.has_sync_scope
+        and not attribute.syncs_on_return
+    )
 
 
 def _token_types(type: Attribute) -> Sequence[Attribute]:
@@ -59,28 +71,66 @@ def _with_tokens(types: Iterable[Attribute]) -> list[Attribute]:
     return [part for type in types for part in (type, *_token_types(type))]
 
 
+def needs_sync(op: pcf.ParallelOp) -> bool:
+    """Whether `op` has `sync true`, or references that ask for it in a scope of several workers."""
+    if op.sync or not op.has_syncing_refs:
+        return op.sync
+    return not (op.scope.fixed_num_workers == 1 and has_one_worker(op))
+
+
 class RequestSync(RewritePattern):
     """An op whose references sync on return gets `sync true`, unless its scope is one worker."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> None:
-        is_single = op.scope.fixed_num_workers == 1 and has_one_worker(op)
-        if op.has_syncing_refs and not (op.sync or is_single):
+        if not op.sync and needs_sync(op):
             op.sync_on_return = BoolAttr.from_bool(True)
             rewriter.notify_op_modified(op)
 
 
 class DropSyncScopes(RewritePattern):
-    """Removes the sync scopes from an op's results, block arguments and signature."""
+    """Removes `sync(...)` from an op's results, block arguments and signature.
+
+    The op first gets its `sync true`. Other sync scopes are left to `ExpandTokens`.
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        for value in list(values_of(op)):
-            if _has_sync_scope(value.type):
-                retype(value, _without_sync(value.type), rewriter)
-        if isinstance(op, Function) and any(map(_has_sync_scope, _signature_types(op))):
-            sides = op.function_type.inputs, op.function_type.outputs
-            op.function_type = FunctionType.from_lists(*([*map(_without_sync, s)] for s in sides))
-            rewriter.notify_op_modified(op)
+        RequestSync().match_and_rewrite(op, rewriter)
+        _drop(op, lambda type: _has_sync_scope(type) and not has_tokens(type), rewriter)
+
+
+class _DropTokenScopes(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        _drop(op, has_tokens, rewriter)
+
+
+def _drop(
+    op: Operation, is_dropped: Callable[[Attribute], bool], rewriter: PatternRewriter
+) -> None:
+    for value in [value for value in values_of(op) if is_dropped(value.type)]:
+        retype(value, _without_sync(value.type), rewriter)
+    if isinstance(op, Function) and any(map(is_dropped, _signature_types(op))):
+        sides = op.function_type.inputs, op.function_type.outputs
+        op.function_type = FunctionType.from_lists(
+            *([_without_sync(type) if is_dropped(type) else type for type in s] for s in sides)
+        )
+        rewriter.notify_op_modified(op)
+
+
+class ExpandTokens(RewritePattern):
+    """Replaces each sync scope other than the built-in one with its tokens.
+
+    Tokens cross calls and branches, so the first op that has such a reference converts the module.
+    """
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if any(map(has_tokens, _defined_types(op))):
+            expand_tokens(None, Analysis(root_of(op)), rewriter)
+
+
+def _defined_types(op: Operation) -> list[Attribute]:
+    types = [value.type for value in values_of(op)]
+    return [*types, *_signature_types(op)] if op.regions else types
 
 
 def _signature_types(op: Operation) -> Sequence[Attribute]:
@@ -209,33 +259,38 @@ class PCFResolveTokensPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         verify_cfg(op)
-        resolve_tokens(ctx, op)
+        with collector_paused():
+            expand_tokens(ctx, Analysis(op))
+            ops = list(walk(op))
+            defining = (each for each in ops if any(map(_has_sync_scope, _defined_types(each))))
+            rewrite_each(defining, DropSyncScopes())
+            if found := find_attribute(ops, _has_sync_scope):
+                problem = f"holds a {found[1]} where it cannot be resolved; remove it"
+                raise OpError(found[0], problem)
 
 
-@collector_paused()
-def resolve_tokens(ctx: Context, module: ModuleOp) -> None:
-    ops = list(walk(module))
+def expand_tokens(
+    ctx: Context | None, analysis: Analysis, within: PatternRewriter | None = None
+) -> bool:
+    """Expand the sync scopes that are not built in, and tell whether there were any."""
     scopes: list[pcf.SyncScopeAttr] = []
-    for op in ops:
-        for type in (*(value.type for value in values_of(op)), *_signature_types(op)):
-            if (scope := _sync_scope(type)) is not None:
-                scopes.append(scope)
-            elif _has_sync_scope(type):
+    for op in analysis.ops:
+        for type in filter(has_tokens, _defined_types(op)):
+            if (scope := _sync_scope(type)) is None:
                 raise OpError(
                     op,
                     f"has a {type}, whose sync scope has no known meaning; use sync(#scope), "
                     "or an attribute that subclasses SyncScopeAttr",
                 )
-    load_dialects(ctx, scopes)
-    if not all(isinstance(scope, pcf.SyncOnReturnAttr) for scope in scopes):
-        carried = {v for op in ops for v in values_of(op) if _token_types(v.type)}
-        check_carriers(Flow(ops), ops, carried)
-        tokens: _Tokens = {}
-        rewrite_each(ops, _DefineTokens(tokens))
-        rewrite_each(walk(module), _PassTokens(tokens))
-        ops = list(walk(module))
-    if scopes:
-        rewrite_each((op for op in ops if isinstance(op, pcf.ParallelOp)), RequestSync())
-        rewrite_each(ops, DropSyncScopes())
-    if found := find_attribute(ops, _has_sync_scope):
-        raise OpError(found[0], f"holds a {found[1]} where it cannot be resolved; remove it")
+            scopes.append(scope)
+    if not scopes:
+        return False
+    if ctx is not None:
+        load_dialects(ctx, scopes)
+    values = (value for op in analysis.ops for value in values_of(op))
+    check_carriers(analysis, [value for value in values if _token_types(value.type)])
+    tokens: _Tokens = {}
+    rewrite_each(analysis.ops, _DefineTokens(tokens), within=within)
+    for pattern in (_PassTokens(tokens), _DropTokenScopes()):
+        rewrite_each(walk(analysis.root), pattern, within=within)
+    return True

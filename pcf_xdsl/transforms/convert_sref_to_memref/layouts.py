@@ -1,7 +1,7 @@
 """Giving a memref type to each reference that control flow or a call hands on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FunctionType, MemRefType, NoneAttr
@@ -9,12 +9,18 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.flow import Node, slots, values_of
+from pcf_xdsl.analysis.symbols import is_private
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf.references import dynamic_layout
 from pcf_xdsl.support.rewriting import rewrite_each
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import Buffer, cast_to, common_type
-from pcf_xdsl.transforms.pcf_common.flow import Flow, Function, Node, slots, values_of
+from pcf_xdsl.transforms.convert_sref_to_memref.checks import check_references
+from pcf_xdsl.transforms.pcf_common.carriers import Function
+from pcf_xdsl.transforms.pcf_common.per_module import root_of
 from pcf_xdsl.transforms.pcf_common.retyping import retype
+from pcf_xdsl.transforms.pcf_resolve_tokens import has_tokens
 
 
 def _unknown_buffer(node: Node) -> Buffer:
@@ -47,11 +53,53 @@ class _Inference:
 
 
 def _is_reference(node: Node) -> bool:
-    return isinstance(node.type, pcf.SRefType)
+    return type(node.type) is pcf.SRefType
 
 
-def convert_carried(flow: Flow, ops: Sequence[Operation]) -> None:
-    """Retype the references in `ops`, whose origins are memrefs by now, casting where needed."""
+def _nodes_of(op: Operation) -> Iterator[Node]:
+    yield from values_of(op)
+    if isinstance(op, Function):
+        yield from (*slots(op, results=False), *slots(op, results=True))
+
+
+def _comes_first(op: Operation) -> bool:
+    """Whether another pattern has to convert `op` before the layouts are known."""
+    if isinstance(op, pcf.AllocOp) or (isinstance(op, pcf.ParallelOp) and op.results):
+        return True
+    is_initialized = isinstance(op, pcf.GenericOp) and op.initializer.first_block is not None
+    return is_initialized or any(has_tokens(node.type) for node in _nodes_of(op))
+
+
+class ConvertCarriedReferences(RewritePattern):
+    """Gives a memref type to each reference that control flow or a call hands on.
+
+    A layout depends on all that reaches it. So the pattern waits until the others have converted
+    where references come from, and then converts the whole module at once.
+    """
+
+    def __init__(self) -> None:
+        self._awaited: list[Operation] = []
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not any(map(_is_reference, _nodes_of(op))):
+            return
+        root, awaited = root_of(op), self._awaited
+        while awaited and not (root_of(awaited[-1]) is root and _comes_first(awaited[-1])):
+            awaited.pop()
+        if not awaited:
+            analysis = Analysis(root)
+            awaited += filter(_comes_first, analysis.ops)
+            if not awaited:
+                check_references(analysis)
+                convert_carried(analysis, rewriter)
+
+
+def convert_carried(analysis: Analysis, within: PatternRewriter | None = None) -> None:
+    """Retype the references whose origins are memrefs by now, casting where needed."""
+    flow, ops = analysis.flow, analysis.ops
+    owners = [op for op in ops if any(map(_is_reference, _nodes_of(op)))]
+    if not owners:
+        return
     inference = _Inference()
     nodes: list[Node] = []
     seeds: list[tuple[Node, Buffer]] = []
@@ -61,8 +109,7 @@ def convert_carried(flow: Flow, ops: Sequence[Operation]) -> None:
             parameters = [*filter(_is_reference, slots(op, results=False))]
             results = [*filter(_is_reference, slots(op, results=True))]
             nodes += parameters + results
-            is_private = op.sym_visibility is not None and op.sym_visibility.data == "private"
-            external = [] if is_private else parameters
+            external = [] if is_private(op) else parameters
             for slot in external if op.body.blocks else parameters + results:
                 seeds.append((slot, _unknown_buffer(slot)))
         nodes += filter(_is_reference, values_of(op))
@@ -90,11 +137,8 @@ def convert_carried(flow: Flow, ops: Sequence[Operation]) -> None:
         op: [(position, inference.types[target]) for position, target in edges]
         for op, edges in handed_on.items()
     }
-    owners = (
-        op for op in ops if isinstance(op, Function) or any(map(_is_reference, values_of(op)))
-    )
-    rewrite_each(owners, _Retype(inference.types))
-    rewrite_each(wanted, _CastOperands(wanted))
+    rewrite_each(owners, _Retype(inference.types), within=within)
+    rewrite_each(wanted, _CastOperands(wanted), within=within)
 
 
 @dataclass(frozen=True)
@@ -109,6 +153,7 @@ class _Retype(RewritePattern):
             op.function_type = FunctionType.from_lists(
                 *([self.types.get(slot, slot.type) for slot in side] for side in sides)
             )
+            rewriter.notify_op_modified(op)
 
 
 @dataclass(frozen=True)

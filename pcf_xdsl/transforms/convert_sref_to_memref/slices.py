@@ -29,6 +29,7 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import CopyOp
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, materialize
+from pcf_xdsl.support.rewriting import keeping_location
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to, subview_type
 
 
@@ -100,6 +101,7 @@ def _transfer_parts(
 
 class ConvertWriteSlice(RewritePattern):
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: pcf.WriteSliceOp, rewriter: PatternRewriter) -> None:
         if not isinstance(op.dest.type, MemRefType):
             return
@@ -120,6 +122,7 @@ class ConvertWriteSlice(RewritePattern):
 
 class ConvertReadSlice(RewritePattern):
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: pcf.ReadSliceOp, rewriter: PatternRewriter) -> None:
         if not isinstance(op.source.type, MemRefType):
             return
@@ -145,6 +148,7 @@ class ConvertReadSlice(RewritePattern):
 
 class ConvertGetMemRef(RewritePattern):
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: pcf.GetMemRefOp, rewriter: PatternRewriter) -> None:
         if not isa(whole := op.source.type, MemRefType):
             return

@@ -1,14 +1,23 @@
 """Placing an allocation where all the workers of a scope get the same buffer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.builder import Builder
-from xdsl.dialects import affine, arith, memref, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, i64
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    i64,
+)
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import IsolatedFromAbove, is_side_effect_free, is_speculatable
+from xdsl.traits import IsolatedFromAbove, is_speculatable
+from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Runs, behavior_of, is_pure
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import AllocOp
 from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
@@ -17,7 +26,7 @@ from pcf_xdsl.support.mixed import Mixed, constant_of, materialize
 from pcf_xdsl.support.rewriting import ancestors
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, is_ambient
 
-_RUN_ONCE = (affine.IfOp, pcf.GenericOp, scf.ExecuteRegionOp, scf.IfOp, scf.IndexSwitchOp)
+_ALWAYS_ENTERED = (pcf.GenericOp, memref.AllocaScopeOp, scf.ExecuteRegionOp)
 
 
 def memory_space_for(op: Operation, scope: pcf.ScopeAttr) -> Attribute:
@@ -45,7 +54,7 @@ def is_reused(op: Operation, scope: pcf.ScopeAttr) -> bool:
             return True
         if parent is root or parent.has_trait(IsolatedFromAbove, value_if_unregistered=False):
             return parent is root and isinstance(root, pcf.LoopOp)
-        if not isinstance(parent, _RUN_ONCE):
+        if behavior_of(parent).runs not in (Runs.ONCE, Runs.PER_WORKER):
             return True
         op = parent
     return False
@@ -68,7 +77,7 @@ def allocate_shared(
         return alloc, alloc.memref
     here, builder.insertion_point = builder.insertion_point, InsertPoint.before(root)
     hoister = _SizeHoister(builder, op, root, scope)
-    hoisted = [hoister.before_root(size) for size in sizes]
+    hoisted = hoister.sizes(sizes)
     alloc = builder.insert(AllocOp(hoisted, (), buffer_type, alignment))
     builder.insertion_point = here
     return alloc, _shrunk(builder, alloc, sizes) if hoister.bounds else alloc.memref
@@ -99,31 +108,83 @@ class _SizeHoister:
         self.copies: dict[SSAValue, SSAValue] = {}
         self.bounds: set[SSAValue] = set()
 
-    def before_root(self, size: SSAValue) -> SSAValue:
-        stack = [(size, False)]
+    def sizes(self, sizes: Sequence[SSAValue]) -> list[SSAValue]:
+        """The sizes before the launch. Where the op will not run they mean nothing, and are 0."""
+        hoisted = [self._before_root(size) for size in sizes]
+        unsure = [i for i, size in enumerate(sizes) if not 0 <= (constant_of(size) or -1) < 2**31]
+        conditions = [*self._conditions()] if unsure else []
+        for position in unsure if conditions else ():
+            size, zero = hoisted[position], materialize(self.builder, 0)
+            for condition in filter(None, conditions):
+                size = self.builder.insert(arith.SelectOp(condition, size, zero)).result
+            if None in conditions:
+                size = self.builder.insert(arith.MaxSIOp(size, zero)).result
+            hoisted[position] = size
+        return hoisted
+
+    def _conditions(self) -> Iterator[SSAValue | None]:
+        """What must hold for the op to run, with None for what is not known before the launch."""
+        inner = self.op
+        while inner is not self.root and (outer := inner.parent_op()) is not None:
+            if inner.parent is not None and inner.parent.prev_block is not None:
+                yield None
+            if isinstance(outer, scf.IfOp):
+                is_then = inner.parent_region() is outer.true_region
+                yield self._compare(outer.cond, "ne" if is_then else "eq", None)
+            elif isinstance(outer, scf.ForOp):
+                is_unsigned = "unsignedCmp" in outer.properties
+                yield self._compare(outer.ub, "ugt" if is_unsigned else "sgt", outer.lb)
+            elif isinstance(outer, pcf.LoopOp):
+                yield from (self._compare(count, "sgt", None) for count in outer.counts)
+            elif not (isinstance(outer, _ALWAYS_ENTERED) or self.scope.is_launch(outer)):
+                yield None
+            inner = outer
+
+    def _compare(self, left: SSAValue, predicate: str, right: SSAValue | None) -> SSAValue | None:
+        """A comparison before the launch, with zero if `right` is None."""
+        values = [left] if right is None else [left, right]
+        if not all(isinstance(op, Operation) and self._can_copy(op) for op in self._needed(values)):
+            return None
+        if right is None:
+            assert isa(left.type, IntegerType | IndexType)
+            right = self.builder.insert(arith.ConstantOp(IntegerAttr(0, left.type))).result
+        sides = self._before_root(left), self._before_root(right)
+        return self.builder.insert(arith.CmpiOp(*sides, predicate)).result
+
+    def _needed(self, values: Sequence[SSAValue]) -> Iterator[Operation | SSAValue]:
+        """The ops and block arguments in the launch that give `values`, each after its operands."""
+        seen = set[Operation | SSAValue]()
+        stack = [(value, False) for value in values]
         while stack:
             value, operands_done = stack.pop()
-            if value in self.copies or not self.root.is_ancestor(value.owner):
+            source = value.op if isinstance(value, OpResult) else value
+            if source in seen or not self.root.is_ancestor(value.owner):
                 continue
-            if not isinstance(value, OpResult):
-                self._bound_count(value)
-            elif operands_done:
-                self._copy(value.op)
+            if operands_done or not isinstance(source, Operation):
+                seen.add(source)
+                yield source
             else:
-                stack += [(value, True), *((operand, False) for operand in value.op.operands)]
+                stack += [(value, True), *((operand, False) for operand in source.operands)]
+
+    def _before_root(self, size: SSAValue) -> SSAValue:
+        for source in self._needed([size]):
+            if not isinstance(source, Operation):
+                if source not in self.copies:
+                    self._bound_count(source)
+            elif source.results[0] not in self.copies:
+                self._copy(source)
         return self.copies.get(size, size)
 
-    def _copy(self, source: Operation) -> None:
+    def _can_copy(self, source: Operation) -> bool:
         in_entry = source.parent is self.root.regions[-1].first_block
         runs_anyway = in_entry and not isinstance(self.root, pcf.LoopOp)
         may_trap = len(source.operands) == 2 and not is_speculatable(source)
+        is_safe = runs_anyway or not may_trap or isinstance(source, memref.DimOp)
+        return is_safe and not source.regions and is_pure(source)
+
+    def _copy(self, source: Operation) -> None:
         uses_bound = any(operand in self.bounds for operand in source.operands)
-        if (
-            source.regions
-            or not is_side_effect_free(source)
-            or (may_trap and not runs_anyway and not isinstance(source, memref.DimOp))
-            or (uses_bound and not self._keeps_bound(source))
-        ):
+        if not self._can_copy(source) or (uses_bound and not self._keeps_bound(source)):
             raise self._refusal()
         self.builder.insert(source.clone(self.copies))
         if uses_bound:

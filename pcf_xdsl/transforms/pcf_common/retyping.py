@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, ParametrizedAttribute, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
-from pcf_xdsl.transforms.pcf_common.flow import values_of
+from pcf_xdsl.analysis.flow import values_of
 
 
 def retype(value: SSAValue, new_type: Attribute, rewriter: PatternRewriter) -> SSAValue:

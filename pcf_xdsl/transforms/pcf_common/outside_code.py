@@ -1,0 +1,164 @@
+"""The code around the ops of an ambient scope, which every worker runs once they are lowered.
+
+The program means it to run once. Where it reads, a barrier keeps the workers of a later op from
+overwriting what slower ones still have to read. Where it writes shared memory, we can only warn.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import MemRefType, NoneAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.analysis import Access, Analysis, Effect, Runs, behavior_of, storage_of
+from pcf_xdsl.analysis.calls import function_of, is_external
+from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.support.diagnostics import op_name, report
+from pcf_xdsl.support.rewriting import ancestors, rewriter_at, walk
+from pcf_xdsl.transforms.pcf_common.allocation import is_reused
+from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
+
+_MAX_COMPARED = 64
+"""With more buffers read outside than this, each op that writes anything waits."""
+
+_ALREADY_ON_ALL = ("gpu.func", "gpu.launch")
+
+
+def guard_outside_code(analysis: Analysis) -> None:
+    """Warn on standard error, and insert `pcf_ext.barrier`s."""
+    teams: dict[object, list[pcf.ParallelOp]] = {}
+    for op in analysis.ops_of(pcf.ParallelOp):
+        if is_ambient(op.scope):
+            teams.setdefault(_hardware(op.scope), []).append(op)
+    warnings: dict[Operation, str] = {}
+    waiting: list[pcf.ParallelOp] = []
+    for ops in teams.values():
+        outside = _Outside(analysis, ops)
+        warnings = dict(outside.warnings()) | warnings
+        waiting += [op for op in outside.ops if op.scope.has_barrier and outside.may_overtake(op)]
+    for op, message in warnings.items():
+        print(report(op, "warning", f"'{op_name(op)}' {message}"), file=sys.stderr)
+    for op in waiting:
+        rewriter_at(op).insert(pcf_ext.BarrierOp(op.scope))
+
+
+def _hardware(scope: pcf.ScopeAttr) -> object:
+    """The same for scopes that are views of one set of workers, as threads and subgroups are."""
+    space = scope.memory_space
+    return type(scope) if isinstance(space, NoneAttr | None) else space
+
+
+class _Outside:
+    def __init__(self, analysis: Analysis, ops: Sequence[pcf.ParallelOp]) -> None:
+        self._analysis, self._scope = analysis, ops[0].scope
+        self._scopes = list({type(op.scope): op.scope for op in ops}.values())
+        self.ops = [op for op in ops if self._is_outside(op)]
+        calls = analysis.calls
+        inside = calls.reached_from(lambda call: not self._is_outside(call))
+        # The functions that all workers run: those with such an op, their callers and callees.
+        kernels = dict.fromkeys(function_of(op) for op in self.ops)
+        pending = list(kernels)
+        for function in pending:
+            for call in filter(self._is_outside, calls.callers(function) if function else ()):
+                if (caller := function_of(call)) not in kernels:
+                    kernels[caller] = None
+                    pending.append(caller)
+        kernels = {function: None for function in kernels if function not in inside}
+        called = calls.reached_from(lambda c: function_of(c) in kernels and self._is_outside(c))
+        self._functions = kernels | called
+        self._accesses = [*self._find_accesses()]
+        self._first_reads: dict[SSAValue | None, Operation] = {}
+        for access in self._accesses:
+            if access.effect & Effect.READ and self._is_shared(access.buffer):
+                self._first_reads.setdefault(access.buffer, access.op)
+
+    def _is_outside(self, op: Operation) -> bool:
+        return all(pcf.nesting(op, scope) is pcf.Nesting.OUTERMOST for scope in self._scopes) and (
+            not any(outer.name in _ALREADY_ON_ALL for outer in ancestors(op))
+        )
+
+    def _find_accesses(self) -> Iterator[Access]:
+        calls, effects = self._analysis.calls, self._analysis.effects
+        for function in filter(None, self._functions):
+            for op in walk(function):
+                if not effects.of(op) or behavior_of(op).runs is Runs.NEVER:
+                    continue
+                callee = calls.callee(op)
+                if callee is None and (accesses := [*effects.own_accesses(op)]):
+                    yield from accesses if self._is_outside(op) else ()
+                elif callee is not None and is_external(callee) and self._is_outside(op):
+                    buffers = (v for v in op.operands if isa(v.type, MemRefType))
+                    yield from (Access(op, v, Effect.READ | Effect.WRITE) for v in buffers)
+
+    def _is_shared(self, buffer: SSAValue | None) -> bool:
+        """Whether all workers may get the same memory, which a plain allocation does not give."""
+        return buffer is None or not all(
+            isinstance(root, SSAValue) and storage_of(root) and self._is_private(root)
+            for root in self._analysis.aliases.roots(buffer)
+        )
+
+    def _is_private(self, allocation: SSAValue) -> bool:
+        type = allocation.type
+        if isinstance(maker := allocation.owner, pcf.ParallelOp):
+            return not is_ambient(maker.scope)
+        if isinstance(type, pcf.SRefType):
+            return not is_ambient(type.scope)
+        space = type.memory_space if isa(type, MemRefType) else NoneAttr()
+        return space != self._scope.memory_space
+
+    def warnings(self) -> Iterator[tuple[Operation, str]]:
+        for op, buffer, effect in self._accesses:
+            if buffer is None or not effect & Effect.WRITE or not self._is_shared(buffer):
+                continue
+            if behavior_of(op).other_effects(op) & Effect.KEEP or self._runs_as_written(op):
+                continue
+            advice = f"move it into a pcf.loop of {self._scope} with a count of 1"
+            yield (
+                op,
+                (
+                    f"may write memory that the workers of {self._scope} share, and once lowered "
+                    f"each of them runs it; {advice}"
+                ),
+            )
+
+    def _runs_as_written(self, op: Operation) -> bool:
+        """Whether `op` is in an initializer, or tells the workers apart by their lowered ids."""
+        varying = self._analysis.varying(self._scope)
+        return any(
+            not varying.isdisjoint(inner.operands) or self._initializes(inner)
+            for inner in (op, *ancestors(op))
+        )
+
+    def _initializes(self, op: Operation) -> bool:
+        parent = op.parent_op()
+        is_ours = isinstance(parent, pcf.GenericOp) and self._scope.same_workers(parent.scope)
+        return is_ours and parent is not None and op.parent_region() is parent.regions[0]
+
+    def may_overtake(self, op: pcf.ParallelOp) -> bool:
+        """Whether `op` may write what the code outside has read since the last barrier."""
+        analysis, function = self._analysis, function_of(op)
+        if function not in self._functions or not analysis.effects.of(op) & Effect.WRITE:
+            return False
+        if (last := op.prev_op) is not None and self._is_barrier(last):
+            return False
+        if len(self._first_reads) > _MAX_COMPARED:
+            return True
+        is_repeated = is_reused(op, op.scope) or analysis.calls.is_called(function)
+        position = analysis.lifetimes.position
+
+        def may_precede(read: Operation) -> bool:
+            if (other := function_of(read)) is not function:
+                return analysis.calls.is_called(function) or analysis.calls.is_called(other)
+            return is_repeated or position(read) < position(op)
+
+        return any(
+            buffer is None
+            or analysis.effects.may_access(op, buffer, Effect.WRITE, analysis.aliases)
+            for buffer, read in self._first_reads.items()
+            if may_precede(read)
+        )
+
+    def _is_barrier(self, op: Operation) -> bool:
+        waits = isinstance(op, pcf_ext.BarrierOp) or (isinstance(op, pcf.ParallelOp) and op.sync)
+        return waits and op.properties["scope"] in self._scopes
