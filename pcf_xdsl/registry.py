@@ -51,7 +51,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "pcf-resolve-tokens": "PCFResolveTokensPass",
         "verify-cfg": "VerifyCFGPass",
     }.items()
-}
+} | {"lower-linalg-to-loops": lazy("transforms.lower_linalg", "LowerLinalgToLoopsPass")}
 
 
 def _extension_names() -> list[str]:

@@ -129,6 +129,12 @@ class Machine:
     def charge(self, elements: int = 0) -> None:
         self._steps_in_turn -= SLOW_STEP + elements // ELEMENTS_PER_STEP
 
+    def charge_now(self, elements: int) -> None:
+        """`charge` for work that is still to come, and stop here if it passes the step limit."""
+        self.charge(elements)
+        if self._steps_in_turn < 0:
+            self._next_turn()
+
     def shut_down(self) -> None:
         self.scheduler.cancelled = True
         self._steps_in_turn = -1

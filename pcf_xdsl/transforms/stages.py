@@ -39,6 +39,7 @@ STAGES = (
     Stage(
         "convert-spirv-to-llvm", "convert_spirv_to_llvm.ConvertSPIRVToLLVMPass", _named("spirv.")
     ),
+    Stage("lower-linalg-to-loops", "lower_linalg.LowerLinalgToLoopsPass", _named("linalg.")),
     Stage(
         "lower-omp-scan",
         "lower_omp_scan.LowerOMPScanPass",
