@@ -8,19 +8,29 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
-from pcf_xdsl.interpreter.elements import Array, element_of
+from pcf_xdsl.interpreter.elements import Array, Element, element_of
 from pcf_xdsl.interpreter.findings import (
     Fault,
     Finding,
     OutOfBounds,
     UninitializedRead,
+    Unsupported,
     UseAfterFree,
     shape_text,
 )
-from pcf_xdsl.interpreter.memory import Buffer, Elements, Shadow, Tensor, Window
+from pcf_xdsl.interpreter.memory import (
+    Buffer,
+    Elements,
+    Scattered,
+    Shadow,
+    Tensor,
+    Window,
+    row_major,
+)
 from pcf_xdsl.interpreter.races import RaceCheck
 from pcf_xdsl.interpreter.scheduler import Scheduler
 from pcf_xdsl.support.diagnostics import op_name
@@ -47,10 +57,15 @@ class Memory:
         shadow: Shadow | None = None,
     ) -> MemRef:
         """A new buffer for `result`, with no values yet. It continues the history in `shadow`."""
-        element, size = element_of(type or result.type), checked_size(shape)
+        type = type or result.type
+        if (vector := vector_in(type)) is not None:
+            lanes = vector.get_shape()
+            return self.allocate(result, [*shape, *lanes], vector, shadow).of_vectors(lanes)
+        element, size = element_of(type), checked_size(shape)
         name = f"%{result.name_hint}" if result.name_hint else _describe(result)
         data, defined = np.zeros(size, element.dtype), np.zeros(size, bool)
         buffer = Buffer(name, element, data, Window(0, shape), shadow or Shadow(size), defined)
+        buffer.owner = self.scheduler.current
         return MemRef(self, buffer, buffer.layout) if shadow else self.adopt(buffer)
 
     def holding(self, result: SSAValue, content: Tensor) -> MemRef:
@@ -71,6 +86,11 @@ class Memory:
         if (element := tensor.first_undefined()) is not None:
             self.note_unwritten(op, unwritten(element, name))
         return tensor.data
+
+
+def vector_in(type: Attribute) -> VectorType | None:
+    """The type of the elements, if this is a memref of vectors."""
+    return type.element_type if isa(type, MemRefType[VectorType]) else None
 
 
 def checked_size(shape: Sequence[int]) -> int:
@@ -109,6 +129,23 @@ class MemRef:
     def shape(self) -> tuple[int, ...]:
         return self.window.shape
 
+    @property
+    def element(self) -> Element:
+        return self.buffer.element
+
+    @property
+    def unit(self) -> int:
+        """How many positions of the window one element takes."""
+        return 1
+
+    @property
+    def base(self) -> int | None:
+        return self.buffer.base
+
+    def peek(self) -> Tensor:
+        """A copy of its elements that counts as no access."""
+        return Tensor.copied(self.window, self.buffer.data, self.buffer.defined)
+
     def load(self, indices: Sequence[int]) -> int | float:
         return self.load_at(self._running(), self.position(indices))
 
@@ -126,6 +163,18 @@ class MemRef:
 
     def view(self, window: Window) -> MemRef:
         return MemRef(self.memory, self.buffer, window)
+
+    def of_scalars(self) -> MemRef:
+        """The same memory, with the dimensions of any vectors in it after its own."""
+        return self
+
+    def of_vectors(self, lanes: Sequence[int]) -> MemRef:
+        """The same memory, with its last dimensions as vectors. They must be contiguous."""
+        window, rank = self.window, len(self.shape) - len(lanes)
+        outer = Window(window.offset, self.shape[:rank], window.strides[:rank])
+        return VectorMemRef(
+            self, outer, Window(0, lanes, [s * self.unit for s in row_major(lanes)])
+        )
 
     def slice(self, offsets: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> MemRef:
         return self.view(self.window.slice(offsets, sizes, steps, self.name))
@@ -233,3 +282,60 @@ class MemRef:
         problem = f"is a use after free of {buffer.name}" + (f" ({worker})" if worker.team else "")
         notes = [(buffer.freed_by, "its lifetime ended with this op")] if buffer.freed_by else []
         return UseAfterFree(op, problem, [worker], notes, buffer.name)
+
+
+class VectorMemRef(MemRef):
+    """A memref of vectors. Its window has the first scalar of each."""
+
+    __slots__ = ("_lanes", "_plain")
+
+    def __init__(self, plain: MemRef, window: Window, lanes: Window) -> None:
+        super().__init__(plain.memory, plain.buffer, window)
+        self._plain = plain
+        self._lanes = lanes
+
+    @property
+    def element(self) -> Element:
+        return self._plain.element
+
+    @property
+    def unit(self) -> int:
+        return self._plain.unit * prod(self._lanes.shape)
+
+    @property
+    def base(self) -> int | None:
+        return self._plain.base
+
+    @property
+    def name(self) -> str:
+        return self._plain.name
+
+    def view(self, window: Window) -> MemRef:
+        return VectorMemRef(self._plain.view(self._scalars(window)), window, self._lanes)
+
+    def of_scalars(self) -> MemRef:
+        return self._plain
+
+    def peek(self) -> Tensor:
+        return self._plain.peek()
+
+    def load_at(self, op: Operation, position: int) -> Any:
+        return self.gather(op, Window(position, ()))
+
+    def store_at(self, op: Operation, position: int, value: Any) -> None:
+        self.scatter(op, Window(position, ()), Tensor(value))
+
+    def copy_out(self, op: Operation, elements: Elements) -> Tensor:
+        return self._plain.copy_out(op, self._scalars(elements))
+
+    def gather(self, op: Operation, elements: Elements) -> Array:
+        return self._plain.gather(op, self._scalars(elements))
+
+    def scatter(self, op: Operation, elements: Elements, source: Tensor) -> None:
+        self._plain.scatter(op, self._scalars(elements), source)
+
+    def _scalars(self, vectors: Elements) -> Window:
+        if isinstance(vectors, Scattered):
+            raise Unsupported("it takes no memref of vectors")
+        lanes = self._lanes
+        return Window(vectors.offset, vectors.shape + lanes.shape, vectors.strides + lanes.strides)

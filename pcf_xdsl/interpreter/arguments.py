@@ -31,7 +31,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.pcf import SRefType
-from pcf_xdsl.interpreter.access import Memory, MemRef
+from pcf_xdsl.interpreter.access import Memory, MemRef, vector_in
 from pcf_xdsl.interpreter.elements import Array, element_of, is_scalar
 from pcf_xdsl.interpreter.memory import Buffer, Shadow, Tensor, Window
 
@@ -43,7 +43,13 @@ def _is_buffer(type: Attribute) -> bool:
 
 
 def _as_passed(value: Any, type: Attribute, name: str) -> Attribute:
-    """A pointer takes the type of the array that is passed for it."""
+    """A pointer takes the type of the array that is passed for it, and vectors are dimensions."""
+    if isa(type, MemRefType) and (vector := vector_in(type)) is not None:
+        if isa(value, np.ndarray) and not value.flags.c_contiguous:
+            raise ValueError(f"{name} is of type {type} and needs a contiguous array")
+        if not isinstance(type.layout, NoneAttr):
+            raise TypeError(f"{name} is of type {type}; a memref of vectors cannot have a layout")
+        return MemRefType(vector.element_type, [*type.get_shape(), *vector.get_shape()])
     if not isinstance(type, LLVMPointerType):
         return type
     array: Array | None = value if isa(value, np.ndarray) else None
@@ -57,6 +63,7 @@ def _as_passed(value: Any, type: Attribute, name: str) -> Attribute:
 def to_values(
     memory: Memory, given: Sequence[Any], types: Sequence[Attribute], names: Sequence[str]
 ) -> list[Any]:
+    vectors = [*map(vector_in, types)]
     types = [*map(_as_passed, given, types, names)]
     values: list[Any] = []
     in_place: dict[int, Array] = {}
@@ -75,6 +82,8 @@ def to_values(
         buffers |= _buffers({position: in_place[position] for position in group}, types, names)
     for position in in_place:
         values[position] = memory.adopt(buffers[position])
+        if (vector := vectors[position]) is not None:
+            values[position] = values[position].of_vectors(vector.get_shape())
     return values
 
 
@@ -83,7 +92,7 @@ def to_python(function: Operation, value: Any, type: Attribute) -> Any:
     if isinstance(value, MemRef):
         if value.buffer.freed_by:
             raise value.used_after_free(function)
-        view = value.window.get(value.buffer.data)
+        view = value.of_scalars().window.get(value.buffer.data)
         return view if value.buffer.is_argument else view.copy()
     if isinstance(value, Tensor):
         return value.data.copy()

@@ -1,8 +1,8 @@
 """Lowered scopes: their id and barrier ops, and the grid of workers that a function then needs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -17,6 +17,7 @@ from pcf_xdsl.dialects.pcf_ext import GPUBlockAttr, GPUThreadAttr
 from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.machine import Machine, team_of
 from pcf_xdsl.interpreter.steps import Step, action_step
+from pcf_xdsl.interpreter.workers import Team
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,16 @@ _ANSWERED_BY: dict[str, ScopeAttr] = {
 """Scopes that are the same hardware: where the second has workers, they know their first ids."""
 
 
+_EXCHANGES: dict[str, Sequence[ScopeAttr]] = {
+    "gpu.all_reduce": (_SUBGROUP, _LANE),
+    **{
+        f"gpu.{op}": (_LANE,)
+        for op in ("rotate", "shuffle", "subgroup_broadcast", "subgroup_reduce")
+    },
+}
+"""The scopes whose workers exchange values at an op."""
+
+
 class Grid:
     """The declared scopes, outermost first."""
 
@@ -115,6 +126,7 @@ class Grid:
             op, forked = pending.pop()
             asked = [level.scope] if (level := self._asked.get(op.name)) else []
             asked += [BLOCK, THREAD] if isinstance(op, gpu.GlobalIdOp) else []
+            asked += _EXCHANGES.get(op.name, ())
             needed |= {scope.name for scope in asked if not _is_answered(scope, forked)}
             if isinstance(symbol := op.properties.get("callee"), SymbolRefAttr):
                 callee = symbols.lookup_nearest_symbol_from(op, symbol)
@@ -157,3 +169,35 @@ def locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, int
     if dimension >= len(team.shape):
         return 0, 1
     return member.ids[dimension], team.shape[dimension]
+
+
+class Group(NamedTuple):
+    """A subgroup or a workgroup, as one of its workers sees it."""
+
+    team: Team
+    """The outermost team that has a part of it."""
+    number: int
+    """Which of that team's groups it is."""
+    lane: int
+    size: int
+
+
+def subgroup_of(machine: Machine) -> Group:
+    worker = machine.scheduler.current
+    member = worker.member_of(_LANE) or worker.member_of(THREAD)
+    if member is None:
+        raise Unsupported("no lanes or GPU threads are running here")
+    team, (lane, lanes) = team_of(member), locate(machine, _LANE, 0)
+    first = member.index - lane
+    return Group(team, first // lanes, lane, min(lanes, team.size - first))
+
+
+def workgroup_of(machine: Machine) -> Group:
+    worker = machine.scheduler.current
+    if member := worker.member_of(THREAD):
+        return Group(team_of(member), 0, member.index, team_of(member).size)
+    inner, member = subgroup_of(machine), worker.member_of(_SUBGROUP)
+    if member is None:
+        return inner
+    team = team_of(member)
+    return Group(team, 0, member.index * inner.size + inner.lane, team.size * inner.size)

@@ -155,6 +155,10 @@ class Buffer:
     base: int | None = 0
     """The position from which its type counts offsets; None if it is not laid out as that says."""
     freed_by: Operation | None = None
+    place: str = ""
+    """Where it is, if not on the heap."""
+    owner: Worker | None = None
+    """The worker that allocated it, whose tasks each find it to themselves."""
 
     def index_of(self, position: int) -> list[int]:
         found = np.argwhere(self.layout.positions() == position)

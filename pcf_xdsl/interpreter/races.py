@@ -3,6 +3,9 @@
 An element keeps its last write and every read since then that no later read follows, so what is
 found does not depend on the schedule. Those reads are a linked list that elements with the same
 history share, which lets a slice be checked once per distinct history and updated by NumPy.
+
+Two critical sections of one name are ordered only if they touch the same element, and one of them
+writes it. Otherwise the program cannot tell which came first, and must be right either way.
 """
 
 from __future__ import annotations
@@ -17,7 +20,7 @@ from xdsl.ir import Operation
 from pcf_xdsl.interpreter.elements import Array
 from pcf_xdsl.interpreter.findings import Race
 from pcf_xdsl.interpreter.memory import Buffer, Elements, Scattered
-from pcf_xdsl.interpreter.workers import Worker
+from pcf_xdsl.interpreter.workers import Section, Task, Worker
 
 
 class Stamp(NamedTuple):
@@ -28,6 +31,8 @@ class Stamp(NamedTuple):
     op: Operation
     extended: dict[int, int]
     """For a list of reads, the list with this one added."""
+    task: Task | None
+    sections: tuple[Section, ...]
 
 
 class RaceCheck:
@@ -111,15 +116,20 @@ class RaceCheck:
     def _stamp(self, worker: Worker, op: Operation) -> Stamp:
         stamp = worker.stamps.get(id(op))
         if stamp is None:
-            stamp = worker.stamps[id(op)] = Stamp(self.now(), worker, op, {})
+            stamp = worker.stamps[id(op)] = Stamp(
+                self.now(), worker, op, {}, worker.task, worker.sections
+            )
             self._stamps.append(stamp)
         return stamp
 
     def _unordered_write(self, worker: Worker, number: int) -> Stamp | None:
         if number not in worker.ordered_writes:
             stamp, team = self._stamps[number - 1], worker.team
-            if not worker.follows(stamp.worker, number):
-                return stamp
+            if not worker.follows(stamp.worker, number) or _is_other_task(stamp, worker):
+                if not _is_handed_over(stamp, worker):
+                    return stamp
+                worker.ordered_writes.add(number)
+                return None
             worker.ordered_writes.add(number)
             if team and (number < team.synced_at or worker not in stamp.worker.lineage()):
                 team.ordered_writes.add(number)
@@ -147,7 +157,8 @@ class RaceCheck:
             earlier, after = self._lists[rest - 1]
             if stamp.worker.stamps.get(id(earlier.op)) is earlier:
                 break  # A read in the same interval stands for this one.
-            if not stamp.worker.follows(earlier.worker, earlier.number, strictly=True):
+            follows = stamp.worker.follows(earlier.worker, earlier.number, strictly=True)
+            if not follows or _is_other_task(earlier, stamp.worker):
                 self._lists.append((stamp, rest))
                 rest = len(self._lists)
                 break
@@ -188,6 +199,8 @@ class RaceCheck:
                 unordered, known = self._unordered_in, team.ordered_readers
             found = elements.get(history)
             clashes = {n: s for n in _distinct(found) - known if (s := unordered(worker, n))}
+            if buffer.owner is worker:
+                clashes = {n: s for n, s in clashes.items() if s.worker is not worker}
             if not clashes:
                 continue
             positions = elements.positions()[np.isin(found, list(clashes))]
@@ -204,6 +217,22 @@ class RaceCheck:
                 self._report(_race(buffer, position, stamp, verb, other, did), is_certain)
 
 
+def _is_other_task(stamp: Stamp, worker: Worker) -> bool:
+    """Whether it is only by chance that `worker` made that access too."""
+    if worker.task is None or stamp.task is None or worker.team is None or worker.knows_itself:
+        return False
+    is_recent = stamp.number >= worker.team.synced_at
+    return stamp.worker is worker and stamp.task is not worker.task and is_recent
+
+
+def _is_handed_over(stamp: Stamp, worker: Worker) -> bool:
+    """Whether critical sections order an access before the one of `worker` that meets it."""
+    for earlier in stamp.sections:
+        if earlier.finished and any(earlier.lock == mine.lock for mine in worker.sections):
+            worker.hear(earlier.finished)
+    return worker.has_heard(stamp.worker, stamp.number)
+
+
 def _distinct(values: Array) -> set[int]:
     """Neighbours are mostly equal, so NumPy merges the runs first."""
     flat = values.ravel()
@@ -213,7 +242,16 @@ def _distinct(values: Array) -> set[int]:
 
 
 def _race(buffer: Buffer, position: int, this: Stamp, verb: str, other: Stamp, did: str) -> Race:
-    element, team = buffer.index_of(position), other.worker.team_apart_from(this.worker)
+    element = buffer.index_of(position)
+    if this.task and other.task and this.worker is other.worker:
+        problem = (
+            f"is in a race on element {element} of {buffer.name}: {this.task.name} {verb} it and "
+            f"{other.task.name} {did} it, and different workers may run them at the same time; "
+            "give each its own elements"
+        )
+        note = (other.op, f"{other.task.name} {did} it here")
+        return Race(this.op, problem, [this.worker], [note], buffer.name, element)
+    team = other.worker.team_apart_from(this.worker)
     remedy = f"#{team.scope.name} has no barrier, so give each worker its own elements"
     if team.scope.has_barrier:
         remedy = "give each worker its own elements, or order them with a barrier or `sync true`"

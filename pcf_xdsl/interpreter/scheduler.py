@@ -8,15 +8,15 @@ Exactly one thread is awake at any time.
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from queue import SimpleQueue
 from threading import Thread
 from typing import NoReturn, TypeAlias
 
 from xdsl.ir import Operation
 
-from pcf_xdsl.interpreter.findings import BarrierDivergence
-from pcf_xdsl.interpreter.workers import Team, Worker
+from pcf_xdsl.interpreter.findings import BarrierDivergence, Finding
+from pcf_xdsl.interpreter.workers import Section, Team, Worker
 
 Body: TypeAlias = Callable[[Worker], bool]
 """What a worker runs. It returns False if the worker broke down, and then is never joined."""
@@ -45,6 +45,8 @@ class Scheduler:
         self._unstarted: dict[Worker, Body] = {}
         self._unfinished: dict[Team, set[Worker]] = {}
         self._waiting: dict[Team, dict[Operation, list[Worker]]] = {}
+        self._held_up: dict[Worker, Callable[[], Finding]] = {}
+        self._lock_queues: dict[str, list[Worker]] = {}
         self._parked: dict[Worker, _Gate] = {}
         self._gate = self._main_gate = _Gate()
         self._threads: list[tuple[Thread, _Gate]] = []
@@ -91,6 +93,42 @@ class Scheduler:
             self._make_ready(sorted(others, key=lambda worker: worker.number))
         me.start_interval()
 
+    def wait(self, if_for_ever: Callable[[], Finding]) -> None:
+        """Stop the current worker until another wakes it. That orders no accesses."""
+        self._held_up[self.current] = if_for_ever
+        self._park()
+
+    def wake(self, workers: Sequence[Worker]) -> None:
+        for worker in workers:
+            del self._held_up[worker]
+        self._make_ready(workers)
+
+    def enter(self, op: Operation, lock: str) -> None:
+        """Start a critical section, once those that came first have left theirs."""
+        me, queue = self.current, self._lock_queues.setdefault(lock, [])
+
+        def deadlock() -> Finding:
+            problem = (
+                f"is a deadlock: {me} waits for a critical section that {queue[0]} never leaves; "
+                "nest sections in one order, and none in another of the same name"
+            )
+            return Finding(op, problem, [me, queue[0]])
+
+        queue.append(me)
+        if len(queue) > 1:
+            self.wait(deadlock)
+        me.sections += (Section(lock),)
+        me.start_interval()
+
+    def leave(self) -> None:
+        me = self.current
+        section, me.sections = me.sections[-1], me.sections[:-1]
+        section.finished = me.heard | {me: self._now()}
+        me.start_interval()
+        queue = self._lock_queues[section.lock]
+        del queue[0]
+        self.wake(queue[:1])
+
     def order(self, parent: Worker, barrier: str) -> None:
         """In each team under `parent` that has this barrier, put the past before the future."""
         for team in parent.teams:
@@ -124,7 +162,7 @@ class Scheduler:
 
     def _run(self, worker: Worker) -> None:
         self.current = worker
-        worker.start_interval()
+        worker.start()
         team = worker.team
         if self._unstarted.pop(worker)(worker) and team:
             unfinished = self._unfinished[team]
@@ -179,6 +217,8 @@ class Scheduler:
             self._main_gate.put(None)
 
     def _report_deadlock(self) -> NoReturn:
+        for if_for_ever in self._held_up.values():
+            raise if_for_ever()
         if not self._waiting:
             raise Stalled
         team = max(self._waiting, key=lambda team: len(team.parent.path))

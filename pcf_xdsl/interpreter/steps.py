@@ -166,6 +166,7 @@ def kept_dimensions(static_sizes: DenseArrayBase[I64], reduced: Attribute) -> li
     *("memref.alloca_scope.return", "memref.atomic_yield"),
     *("omp.terminator", "omp.yield", "pcf.return", "pcf.yield", "scf.condition", "scf.reduce"),
     *("scf.forall.in_parallel", "scf.reduce.return", "scf.yield", "tensor.yield", "util.return"),
+    *("gpu.yield", "vector.yield"),
 )
 def define_return(machine: Machine, op: Operation) -> Leave:
     """These hand their operands to the op around them."""

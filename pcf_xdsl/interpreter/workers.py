@@ -6,6 +6,7 @@ counter on its team: it orders everything that happened under the team until the
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,25 @@ if TYPE_CHECKING:
 
 Env = dict[int, Any]
 """The values of one call of a function, by the `id` of their SSA value."""
+
+
+@dataclass(eq=False)
+class Task:
+    """Work that any worker of a team might have got, such as an iteration of a shared loop.
+
+    Two tasks can race although one worker happens to run both.
+    """
+
+    name: str
+
+
+@dataclass(eq=False)
+class Section:
+    """One stay of a worker in a critical section."""
+
+    lock: str
+    finished: dict[Worker, int] | None = None
+    """Once it has ended: the stamp of each worker before which all accesses precede that end."""
 
 
 class Worker:
@@ -37,6 +57,20 @@ class Worker:
         self.env: Env = {}
         self.op: Operation | None = None
         """The downstream op that it is running."""
+        self.heard: dict[Worker, int] = {}
+        """The `finished` stamps of the critical sections that it is known to come after."""
+        self.start()
+
+    def start(self) -> None:
+        self.sections: tuple[Section, ...] = self.team.parent.sections if self.team else ()
+        self.task: Task | None = None
+        self.knows_itself = False
+        """Whether it has found out which worker it is, and so may keep its tasks' data apart."""
+        self.start_interval()
+
+    def start_task(self, task: Task | None) -> None:
+        self.task = task
+        self.heard.pop(self, None)
         self.start_interval()
 
     def start_interval(self) -> None:
@@ -85,6 +119,18 @@ class Worker:
             return False
         since = mine[: mine.index(team.parent)]
         return all(w.team and w.team is not team and w.team.scope.launches for w in since)
+
+    def has_heard(self, other: Worker, stamp: int) -> bool:
+        """Whether critical sections put the access of `other` at `stamp` before this worker."""
+        return any(
+            stamp < until and (source in other.lineage() or other in source.lineage())
+            for mine in self.lineage()
+            for source, until in mine.heard.items()
+        )
+
+    def hear(self, finished: dict[Worker, int]) -> None:
+        for source, until in finished.items():
+            self.heard[source] = max(until, self.heard.get(source, 0))
 
     def __str__(self) -> str:
         if self.team is None:

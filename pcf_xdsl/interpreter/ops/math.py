@@ -183,8 +183,10 @@ def define_bits(op: Operation) -> Kernel:
 
 @kernel("math.fma", "vector.fma", "llvm.intr.fma", "llvm.intr.fmuladd")
 def define_fma(op: Operation) -> Kernel:
-    element = element_of(op.result_types[0])
+    return fma_kernel(element_of(op.result_types[0]))
 
+
+def fma_kernel(element: Element) -> Kernel:
     def on_arrays(a: Array, b: Array, c: Array) -> Array:
         """The product is exact in f64, and the sum's error tells how to round it to odd."""
         product = a.astype(float) * b.astype(float)

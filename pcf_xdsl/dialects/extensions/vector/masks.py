@@ -166,4 +166,9 @@ class MaskOp(IRDLOperation):
                 printer.print_list(self.result_types, printer.print_attribute)
 
 
+def mask_around(op: Operation) -> MaskOp | None:
+    parent = op.parent_op()
+    return parent if isinstance(parent, MaskOp) else None
+
+
 ADDED = (ConstantMaskOp, MaskOp, YieldOp)

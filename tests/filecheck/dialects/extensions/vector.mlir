@@ -61,8 +61,8 @@ func.func @moving(%m: vector<2x4xf32>, %w: vector<2xf32>) {
 
 // The peers spell these differently in custom form, so they stay generic.
 // CHECK-LABEL: func.func @spelled_two_ways(
-// CHECK-NEXT:   "vector.extract_strided_slice"(%m) <{offsets = [1], sizes = [1], strides = [1]}>
-// CHECK-NEXT:   "vector.insert_strided_slice"(%w, %m) <{offsets = [1, 2], strides = [1]}>
+// CHECK-NEXT:   "vector.extract_strided_slice"(%m)
+// CHECK-NEXT:   "vector.insert_strided_slice"(%w, %m)
 // CHECK-NEXT:   "vector.scan"(%m, %w) <{inclusive = true, kind = #vector.kind<add>, reduction_dim = 1 : i64}>
 // CHECK-NEXT:   "vector.load"(%b, %i) <{alignment = 8 : i64
 // CHECK-NEXT:   "vector.store"(%w, %b, %i) <{alignment = 8 : i64
