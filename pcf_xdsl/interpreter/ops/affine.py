@@ -11,10 +11,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstraintKind, AffineExpr, AffineMap
 
 from pcf_xdsl.dialects.extensions.affine import DelinearizeIndexOp, LinearizeIndexOp
+from pcf_xdsl.dialects.extensions.affine.parallel import (
+    identity,
+    parallel_ranges,
+    parallel_reductions,
+)
 from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported
 from pcf_xdsl.interpreter.machine import Machine
-from pcf_xdsl.interpreter.ops.scf import loop_range
+from pcf_xdsl.interpreter.ops.arith import BINARY
+from pcf_xdsl.interpreter.ops.scf import loop_range, points
 from pcf_xdsl.interpreter.ops.vector import plain_lanes
 from pcf_xdsl.interpreter.steps import Action, Values, action, reader, shape_of
 from pcf_xdsl.interpreter.workers import Env
@@ -102,6 +108,26 @@ def define_for(machine: Machine, op: affine.ForOp) -> Action:
         for index in loop_range(max(starts(env)), min(stops(env)), step):
             carried = machine.run_region(body, (index, *carried), env)
         return carried
+
+    return run
+
+
+@action(affine.ParallelOp)
+def define_parallel(machine: Machine, op: affine.ParallelOp) -> Action:
+    bounds = [
+        (_applied(*start), _applied(*stop), step) for start, stop, step in parallel_ranges(op)
+    ]
+    kinds = list(zip(parallel_reductions(op), map(element_of, op.result_types), strict=True))
+    combiners = [BINARY[name](element) for name, element in kinds]
+    starts = [element.fit(identity(name, element.width)) for name, element in kinds]
+
+    def run(env: Env) -> Values:
+        totals = starts
+        ranges = [loop_range(max(start(env)), min(stop(env)), step) for start, stop, step in bounds]
+        for point in points(ranges):
+            parts = machine.run_region(op.body, point, env)
+            totals = [f(a, b) for f, a, b in zip(combiners, totals, parts, strict=True)]
+        return totals
 
     return run
 

@@ -1,8 +1,5 @@
-"""The memref dialect, and the ops that copy between a memref and a tensor."""
+"""The memref ops that make, free, read and write buffers."""
 
-from collections.abc import Sequence
-from itertools import repeat
-from math import prod
 from typing import Any
 
 from xdsl.dialects import memref
@@ -10,34 +7,24 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, NoneAttr
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions.memref import GenericAtomicRMWOp, ReallocOp
+from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS, arith_name
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, Unsupported, shape_text
+from pcf_xdsl.interpreter.findings import Fault, Unsupported
 from pcf_xdsl.interpreter.machine import ALLOCAS, Machine
-from pcf_xdsl.interpreter.memory import Window, row_major
 from pcf_xdsl.interpreter.ops.arith import BINARY, value_of
-from pcf_xdsl.interpreter.ops.tensor import check_shape, groups_of
 from pcf_xdsl.interpreter.steps import (
     Action,
     Function,
-    Unary,
     Values,
     action,
     function,
-    kept_dimensions,
     reader,
     shape_of,
     shape_reader,
-    slice_reader,
 )
 from pcf_xdsl.interpreter.workers import Env
-from pcf_xdsl.support.mixed import merge_mixed
-
-# In the order of MLIR's numbers for the kinds of memref.atomic_rmw.
-_ATOMIC_KINDS = (
-    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxsi", "maxui"),
-    *("minimumf", "minnumf", "minsi", "minui", "mulf", "muli", "ori", "xori"),
-)
 
 
 @action(memref.AllocOp, memref.AllocaOp)
@@ -55,6 +42,7 @@ def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Acti
         if has_layout:
             made.buffer.base = None
         if on_stack:
+            made.buffer.place = "on the stack"
             env[ALLOCAS].append(made)
         return [made]
 
@@ -66,9 +54,35 @@ def define_alloca_scope(machine: Machine, op: memref.AllocaScopeOp) -> Action:
     return lambda env: machine.run_with_own_stack(op.scope, (), env, op)
 
 
+def free(op: Operation, view: MemRef) -> Values:
+    name, place = view.buffer.name, view.buffer.place
+    if place:
+        raise Fault(f"frees {name}, which is {place}; only a heap buffer can be freed", buffer=name)
+    view.free(op)
+    return ()
+
+
 @action(memref.DeallocOp)
 def define_dealloc(machine: Machine, op: memref.DeallocOp) -> Action:
-    return lambda env: env[id(op.memref)].free(op)
+    return lambda env: free(op, env[id(op.memref)])
+
+
+@action(ReallocOp)
+def define_realloc(machine: Machine, op: ReallocOp) -> Action:
+    """It always moves the buffer, so a later use of the source is found."""
+    shape = shape_reader(op.result.type, op.operands[1:])
+
+    def reallocate(env: Env) -> Values:
+        old: MemRef = env[id(op.source)]
+        new = machine.memory.allocate(op.result, shape(env))
+        old_part, new_part = (
+            each.slice([0], [min(*old.shape, *new.shape)], [1]) for each in (old, new)
+        )
+        new.scatter(op, new_part.window, old.copy_out(op, old_part.window))
+        free(op, old)
+        return [new]
+
+    return reallocate
 
 
 @function(memref.GetGlobalOp)
@@ -82,6 +96,7 @@ def define_get_global(machine: Machine, op: memref.GetGlobalOp) -> Function:
         )
         buffer = made.buffer
         buffer.name, buffer.is_read_only = str(op.name_), declared.constant is not None
+        buffer.place = "a global"
         if isinstance(declared.initial_value, DenseIntOrFPElementsAttr):
             made.window.put(buffer.data, value_of(declared.initial_value, declared.type))
             buffer.defined = None
@@ -104,9 +119,9 @@ def define_store(machine: Machine, op: memref.StoreOp) -> Action:
 
 @function(memref.AtomicRMWOp)
 def define_atomic_rmw(machine: Machine, op: memref.AtomicRMWOp) -> Function:
-    if not 0 <= op.kind.value.data < len(_ATOMIC_KINDS):
+    if not 0 <= op.kind.value.data < len(ATOMIC_KINDS):
         raise Unsupported(f"there is no atomic update of kind {op.kind.value.data}")
-    kind, element = _ATOMIC_KINDS[op.kind.value.data], element_of(op.result.type)
+    kind, element = arith_name(ATOMIC_KINDS[op.kind.value.data]), element_of(op.result.type)
     if kind != "assign" and kind.endswith("f") != element.is_float:
         raise Unsupported(f"{kind} does not apply to {element.type}")
     combine = None if kind == "assign" else BINARY[kind](element)
@@ -116,6 +131,36 @@ def define_atomic_rmw(machine: Machine, op: memref.AtomicRMWOp) -> Function:
         return dest.update_at(op, position, lambda old: combine(old, value) if combine else value)
 
     return update
+
+
+@action(GenericAtomicRMWOp)
+def define_generic_atomic_rmw(machine: Machine, op: GenericAtomicRMWOp) -> Action:
+    indices = reader(op.indices)
+
+    def update(env: Env) -> Values:
+        dest: MemRef = env[id(op.memref)]
+        position = dest.position(indices(env))
+        while True:
+            # Another worker may get a turn while the body runs.
+            old = dest.update_at(op, position, lambda same: same)
+            (new,) = machine.run_region(op.body, [old], env)
+            if _swaps(op, dest, position, old, new):
+                return [old]
+
+    return update
+
+
+def _swaps(op: Operation, dest: MemRef, position: int, old: Any, new: Any) -> bool:
+    """Compare and exchange."""
+    bits = dest.element.to_bits
+    found = dest.update_at(op, position, lambda now: new if bits(now) == bits(old) else now)
+    return bits(found) == bits(old)
+
+
+@action("memref.prefetch", "affine.prefetch")
+def define_prefetch(machine: Machine, op: Operation) -> Action:
+    """A hint, which may well name an element past the end."""
+    return lambda env: ()
 
 
 @action(memref.CopyOp)
@@ -128,124 +173,3 @@ def define_copy(machine: Machine, op: Operation) -> Action:
         return ()
 
     return copy
-
-
-@function("iree_codegen.load_from_buffer", "bufferization.to_tensor")
-def define_to_tensor(machine: Machine, op: Operation) -> Function:
-    def to_tensor(source: MemRef) -> Any:
-        check_shape(source.shape, op.result_types[0])
-        return source.copy_out(op, source.window)
-
-    return to_tensor
-
-
-@action("iree_codegen.store_to_buffer")
-def define_store_to_buffer(machine: Machine, op: Operation) -> Action:
-    source, dest = map(id, op.operands)
-    return lambda env: env[dest].scatter(op, env[dest].window, env[source])
-
-
-@function("bufferization.to_buffer")
-def define_to_buffer(machine: Machine, op: Operation) -> Unary:
-    return lambda source: machine.memory.holding(op.results[0], source)
-
-
-@function(memref.RankOp)
-def define_rank(machine: Machine, op: Operation) -> Unary:
-    return lambda source: len(source.shape)
-
-
-@action(memref.SubviewOp)
-def define_subview(machine: Machine, op: memref.SubviewOp) -> Action:
-    source, slice = id(op.source), slice_reader(op)
-    kept = kept_dimensions(op.static_sizes, op.result.type)
-
-    def subview(env: Env) -> Values:
-        window = env[source].slice(*slice(env)).window.keep(kept)
-        check_shape(window.shape, op.result.type)
-        return [env[source].view(window)]
-
-    return subview
-
-
-def _base_of(source: MemRef) -> int:
-    if source.buffer.base is None:
-        raise Unsupported(
-            f"{source.buffer.name} is not laid out as its type says; use the default layout, "
-            "and for an argument a C-contiguous array"
-        )
-    return source.buffer.base
-
-
-@action(memref.ExtractStridedMetaDataOp)
-def define_extract_strided_metadata(machine: Machine, op: Operation) -> Action:
-    # A subview cannot tell which of two dimensions of size 1 it has dropped, but its type can.
-    type = op.operand_types[0]
-    stated = (type.get_strides() if isa(type, MemRefType) else None) or repeat(None)
-
-    def extract(env: Env) -> Values:
-        source: MemRef = env[id(op.operands[0])]
-        window, base = source.window, _base_of(source)
-        strides = [known or stride for known, stride in zip(stated, window.strides, strict=False)]
-        return [source.view(Window(base, ())), window.offset - base, *window.shape, *strides]
-
-    return extract
-
-
-@action(memref.ReinterpretCastOp)
-def define_reinterpret_cast(machine: Machine, op: memref.ReinterpretCastOp) -> Action:
-    if len(op.static_offsets) != 1 or len(op.static_sizes) != len(op.static_strides):
-        raise Unsupported("it needs one offset, and a stride for each size")
-    layout = slice_reader(op)
-
-    def reinterpret(env: Env) -> Values:
-        source: MemRef = env[id(op.source)]
-        (offset,), shape, strides = layout(env)
-        window = Window(_base_of(source) + offset, shape, strides)
-        (low, high), (start, end) = window.extent(), source.buffer.layout.extent()
-        if min(shape, default=0) < 0 or (low < high and not start <= low < high <= end):
-            raise Fault(
-                f"is out of bounds: the view reaches past {source.buffer.name}", OutOfBounds
-            )
-        return [source.view(window)]
-
-    return reinterpret
-
-
-def _run_of(window: Window, dimensions: Sequence[int]) -> tuple[int, int]:
-    """The size and stride of one dimension that walks through several."""
-    parts = [(window.shape[d], window.strides[d]) for d in dimensions if window.shape[d] != 1]
-    size, stride = prod(size for size, _ in parts), parts[-1][1] if parts else 1
-    wanted = [step * stride for step in row_major([size for size, _ in parts])]
-    if size and wanted != [stride for _, stride in parts]:
-        raise Fault(f"collapses the dimensions {list(dimensions)}, which are not contiguous")
-    return size, stride
-
-
-@function(memref.CollapseShapeOp)
-def define_collapse_shape(machine: Machine, op: memref.CollapseShapeOp) -> Function:
-    groups = groups_of(op)
-
-    def collapse(source: MemRef) -> MemRef:
-        runs = [_run_of(source.window, group) for group in groups]
-        shape, strides = [size for size, _ in runs], [stride for _, stride in runs]
-        return source.view(Window(source.window.offset, shape, strides))
-
-    return collapse
-
-
-@action(memref.ExpandShapeOp)
-def define_expand_shape(machine: Machine, op: memref.ExpandShapeOp) -> Action:
-    groups, sizes = groups_of(op), reader(merge_mixed(op.static_output_shape, op.output_shape))
-
-    def expand(env: Env) -> Values:
-        source: MemRef = env[id(op.src)]
-        shape, strides = sizes(env), list[int]()
-        for group, size, stride in zip(groups, source.shape, source.window.strides, strict=True):
-            parts = [shape[dimension] for dimension in group]
-            if prod(parts) != size or min(parts) < 0:
-                raise Fault(f"cannot make {shape_text(parts)} elements of {size}")
-            strides += (step * stride for step in row_major(parts))
-        return [source.view(Window(source.window.offset, shape, strides or None))]
-
-    return expand

@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.traits import is_side_effect_free
 
+from pcf_xdsl.dialects.extensions.tensor import BitcastOp, GatherOp, GenerateOp, RankOp, ScatterOp
+from pcf_xdsl.interpreter import arrays
 from pcf_xdsl.interpreter.access import checked_size, unwritten
-from pcf_xdsl.interpreter.elements import element_of
+from pcf_xdsl.interpreter.elements import Array, element_of
 from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, Unsupported, shape_text
 from pcf_xdsl.interpreter.machine import Machine
-from pcf_xdsl.interpreter.memory import Tensor, Window
+from pcf_xdsl.interpreter.memory import Scattered, Tensor, Window, out_of_bounds
 from pcf_xdsl.interpreter.steps import (
     Action,
     Binary,
     Function,
+    Unary,
     Values,
     action,
     function,
@@ -57,7 +61,7 @@ def insertion(op: Any) -> Callable[[Env], tuple[Window, Tensor]]:
     return change
 
 
-def _empty(type: Attribute, shape: Sequence[int]) -> Tensor:
+def empty(type: Attribute, shape: Sequence[int]) -> Tensor:
     checked_size(shape)
     return Tensor(np.zeros(shape, element_of(type).dtype), np.zeros(shape, bool))
 
@@ -65,7 +69,7 @@ def _empty(type: Attribute, shape: Sequence[int]) -> Tensor:
 @action(tensor.EmptyOp)
 def define_empty(machine: Machine, op: tensor.EmptyOp) -> Action:
     shape = shape_reader(op.tensor.type, op.dynamic_sizes)
-    return lambda env: [_empty(op.tensor.type, shape(env))]
+    return lambda env: [empty(op.tensor.type, shape(env))]
 
 
 @action(tensor.SplatOp)
@@ -102,7 +106,23 @@ def define_dim(machine: Machine, op: Operation) -> Function:
     return dim
 
 
-@function(tensor.CastOp, "memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+@function(RankOp, "memref.rank")
+def define_rank(machine: Machine, op: Operation) -> Unary:
+    return lambda shaped: len(shaped.shape)
+
+
+@function(BitcastOp)
+def define_bitcast(machine: Machine, op: BitcastOp) -> Unary:
+    old, new = element_of(op.source.type), element_of(op.dest.type)
+
+    def bitcast(source: Tensor) -> Tensor:
+        check_shape(source.shape, op.dest.type)
+        return Tensor(arrays.from_bits(new, arrays.to_bits(old, source.data)), source.defined)
+
+    return bitcast
+
+
+@function(tensor.CastOp, "memref.cast", "memref.memory_space_cast")
 def define_cast(machine: Machine, op: Operation) -> Function:
     def cast(shaped: Tensor) -> Tensor:
         check_shape(shaped.shape, op.result_types[0])
@@ -184,7 +204,12 @@ def define_expand_shape(machine: Machine, op: tensor.ExpandShapeOp) -> Action:
 
 @function(tensor.ReshapeOp)
 def define_reshape(machine: Machine, op: tensor.ReshapeOp) -> Binary:
-    return lambda source, shape: _reshaped(source, machine.memory.values_of(op, shape).tolist())
+    def reshape(source: Tensor, sizes: Tensor) -> Tensor:
+        shape = machine.memory.values_of(op, sizes).tolist()
+        check_shape(shape, op.result.type)
+        return _reshaped(source, shape)
+
+    return reshape
 
 
 @function(tensor.ConcatOp)
@@ -192,26 +217,106 @@ def define_concat(machine: Machine, op: tensor.ConcatOp) -> Function:
     axis = op.dim.value.data
 
     def concat(*parts: Tensor) -> Tensor:
+        if len({(p.shape[:axis], p.shape[axis + 1 :]) for p in parts}) > 1:
+            raise Fault(f"cannot join {' and '.join(shape_text(p.shape) for p in parts)} elements")
+        data = np.concatenate([p.data for p in parts], axis)
+        check_shape(data.shape, op.result.type)
+        machine.charge(data.size)
+        if all(p.defined is None for p in parts):
+            return Tensor(data)
         defined = [np.ones(p.shape, bool) if p.defined is None else p.defined for p in parts]
-        return Tensor(np.concatenate([p.data for p in parts], axis), np.concatenate(defined, axis))
+        return Tensor(data, np.concatenate(defined, axis))
 
     return concat
+
+
+def _generator(machine: Machine, body: Region) -> Callable[[Env, Array], Array]:
+    """Makes the array whose elements `body` yields, where a mask of that shape is set."""
+    *ops, last = body.block.ops
+    element = element_of(last.operand_types[0])
+    is_uniform = not any(i.uses for i in body.block.args) and all(map(is_side_effect_free, ops))
+
+    def generate(env: Env, wanted: Array) -> Array:
+        data = np.zeros(wanted.shape, element.dtype)
+        machine.charge(data.size)
+        if not is_uniform:
+            for index in np.argwhere(wanted).tolist():
+                (data[tuple(index)],) = machine.run_region(body, index, env)
+        elif wanted.any():
+            (data[...],) = machine.run_region(body, [0] * data.ndim, env)
+        return data
+
+    return generate
+
+
+@action(GenerateOp)
+def define_generate(machine: Machine, op: GenerateOp) -> Action:
+    shape, elements = shape_reader(op.result.type, op.dynamic_extents), _generator(machine, op.body)
+
+    def generate(env: Env) -> Values:
+        checked_size(shape(env))
+        return [Tensor(elements(env, np.ones(shape(env), bool)))]
+
+    return generate
 
 
 @action(tensor.PadOp)
 def define_pad(machine: Machine, op: tensor.PadOp) -> Action:
     lows = reader(merge_mixed(op.static_low, op.low))
     highs = reader(merge_mixed(op.static_high, op.high))
+    elements = _generator(machine, op.region)
 
     def pad(env: Env) -> Values:
         source: Tensor = env[id(op.source)]
         shape = [sum(sizes) for sizes in zip(lows(env), source.shape, highs(env), strict=True)]
+        check_shape(shape, op.result.type)
         inside = Window(0, shape).slice(lows(env), source.shape, [1] * len(shape), _NAME)
         padding = np.ones(checked_size(shape), bool)
         inside.put(padding, False)
-        data = np.zeros(shape, source.data.dtype)
-        for index in np.argwhere(padding.reshape(shape)).tolist():
-            (data[tuple(index)],) = machine.run_region(op.region, index, env)
-        return [Tensor(data).updated((inside, source))]
+        return [Tensor(elements(env, padding.reshape(shape))).updated((inside, source))]
 
     return pad
+
+
+def _slices(whole: Tensor, coordinates: Array, dims: Sequence[int], rank: int) -> Scattered:
+    """The elements that a gather or scatter moves, as a tensor of `rank` dimensions."""
+    starts = np.zeros((*coordinates.shape[:-1], len(whole.shape)), np.int64)
+    starts[..., dims] = coordinates
+    if (outside := ((starts < 0) | (starts >= whole.shape))[..., dims].any(axis=-1)).any():
+        raise out_of_bounds(starts[outside][0], whole.shape, _NAME)
+    window = Window(0, whole.shape)
+    sizes = [1 if d in dims else size for d, size in enumerate(whole.shape)]
+    first = Window(0, sizes, window.strides)
+    if rank < starts.ndim - 1 + len(sizes):
+        first = first.keep([d for d in range(len(sizes)) if d not in dims])
+    return Scattered(np.asarray(np.add.outer(starts @ window.strides, first.positions())))
+
+
+@function(GatherOp)
+def define_gather(machine: Machine, op: GatherOp) -> Binary:
+    dims, rank = op.gather_dims.get_values(), op.result.type.get_num_dims()
+
+    def gather(source: Tensor, indices: Tensor) -> Tensor:
+        slices = _slices(source, machine.memory.values_of(op, indices), dims, rank)
+        machine.charge(prod(slices.shape))
+        # NumPy makes a scalar of an element that is taken by a 0-d index.
+        return source.get(Scattered(slices.positions().ravel())).reshaped(slices.shape)
+
+    return gather
+
+
+@function(ScatterOp)
+def define_scatter(machine: Machine, op: ScatterOp) -> Function:
+    dims = op.scatter_dims.get_values()
+
+    def scatter(source: Tensor, dest: Tensor, indices: Tensor) -> Tensor:
+        slices = _slices(dest, machine.memory.values_of(op, indices), dims, len(source.shape))
+        if source.shape != slices.shape:
+            sizes = f"{shape_text(source.shape)} elements into {shape_text(slices.shape)}"
+            raise Fault(f"is out of bounds: it scatters {sizes}", OutOfBounds)
+        if np.unique(slices.positions()).size < source.data.size:
+            raise Fault("has a coordinate twice, although it says `unique`")
+        machine.charge(dest.data.size)
+        return dest.updated((slices, source))
+
+    return scatter

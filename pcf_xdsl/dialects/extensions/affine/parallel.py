@@ -1,5 +1,6 @@
 """affine.parallel in custom form, and with reductions."""
 
+import math
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
+    IntegerType,
     TensorType,
     i32,
     i64,
@@ -22,7 +24,6 @@ from xdsl.irdl import prop_def
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
-from xdsl.utils.type import get_element_type_or_self
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
 from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS, arith_name
@@ -58,6 +59,17 @@ def parallel_reductions(op: affine.ParallelOp) -> list[str]:
     """For each result, the arith op that combines what the iterations yield, such as `maxsi`."""
     kinds: list[Attribute] = list(op.reductions)
     return [arith_name(ATOMIC_KINDS[k.value.data]) for k in kinds if isinstance(k, IntegerAttr)]
+
+
+def identity(reduction: str, width: int) -> int | float:
+    """The result of one of `parallel_reductions` over no iterations, for a type of `width` bits."""
+    half = 1 << (width - 1)
+    return {
+        **dict.fromkeys(("muli", "mulf"), 1),
+        **dict.fromkeys(("andi", "minui"), -1),
+        **dict.fromkeys(("maxnumf", "minnumf"), math.nan),
+        **{"maximumf": -math.inf, "minimumf": math.inf, "maxsi": -half, "minsi": half - 1},
+    }.get(reduction, 0)
 
 
 def _parse_bounds(
@@ -106,8 +118,8 @@ class ParallelOp(StandIn, affine.ParallelOp):
             raise VerifyException("expected a reduction for each result")
         for number, type in zip(self.reductions, self.result_types, strict=True):
             kind = dict(enumerate(ATOMIC_KINDS)).get(number.value.data, "assign")
-            is_float = isinstance(get_element_type_or_self(type), AnyFloat)
-            if kind == "assign" or kind.endswith("f") != is_float:
+            is_float = kind.endswith("f")
+            if kind == "assign" or not isa(type, AnyFloat if is_float else IntegerType):
                 raise VerifyException(f"a reduction does not apply to its result of type {type}")
 
     @classmethod
