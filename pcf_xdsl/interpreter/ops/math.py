@@ -6,9 +6,9 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ReducedPrecisionFloatType
 from xdsl.ir import Operation
 
+from pcf_xdsl.dialects.extensions.math import least_normal
 from pcf_xdsl.interpreter import arrays
 from pcf_xdsl.interpreter.elements import Array, Element, element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
@@ -142,13 +142,6 @@ def define_clamp(op: Operation) -> Kernel:
     return Kernel(*map(clamp, KERNELS["minimumf"](element), KERNELS["maximumf"](element)))
 
 
-def _least_normal(element: Element) -> float:
-    if isinstance(element.type, ReducedPrecisionFloatType):
-        semantics = element.type.SEMANTICS
-        return 2.0 ** (semantics.has_zero - semantics.exponent_bias)
-    return float(np.finfo(element.dtype).smallest_normal)
-
-
 _CLASSES: dict[str, Callable[[Any, float], Any]] = {
     "math.isnan": lambda size, least: size != size,
     "math.isinf": lambda size, least: size == math.inf,
@@ -159,7 +152,7 @@ _CLASSES: dict[str, Callable[[Any, float], Any]] = {
 
 @kernel(*_CLASSES)
 def define_classification(op: Operation) -> Kernel:
-    holds, least = _CLASSES[op.name], _least_normal(element_of(op.operand_types[0]))
+    holds, least = _CLASSES[op.name], least_normal(element_of(op.operand_types[0]).type)
 
     def classify(x: Any) -> Any:
         return holds(abs(x), least)
@@ -170,7 +163,7 @@ def define_classification(op: Operation) -> Kernel:
 @kernel("arith.flush_denormals")
 def define_flush(op: Operation) -> Kernel:
     element = element_of(op.result_types[0])
-    least = _least_normal(element)
+    least = least_normal(element.type)
     return _in_double(lambda x: x * (np.abs(x) >= least), element)
 
 

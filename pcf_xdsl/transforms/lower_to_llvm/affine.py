@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 
 from xdsl.dialects import affine
-from xdsl.dialects.builtin import AffineMapAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -17,14 +17,21 @@ from xdsl.ir.affine import (
     AffineSet,
     AffineSymExpr,
 )
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.ops import Index
 from pcf_xdsl.dialects.extensions.affine.index_ops import DelinearizeIndexOp, LinearizeIndexOp
+from pcf_xdsl.dialects.extensions.affine.parallel import (
+    identity,
+    parallel_ranges,
+    parallel_reductions,
+)
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
-from pcf_xdsl.transforms.lower_to_llvm.arithmetic import divide_rounding
+from pcf_xdsl.transforms.lower_to_llvm.arithmetic import combine, divide_rounding
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
+from pcf_xdsl.transforms.lower_to_llvm.floats import constant
 from pcf_xdsl.transforms.lower_to_llvm.transfers import read_whole, write_whole
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.values import from_parts, to_parts
@@ -169,6 +176,38 @@ def _for(t: Translator, op: affine.ForOp) -> Results:
         return to_parts(b, t.region(op.body, arguments, "affine.yield", types), types)
 
     return from_parts(b.loop(stop, body, t.parts(op.inits), start=start, step=step), types)
+
+
+@RULES("affine.parallel")
+def _parallel(t: Translator, op: affine.ParallelOp) -> Results:
+    """The iterations run in order, as those of `scf.parallel` do."""
+    b, types, kinds = t.b, op.result_types, parallel_reductions(op)
+
+    def bound(name: str, map: AffineMap, operands: Values) -> SSAValue:
+        return _extreme(b, name, _evaluate(t, map, map.results, operands))
+
+    ranges = [
+        (bound("intr.smax", *start), bound("intr.smin", *stop), step)
+        for start, stop, step in parallel_ranges(op)
+    ]
+    if any(step <= 0 for *_, step in ranges):
+        raise Unsupported("needs positive steps")
+
+    def nest(point: Values, *totals: SSAValue) -> Values:
+        def inner(index: SSAValue, *carried: SSAValue) -> Values:
+            return nest([*point, index], *carried)
+
+        if len(point) < len(ranges):
+            start, stop, step = ranges[len(point)]
+            return b.loop(stop, inner, totals, start=start, step=step)
+        parts = to_parts(b, t.region(op.body, [(i,) for i in point], "affine.yield", types), types)
+        return [combine(t, op, *each) for each in zip(kinds, types, totals, parts, strict=True)]
+
+    def first(kind: str, type: Attribute) -> SSAValue:
+        assert isa(type, AnyFloat | IntegerType)
+        return constant(b, identity(kind, type.bitwidth), type)
+
+    return from_parts(nest([], *map(first, kinds, types)), types)
 
 
 @RULES("affine.if")

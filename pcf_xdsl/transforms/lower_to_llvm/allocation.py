@@ -14,6 +14,7 @@ from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import TAKE_ADDRESS
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type, pointer_type, static_layout
+from pcf_xdsl.transforms.lower_to_llvm.unranked import as_ranked
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
@@ -38,14 +39,20 @@ def _new_layout(
     alignment = op.alignment.value.data if isinstance(op.alignment, IntegerAttr) else 0
     if alignment < 0 or alignment & (alignment - 1):
         raise Unsupported(f"has the alignment {alignment}; use a power of two")
-    if stated == static_layout(MemRefType(type.element_type, type.shape)):
-        return [0, *sizes, *row_major(b, sizes)], b.product(sizes), alignment
-    steps = [step for step in (stated[0], *stated[rank + 1 :]) if step is not None and step >= 0]
-    if len(steps) <= rank:
+    return *layout_for(b, type, sizes), alignment
+
+
+def layout_for(b: Builder, type: MemRefType, sizes: Sequence[Index]) -> tuple[list[Index], Index]:
+    """The offset, sizes and strides of a new buffer of `type`, and its length in elements."""
+    stated, plain = static_layout(type), static_layout(MemRefType(type.element_type, type.shape))
+    if all(field in (None, own) for field, own in zip(stated, plain, strict=True)):
+        return [0, *sizes, *row_major(b, sizes)], b.product(sizes)
+    given = (stated[0] or 0, *stated[len(sizes) + 1 :])
+    steps = [step for step in given if step is not None and step >= 0]
+    if len(steps) < len(given):
         raise Unsupported("needs the default layout, or static strides and offset of at least 0")
     last = b.dot(steps[0], [b.sub(size, 1) for size in sizes], steps[1:])
-    length = b.choose(b.at_least(last, 0), b.add(last, 1), 0)
-    return [steps[0], *sizes, *steps[1:]], length, alignment
+    return [steps[0], *sizes, *steps[1:]], b.choose(b.at_least(last, 0), b.add(last, 1), 0)
 
 
 def _element_alignment(element: Attribute, b: Builder) -> int:
@@ -94,7 +101,7 @@ def _alloc(t: Translator, op: memref.AllocOp) -> Results:
 
 @RULES("memref.dealloc")
 def _dealloc(t: Translator, op: memref.DeallocOp) -> None:
-    t.symbols.call_c(t.b, "free", [t.buffer(op.memref).allocated], None)
+    t.symbols.call_c(t.b, "free", [as_ranked(t, op.memref).allocated], None)
 
 
 def _receivers(t: Translator, home: Block, op: Operation, index: int) -> Sequence[SSAValue] | None:

@@ -1,15 +1,20 @@
 """The arith dialect. A formula lowers one row, so it serves scalars and vectors of any rank."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from xdsl.dialects import arith, llvm
-from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i32
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, f16, f32, f64, i32
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
+from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width, shape_of
+from pcf_xdsl.dialects.extensions.arith.ops import rounding_mode
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm import floats
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
@@ -46,16 +51,46 @@ Formula = Callable[..., SSAValue | tuple[SSAValue, ...]]
 """From a `Site` and a row of each operand to a row of each result."""
 
 
-def rowwise(formula: Formula) -> Rule:
+def _apply(
+    t: Translator,
+    op: Operation,
+    formula: Formula,
+    types: tuple[Sequence[Attribute], Sequence[Attribute]],
+    rows: Values,
+    *,
+    on_bits: bool = False,
+) -> Values:
+    """`formula` on a row of each operand, given the source types of operands and results.
+
+    It computes with f64 in place of a float that is held as bits, unless it works `on_bits`.
+    """
+    b, type = t.b, row_type(types[1][0])
+    inputs, outputs = ([None if on_bits else floats.held_as_bits(x) for x in xs] for xs in types)
+    rows = [
+        row if small is None else floats.widen(b, t.symbols, row, small)
+        for row, small in zip(rows, inputs, strict=True)
+    ]
+    site = Site(b, t.symbols, op, type if outputs[0] is None else row_of(f64, row_width(type)))
+    results = formula(site, *rows)
+    pairs = zip(results if isinstance(results, tuple) else (results,), outputs, strict=True)
+    return [row if small is None else floats.narrow(b, row, small) for row, small in pairs]
+
+
+def rowwise(formula: Formula, *, on_bits: bool = False) -> Rule:
     def rule(t: Translator, op: Operation) -> Results:
-        operands = [t.rows(operand) for operand in op.operands]
-        if len({shape_of(type) for type in (*op.operand_types, *op.result_types)}) > 1:
+        operands = zip(*(t.rows(operand) for operand in op.operands), strict=True)
+        types = op.operand_types, op.result_types
+        if len({shape_of(type) for type in chain(*types)}) > 1:
             raise Unsupported("needs operands and results of one shape")
-        site = Site(t.b, t.symbols, op, row_type(op.results[0].type))
-        rows = [formula(site, *row) for row in zip(*operands, strict=True)]
-        return list(zip(*(row if isinstance(row, tuple) else (row,) for row in rows), strict=True))
+        rows = [_apply(t, op, formula, types, row, on_bits=on_bits) for row in operands]
+        return list(zip(*rows, strict=True))
 
     return rule
+
+
+def combine(t: Translator, op: Operation, name: str, type: Attribute, *rows: SSAValue) -> SSAValue:
+    """What `arith.<name>` makes of two rows of the source type `type`, with the flags of `op`."""
+    return _apply(t, op, FORMULAS[name], ([type, type], [type]), rows)[0]
 
 
 def plain(name: str) -> Formula:
@@ -128,6 +163,10 @@ def _add_extended(site: Site, lhs: SSAValue, rhs: SSAValue) -> tuple[SSAValue, .
     return total, site.b.compare("ult", total, lhs)
 
 
+def _subtract_extended(site: Site, lhs: SSAValue, rhs: SSAValue) -> tuple[SSAValue, ...]:
+    return site.b.apply("sub", lhs, rhs), site.b.compare("ult", lhs, rhs)
+
+
 def _multiply_extended(*, signed: bool) -> Formula:
     def formula(site: Site, *rows: SSAValue) -> tuple[SSAValue, ...]:
         b, width = site.b, integer_width(site.type)
@@ -157,20 +196,30 @@ def _compare_floats(site: Site, *rows: SSAValue) -> SSAValue:
     return site.b.emit("fcmp", rows, site.type, predicate=predicate, fastmathFlags=site.fast_math)
 
 
-def _float_width(type: Attribute) -> int:
-    element = element_type(type)
-    return element.bitwidth if isinstance(element, AnyFloat) else 0
-
-
-def _convert_float(name: str) -> Formula:
-    def formula(site: Site, row: SSAValue) -> SSAValue:
-        mode = site.op.get_attr_or_prop("roundingmode")
-        if mode is not None and not (isinstance(mode, IntegerAttr) and mode.value.data == 0):
-            raise Unsupported("has a rounding mode; only to_nearest_even is lowered")
-        narrow, wide = (row.type, site.type) if name == "fpext" else (site.type, row.type)
-        if _float_width(narrow) >= _float_width(wide):
+def _convert_float(site: Site, row: SSAValue, scale: SSAValue | None = None) -> SSAValue:
+    b, op, mode = site.b, site.op, rounding_mode(site.op)
+    old, new = element_type(op.operand_types[0]), element_type(op.result_types[0])
+    assert isa(old, AnyFloat) and isa(new, AnyFloat)
+    if op.name in ("arith.extf", "arith.truncf"):
+        narrow, wide = (old, new) if op.name == "arith.extf" else (new, old)
+        if narrow.bitwidth >= wide.bitwidth:
             raise Unsupported(f"needs {wide} to be wider than {narrow}; use the opposite cast")
-        return site.b.emit(name, (row,), site.type)
+        if mode == "to_nearest_even" and floats.held_as_bits(narrow) is None:
+            return b.resize(row, new)
+    exact = floats.widen(b, site.symbols, row, old)
+    if scale is not None:
+        scale = floats.widen(b, site.symbols, scale, element_type(op.operand_types[1]))
+        exact = b.apply("fmul" if "extf" in op.name else "fdiv", exact, floats.scale_of(b, scale))
+    return floats.round_in_mode(b, site.symbols, exact, new, mode)
+
+
+def _to_float(*, signed: bool) -> Formula:
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        is_direct = element_type(site.op.result_types[0]) in (f16, f32, f64)
+        if is_direct or integer_width(row.type) <= 24:
+            return site.b.emit("sitofp" if signed else "uitofp", [row], site.type)
+        # LLVM would round to f32 first.
+        return site.b.resize(floats.integer_to_double(site.b, row, signed=signed), site.type)
 
     return formula
 
@@ -193,6 +242,7 @@ FORMULAS: dict[str, Formula] = {
     "ceildivsi": _rounded(up=True),
     "ceildivui": _ceil_divide_unsigned,
     "addui_extended": _add_extended,
+    "subui_extended": _subtract_extended,
     "mulsi_extended": _multiply_extended(signed=True),
     "mului_extended": _multiply_extended(signed=False),
     "minsi": plain("intr.smin"),
@@ -207,8 +257,8 @@ FORMULAS: dict[str, Formula] = {
     "negf": floating("fneg"),
     "minimumf": floating("intr.minimum"),
     "maximumf": floating("intr.maximum"),
-    "minnumf": floating("intr.minnum"),
-    "maxnumf": floating("intr.maxnum"),
+    **dict.fromkeys(("minnumf", "minimumnumf"), floating("intr.minnum")),
+    **dict.fromkeys(("maxnumf", "maximumnumf"), floating("intr.maxnum")),
     "cmpi": _compare_integers,
     "cmpf": _compare_floats,
     "extsi": _resized(signed=True),
@@ -216,15 +266,15 @@ FORMULAS: dict[str, Formula] = {
     "trunci": _truncate,
     "index_cast": _resized(signed=True),
     "index_castui": _resized(signed=False),
-    "extf": _convert_float("fpext"),
-    "truncf": _convert_float("fptrunc"),
-    "sitofp": plain("sitofp"),
-    "uitofp": plain("uitofp"),
+    "sitofp": _to_float(signed=True),
+    "uitofp": _to_float(signed=False),
     "fptosi": plain("fptosi"),
     "fptoui": plain("fptoui"),
-    "bitcast": plain("bitcast"),
 }
 RULES.update({f"arith.{name}": rowwise(formula) for name, formula in FORMULAS.items()})
+RULES["arith.bitcast"] = rowwise(plain("bitcast"), on_bits=True)
+for _name in ("extf", "truncf", "convertf", "scaling_extf", "scaling_truncf"):
+    RULES[f"arith.{_name}"] = rowwise(_convert_float, on_bits=True)
 
 
 def _select_lanes(site: Site, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> SSAValue:
@@ -234,7 +284,7 @@ def _select_lanes(site: Site, condition: SSAValue, then: SSAValue, otherwise: SS
 @RULES("arith.select")
 def _select(t: Translator, op: arith.SelectOp) -> Results | None:
     if isinstance(op.cond.type, VectorType):
-        return rowwise(_select_lanes)(t, op)
+        return rowwise(_select_lanes, on_bits=True)(t, op)
     condition = t.scalar(op.cond)
     pairs = zip(t.parts([op.lhs]), t.parts([op.rhs]), strict=True)
     return from_parts([t.b.select(condition, *pair) for pair in pairs], op.result_types)

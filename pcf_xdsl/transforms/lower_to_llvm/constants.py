@@ -22,6 +22,7 @@ from pcf_xdsl.builders.llvm.ops import dense
 from pcf_xdsl.builders.llvm.types import is_vector, row_width
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.transforms.lower_to_llvm import floats
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL
 from pcf_xdsl.transforms.lower_to_llvm.target import current_target
@@ -63,6 +64,8 @@ def _scalar(b: Builder, value: IntegerAttr | FloatAttr) -> SSAValue:
     type = llvm_type(value.type)
     if isinstance(value, IntegerAttr):
         return b.constant(value.value.data, type)
+    if type != value.type:
+        return floats.constant(b, value.value.data, value.type)
     return b.hoist(llvm.ConstantOp(value, type)).result
 
 

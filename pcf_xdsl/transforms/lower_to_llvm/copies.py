@@ -18,6 +18,7 @@ from pcf_xdsl.transforms.lower_to_llvm.allocation import heap, scratch
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import is_memref, llvm_type
+from pcf_xdsl.transforms.lower_to_llvm.unranked import as_ranked, is_unranked
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, contiguous, fields_of
 
 RULES = Rules()
@@ -46,7 +47,7 @@ def _split_run(source: Buffer, target: Buffer) -> tuple[int, list[Index]]:
     return outer, list(source.sizes[outer:])
 
 
-def _copy_disjoint(b: Builder, source: Buffer, target: Buffer) -> None:
+def copy_disjoint(b: Builder, source: Buffer, target: Buffer) -> None:
     outer, run = _split_run(source, target)
     count = b.product(run)
 
@@ -92,8 +93,8 @@ def _staged_copy(t: Translator, like: Buffer, fields: Sequence[Attribute]) -> st
         with t.building(b):
             allocated, aligned = heap(t, element, b.product(source.sizes))
         staged = contiguous(b, element, aligned, source.sizes)
-        _copy_disjoint(b, source, staged)
-        _copy_disjoint(b, staged, target)
+        copy_disjoint(b, source, staged)
+        copy_disjoint(b, staged, target)
         t.symbols.call_c(b, "free", [allocated], None)
         b.append(llvm.ReturnOp())
         t.symbols.define(name, b.finish())
@@ -106,7 +107,10 @@ def _is_dense(value: SSAValue) -> bool:
 
 @RULES("memref.copy", "iree_codegen.store_to_buffer")
 def _copy(t: Translator, op: Operation) -> None:
-    b, (source, target) = t.b, map(t.buffer, op.operands)
+    ranks = [len(t.buffer(side).sizes) for side in op.operands if not is_unranked(side)]
+    if not ranks:
+        raise Unsupported("copies between two unranked memrefs; cast one to its rank")
+    b, (source, target) = t.b, (as_ranked(t, side, ranks[0]) for side in op.operands)
     pairs = list(zip(source.sizes, target.sizes, strict=False))
     if source.element != target.element or len(source.sizes) != len(target.sizes):
         raise Unsupported("needs a source and a target of one rank and element type")
@@ -116,7 +120,7 @@ def _copy(t: Translator, op: Operation) -> None:
         first = [0] * len(sizes)
         b.move(target.address(b, first), source.address(b, first), b.product(sizes), source.element)
     elif _split_run(source, target)[0] == 0:
-        _copy_disjoint(b, source, target)
+        copy_disjoint(b, source, target)
     else:
         (start, end), (other_start, other_end) = _extent(b, source), _extent(b, target)
         overlap = b.all([b.compare("ult", start, other_end), b.compare("ult", other_start, end)])
@@ -127,7 +131,7 @@ def _copy(t: Translator, op: Operation) -> None:
                 llvm.CallOp(_staged_copy(t, source, [field.type for field in fields]), *fields)
             )
 
-        b.if_else(overlap, through_temporary, lambda: _copy_disjoint(b, source, target))
+        b.if_else(overlap, through_temporary, lambda: copy_disjoint(b, source, target))
 
 
 def _is_used_before_any_write(load: Operation) -> bool:
@@ -155,7 +159,7 @@ def _snapshot(t: Translator, op: Operation) -> Results:
     is_small = isinstance(count, int) and count <= _STACK_ELEMENTS
     pointer = b.stack(source.element, count) if is_small else scratch(t, source.element, count)
     snapshot = contiguous(b, source.element, pointer, source.sizes)
-    _copy_disjoint(b, source, snapshot)
+    copy_disjoint(b, source, snapshot)
     return [snapshot]
 
 

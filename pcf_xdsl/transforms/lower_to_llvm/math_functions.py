@@ -1,5 +1,7 @@
 """The math dialect: LLVM's intrinsics where it has one, and otherwise the C library."""
 
+import math
+
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
@@ -8,6 +10,7 @@ from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.ops import FALSE
 from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
+from pcf_xdsl.dialects.extensions.math import least_normal
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Formula, Site, floating, plain, rowwise
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
@@ -93,10 +96,43 @@ def _integer_power(site: Site, base: SSAValue, power: SSAValue) -> SSAValue:
     return b.select(vanishes, zero, result)
 
 
+def _sine_and_cosine(site: Site, row: SSAValue) -> tuple[SSAValue, ...]:
+    sine, cosine = (_library_intrinsic(name)(site, row) for name in ("sin", "cos"))
+    assert isinstance(sine, SSAValue) and isinstance(cosine, SSAValue)
+    return sine, cosine
+
+
+def _clamp(site: Site, row: SSAValue, least: SSAValue, most: SSAValue) -> SSAValue:
+    lowered = site.b.apply("intr.minimum", row, most, fastmathFlags=site.fast_math)
+    return site.b.apply("intr.maximum", lowered, least, fastmathFlags=site.fast_math)
+
+
+def _against_infinity(predicate: str) -> Formula:
+    def formula(site: Site, row: SSAValue) -> SSAValue:
+        return site.b.compare(predicate, site.b.apply("intr.fabs", row), math.inf)
+
+    return formula
+
+
+def _is_tiny(site: Site, row: SSAValue) -> SSAValue:
+    least = least_normal(element_type(site.op.operand_types[0]))
+    return site.b.compare("olt", site.b.apply("intr.fabs", row), least)
+
+
+def _is_normal(site: Site, row: SSAValue) -> SSAValue:
+    b = site.b
+    is_finite = b.compare("olt", b.apply("intr.fabs", row), math.inf)
+    return b.select(_is_tiny(site, row), 0, is_finite)
+
+
+def _flush(site: Site, row: SSAValue) -> SSAValue:
+    return site.b.select(_is_tiny(site, row), site.b.apply("intr.copysign", 0.0, row), row)
+
+
 _EXACT = ("ceil", "copysign", "floor", "fma", "round", "roundeven", "sqrt", "trunc")
 _CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")
 _EXPONENTIAL = ("exp", "exp2", "log", "log2", "log10")
-_C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "expm1", "log1p")
+_C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
 
 _FORMULAS: dict[str, Formula] = {
     **{name: floating(f"intr.{name}") for name in _EXACT},
@@ -111,5 +147,12 @@ _FORMULAS: dict[str, Formula] = {
     "fpowi": _float_to_integer_power,
     "ipowi": _integer_power,
     "rsqrt": _reciprocal_root,
+    "sincos": _sine_and_cosine,
+    "clampf": _clamp,
+    "isnan": _against_infinity("uno"),
+    "isinf": _against_infinity("oeq"),
+    "isfinite": _against_infinity("olt"),
+    "isnormal": _is_normal,
 }
 RULES.update({f"math.{name}": rowwise(formula) for name, formula in _FORMULAS.items()})
+RULES["arith.flush_denormals"] = rowwise(_flush)

@@ -11,14 +11,16 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     NoneAttr,
+    ReducedPrecisionFloatType,
     TensorType,
+    UnrankedMemRefType,
     VectorType,
 )
 from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineMap
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.builders.llvm.types import is_vector, row_of, row_width, shape_of, struct
+from pcf_xdsl.builders.llvm.types import PTR, is_vector, row_of, row_width, shape_of, struct
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.target import current_target
@@ -70,6 +72,10 @@ def llvm_type(type: Attribute) -> Attribute:
         pointer, _, index, *_ = descriptor_types(type)
         extents = [llvm.LLVMArrayType(type.get_num_dims(), index)] * 2
         return struct([pointer, pointer, index, *(extents if type.get_num_dims() else ())])
+    if isinstance(type, UnrankedMemRefType):
+        return struct([current_target().index_type, PTR])
+    if isinstance(type, ReducedPrecisionFloatType):
+        return IntegerType(type.bitwidth)
     if isinstance(type, TensorType):
         raise Unsupported(f"passes on a value of {type}; bufferize it to a memref first")
     if llvm.is_compatible_type(type) or type.name.startswith("llvm."):

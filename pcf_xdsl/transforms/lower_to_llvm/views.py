@@ -9,10 +9,13 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i8
 from xdsl.ir import Operation
 
 from pcf_xdsl.builders.llvm.ops import Index
+from pcf_xdsl.dialects.extensions.memref import ReshapeOp, TransposeOp
+from pcf_xdsl.dialects.extensions.memref.subviews import kept_dimensions
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.support.mixed import merge_mixed
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import is_memref, llvm_type, pointer_type
+from pcf_xdsl.transforms.lower_to_llvm.unranked import as_ranked, is_unranked, without_rank
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
@@ -45,7 +48,11 @@ def _checked(view: Buffer, op: Operation, *, may_assume: bool = True) -> Results
 
 @RULES("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 def _cast(t: Translator, op: Operation) -> Results:
-    buffer = t.buffer(op.operands[0]).typed(type := _result_type(op))
+    source, result = op.operands[0], op.results[0]
+    if is_unranked(result) and not is_unranked(source):
+        return [without_rank(t, t.buffer(source), result)]
+    type = _result_type(op)
+    buffer = as_ranked(t, source, type.get_num_dims()).typed(type)
     if (pointer := pointer_type(type)) == buffer.aligned.type:
         return [buffer]
     allocated, aligned = (
@@ -54,28 +61,16 @@ def _cast(t: Translator, op: Operation) -> Results:
     return [replace(buffer, allocated=allocated, aligned=aligned)]
 
 
-def _kept_dimensions(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
-    """Which of a slice's dimensions are those of a rank-reduced result."""
-    kept: list[int] = []
-    for dimension, size in enumerate(sizes):
-        if len(kept) < len(shape) and (size == shape[len(kept)] or size != 1):
-            kept.append(dimension)
-        elif size != 1:
-            raise Unsupported("drops a dimension whose size is not 1; correct its result type")
-    return kept
-
-
 @RULES("memref.subview")
 def _subview(t: Translator, op: memref.SubviewOp) -> Results:
-    b, source, shape = t.b, t.buffer(op.source), _result_type(op).get_shape()
+    b, source = t.b, t.buffer(op.source)
     sizes = t.indices(merge_mixed(op.static_sizes, op.sizes))
     steps = t.indices(merge_mixed(op.static_strides, op.strides))
     offset = source.position(b, t.indices(merge_mixed(op.static_offsets, op.offsets)))
     if not len(sizes) == len(steps) == len(source.sizes):
         raise Unsupported("needs a size and a stride per dimension of its source")
-    kept: Sequence[int] = range(len(sizes))
-    if len(shape) < len(sizes):
-        kept = _kept_dimensions(op.static_sizes.get_values(), shape)
+    if (kept := kept_dimensions(op)) is None:
+        raise Unsupported("drops a dimension whose size is not 1; correct its result type")
     strides = [b.mul(source.strides[d], steps[d]) for d in kept]
     view = source.with_layout([offset, *(sizes[d] for d in kept), *strides])
     return _checked(view, op, may_assume=False)
@@ -90,7 +85,8 @@ def _reinterpret(t: Translator, op: memref.ReinterpretCastOp) -> Results:
     )
     if len(offsets) != 1 or len(sizes) != len(strides):
         raise Unsupported("needs one offset, and a stride per size")
-    return _checked(t.buffer(op.source).with_layout(t.indices([*offsets, *sizes, *strides])), op)
+    layout = t.indices([*offsets, *sizes, *strides])
+    return _checked(as_ranked(t, op.source).with_layout(layout), op)
 
 
 def _groups(op: memref.AlterShapeOperation, fewer: int, more: int) -> list[list[int]]:
@@ -151,3 +147,29 @@ def _view(t: Translator, op: memref.ViewOp) -> Results:
     aligned = source.address(b, [t.index(op.byte_shift)])
     view = replace(source, element=llvm_type(type.element_type), aligned=aligned)
     return _checked(view.with_layout([0, *sizes, *row_major(b, sizes)]), op)
+
+
+@RULES("memref.transpose")
+def _transpose(t: Translator, op: TransposeOp) -> Results:
+    source = t.buffer(op.source)
+    permuted = [fields[d] for fields in (source.sizes, source.strides) for d in op.order]
+    return _checked(source.with_layout([source.offset, *permuted]), op)
+
+
+@RULES("memref.reshape")
+def _reshape(t: Translator, op: ReshapeOp) -> Results:
+    b, source, shape = t.b, as_ranked(t, op.source), t.buffer(op.shape)
+
+    def read(dimension: int) -> Index:
+        size = b.load(shape.address(b, [dimension]), shape.element)
+        return b.resize(size, b.index_type, signed=True)
+
+    stated = enumerate(_result_type(op).get_shape())
+    sizes = [read(dimension) if size == DYNAMIC_INDEX else size for dimension, size in stated]
+    start = replace(source, aligned=b.advance(source.aligned, source.offset, source.element))
+    return _checked(start.with_layout([0, *sizes, *row_major(b, sizes)]), op)
+
+
+@RULES("memref.distinct_objects")
+def _distinct(t: Translator, op: Operation) -> Results:
+    return [t.buffer(operand) for operand in op.operands]
