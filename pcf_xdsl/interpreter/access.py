@@ -151,7 +151,7 @@ class MemRef:
 
     def store(self, indices: Sequence[int], value: Any) -> None:
         number = value.value.data if isinstance(value, IntegerAttr | FloatAttr) else value
-        self.store_at(self._running(), self.position(indices), self.buffer.element.fit(number))
+        self.store_at(self._running(), self.position(indices), self.element.fit(number))
 
     def read(self) -> Array:
         """A copy of all its elements."""

@@ -92,6 +92,8 @@ def to_python(function: Operation, value: Any, type: Attribute) -> Any:
     if isinstance(value, MemRef):
         if value.buffer.freed_by:
             raise value.used_after_free(function)
+        if value.element is not value.buffer.element:
+            return value.peek().data
         view = value.of_scalars().window.get(value.buffer.data)
         return view if value.buffer.is_argument else view.copy()
     if isinstance(value, Tensor):

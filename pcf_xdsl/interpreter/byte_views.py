@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import Attribute, Operation
 
 from pcf_xdsl.interpreter import arrays
-from pcf_xdsl.interpreter.access import MemRef, checked_size
+from pcf_xdsl.interpreter.access import MemRef, checked_size, vector_in
 from pcf_xdsl.interpreter.elements import Array, Element, element_of
 from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, Unsupported
 from pcf_xdsl.interpreter.memory import Elements, Scattered, Tensor, Window, row_major
@@ -16,6 +16,9 @@ from pcf_xdsl.interpreter.memory import Elements, Scattered, Tensor, Window, row
 
 def view_bytes(source: MemRef, offset: int, shape: Sequence[int], type: Attribute) -> MemRef:
     """The elements of `type` that start at byte `offset` of `source`, in row-major order."""
+    if (vector := vector_in(type)) is not None:
+        lanes = vector.get_shape()
+        return view_bytes(source, offset, [*shape, *lanes], vector).of_vectors(lanes)
     element, (length,) = element_of(type), source.shape
     if element.width not in (1, 8, 16, 32, 64):
         raise Unsupported(f"{element.type} does not fill whole bytes; view them as i8 and unpack")

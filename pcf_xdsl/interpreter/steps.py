@@ -37,15 +37,16 @@ _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 _Names: TypeAlias = str | type[Operation]
 
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
-_OWN_MODULE = ("affine", "cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
+_OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
 _MODULES = {name: [name] for name in _OWN_MODULE} | {
+    "affine": ["affine", "memref"],
     "arith": ["arith", "math"],
-    "bufferization": ["memref"],
+    "bufferization": ["bufferization"],
     "builtin": ["arith"],
     "index": ["arith"],
-    "iree_codegen": ["memref"],
+    "iree_codegen": ["bufferization"],
     "llvm": ["cf", "func", "llvm", "math"],
-    "memref": ["memref"],
+    "memref": ["memref", "views"],
     "pcf_ext": ["pcf"],
     "ub": ["arith", "cf"],
     "util": ["func"],

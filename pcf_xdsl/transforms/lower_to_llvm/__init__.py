@@ -23,6 +23,7 @@ from pcf_xdsl.transforms.lower_to_llvm import (
     constants,
     control_flow,
     copies,
+    floats,
     functions,
     index,
     math_functions,
@@ -59,7 +60,9 @@ _RULE_MODULES = (
     views,
 )
 RULES: Mapping[str, Rule] = {
-    name: rule for module in _RULE_MODULES for name, rule in module.RULES.items()
+    name: floats.guarded(name, rule)
+    for module in _RULE_MODULES
+    for name, rule in module.RULES.items()
 }
 """The built-in rule for each op name, which a rule that replaces it may call."""
 

@@ -12,16 +12,23 @@ from xdsl.dialects.builtin import (
     f64,
     i64,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.builders.llvm.ops import FALSE, dense
 from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 
 _F64_FRACTION, _F64_BIAS = 52, 1023
+
+_NEED_REAL_FLOATS = (
+    *("printf.", "vector.contract", "vector.multi_reduction", "vector.outerproduct"),
+    *("vector.print", "vector.reduction", "vector.scan"),
+)
 
 
 def held_as_bits(type: Attribute) -> ReducedPrecisionFloatType | None:
@@ -145,3 +152,14 @@ def constant(b: Builder, number: float, element: Attribute) -> SSAValue:
     if isinstance(element, ReducedPrecisionFloatType):
         number = element.encode_bits(number)
     return b.constant(number, llvm_type(element))
+
+
+def guarded(name: str, rule: Rule) -> Rule:
+    """`rule`, made to refuse floats that are held as bits if it would take them for integers."""
+
+    def checked(t: Translator, op: Operation) -> Results | None:
+        if small := next(filter(None, map(held_as_bits, op.operand_types)), None):
+            raise Unsupported(f"works on {small}; extend it to f32 with arith.extf first")
+        return rule(t, op)
+
+    return checked if name.startswith(_NEED_REAL_FLOATS) else rule
