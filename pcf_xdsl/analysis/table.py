@@ -89,8 +89,8 @@ UNKNOWN = Behavior(_ALL, _ALL, _ALL, _ALL, _ALL, effects=Effect.ANY)
 
 
 def _openmp(runs: Runs, effects: Effect = Effect.WAIT) -> Behavior:
-    """Its variables are read and written, and a private copy may point where the original does."""
-    return Behavior(_ALL, _ALL, views=_ALL, effects=effects, runs=runs)
+    """Its variables are read and written, and its regions get private copies of them."""
+    return Behavior(_ALL, _ALL, effects=effects, runs=runs)
 
 
 _ROWS: list[tuple[Behavior, str]] = [

@@ -22,7 +22,7 @@ from pcf_xdsl.dialects.pcf.teams import belongs_to
 from pcf_xdsl.dialects.pcf.types import parse_scope
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize, split_mixed
-from pcf_xdsl.support.rewriting import rewrite_each, rewriter_at, walk
+from pcf_xdsl.support.rewriting import ancestors, keeping_location, rewrite_each, rewriter_at, walk
 
 __all__ = ["ConvertForall", "ConvertForallToPCFPass"]
 
@@ -31,13 +31,16 @@ _HARDWARE_DIMENSIONS = 3
 
 @dataclass(frozen=True)
 class ConvertForall(RewritePattern):
-    """Offer it outer loops first: a forall that one worker runs becomes a sequential loop."""
+    """Converts outer loops first: a forall that one worker runs becomes a sequential loop."""
 
     scope: pcf.ScopeAttr
 
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: ForallOp, rewriter: PatternRewriter) -> None:
         if (order := self._order(op)) is None:
+            return
+        if any(isinstance(outer, ForallOp) and self._order(outer) for outer in ancestors(op)):
             return
         for child in op.terminator.region.ops:
             if not isinstance(child, ParallelInsertSliceOp):

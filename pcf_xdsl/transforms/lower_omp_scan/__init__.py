@@ -1,17 +1,17 @@
 """`lower-omp-scan`: OpenMP scan loops to `pcf_ext.scan`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects import arith, llvm, memref, omp, scf
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
-from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.omp import CriticalOp
@@ -19,10 +19,12 @@ from pcf_xdsl.dialects.extensions.omp.ops import is_inscan
 from pcf_xdsl.support.cfg import block_of
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import ancestors, rewrite_each, rewriter_at, walk
+from pcf_xdsl.support.rewriting import ancestors, keeping_location, rewrite_each, walk
 from pcf_xdsl.transforms.lower_omp_scan.iterations import Iterations
 from pcf_xdsl.transforms.lower_omp_scan.loop import ScanLoop, has_inscan, is_scan_loop
+from pcf_xdsl.transforms.lower_omp_scan.own_memory import check_own_memory
 from pcf_xdsl.transforms.lower_omp_scan.variables import put_together, take_apart
+from pcf_xdsl.transforms.pcf_common.per_module import PerModule
 
 __all__ = ["LowerOMPScanLoop", "LowerOMPScanPass"]
 
@@ -114,6 +116,24 @@ def _build_scan(loop: ScanLoop, scope: pcf.ScopeAttr, rewriter: PatternRewriter)
     return whole(op.totals)
 
 
+class _Module:
+    """Checks the scan loops of a module, and knows who uses their declarations."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        for op in analysis.ops_of(omp.ParallelOp):
+            if is_inscan(op):
+                raise OpError(op, "has an inscan reduction; move it to the omp.wsloop")
+        self.symbols = analysis.symbols
+        self.loops = [op for op in analysis.ops_of(omp.WsLoopOp, omp.SimdOp) if is_scan_loop(op)]
+        self.users: defaultdict[Operation, set[Operation]] = defaultdict(set)
+        for op in self.loops:
+            check_own_memory(ScanLoop(op, self.symbols), analysis)
+        for op in analysis.ops if self.loops else ():
+            for declaration in self.symbols.referenced_by(op):
+                self.users[declaration].add(op)
+
+
+@dataclass(frozen=True)
 class LowerOMPScanLoop(RewritePattern):
     """In a team, all threads scan, and one writes the totals back.
 
@@ -121,10 +141,17 @@ class LowerOMPScanLoop(RewritePattern):
     memory, so thread 0 scans while the others wait. An `omp.simd` has one thread anyway.
     """
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+    module: PerModule[_Module] = field(default_factory=lambda: PerModule(_Module), kw_only=True)
+
+    @op_type_rewrite_pattern
+    @keeping_location
+    def match_and_rewrite(self, op: omp.WsLoopOp | omp.SimdOp, rewriter: PatternRewriter) -> None:
         if not is_scan_loop(op):
             return
-        loop, code, threads = ScanLoop(op), Code(rewriter), pcf_ext.ThreadsAttr()
+        module = self.module.around(op)
+        if any(is_scan_loop(inner) for inner in walk(op) if inner is not op):
+            return  # Those come first.
+        loop, code, threads = ScanLoop(op, module.symbols), Code(rewriter), pcf_ext.ThreadsAttr()
 
         def write_back(totals: Values) -> Values:
             for reduction, total in zip(loop.reductions, totals, strict=True):
@@ -150,12 +177,11 @@ class LowerOMPScanLoop(RewritePattern):
             scan_alone()
         rewriter.erase(op)
 
-
-def _symbols(attribute: Attribute) -> Iterator[str]:
-    """The names that an attribute refers to, directly or in an array."""
-    for element in attribute if isa(attribute, ArrayAttr[Attribute]) else [attribute]:
-        if isinstance(element, SymbolRefAttr):
-            yield from (name.data for name in (element.root_reference, *element.nested_references))
+        # The declarations are now inlined. Left behind, they would need a lowering of their own.
+        for declaration in dict.fromkeys(variable.declaration for variable in loop.variables):
+            module.users[declaration].difference_update(loop.wrappers)
+            if not module.users[declaration]:
+                rewriter.erase(declaration)
 
 
 @dataclass(frozen=True)
@@ -165,21 +191,10 @@ class LowerOMPScanPass(ModulePass):
     name = "lower-omp-scan"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in walk(op):
-            if isinstance(inner, omp.ParallelOp) and is_inscan(inner):
-                raise OpError(inner, "has an inscan reduction; move it to the omp.wsloop")
-        found = [inner for inner in walk(op) if is_scan_loop(inner)]
-        if not found:
-            return
-        verify_cfg(op)
-        loops = [ScanLoop(inner) for inner in found]
-        for dialect in ("arith", "memref", "pcf", "pcf_ext", "scf"):
-            ctx.get_optional_dialect(dialect)
-        rewrite_each([loop.op for loop in reversed(loops)], LowerOMPScanLoop())
-
-        # The declarations are now inlined. Left behind, they would need a lowering of their own.
-        attributes = (a for o in walk(op) for a in (*o.properties.values(), *o.attributes.values()))
-        in_use = {name for attribute in attributes for name in _symbols(attribute)}
-        for declaration in {v.declaration for loop in loops for v in loop.variables}:
-            if declaration.sym_name.data not in in_use:
-                rewriter_at(declaration).erase(declaration)
+        analysis = Analysis(op)
+        if any(map(is_scan_loop, analysis.ops_of(omp.WsLoopOp, omp.SimdOp))):
+            verify_cfg(op)
+            for dialect in ("arith", "memref", "pcf", "pcf_ext", "scf"):
+                ctx.get_optional_dialect(dialect)
+        module = PerModule(_Module, analysis)
+        rewrite_each(reversed(module.around(op).loops), LowerOMPScanLoop(module=module))

@@ -3,25 +3,23 @@
 from collections.abc import Iterator
 from typing import TypeGuard
 
-from xdsl.dialects import llvm, memref, omp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects import omp
+from xdsl.ir import Operation
 
+from pcf_xdsl.analysis import Symbols
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.omp import ScanOp
 from pcf_xdsl.dialects.extensions.omp.ops import is_inscan
-from pcf_xdsl.dialects.pcf.teams import team_root
 from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import ancestors, walk
 from pcf_xdsl.transforms.lower_omp_scan.iterations import check_bounds
-from pcf_xdsl.transforms.lower_omp_scan.places import base_of
 from pcf_xdsl.transforms.lower_omp_scan.split import Split
 from pcf_xdsl.transforms.lower_omp_scan.variables import privates_of, reductions_of
 
 Wrapper = omp.WsLoopOp | omp.SimdOp
 
 _REFUSED_CLAUSES = {"ordered": "ordered", "linear": "linear_vars", "allocate": "allocate_vars"}
-_ALLOCATIONS = (llvm.AllocaOp, memref.AllocaOp, memref.AllocOp)
 _FOR_THE_WHOLE_TEAM = (
     omp.BarrierOp,
     omp.CancelOp,
@@ -47,7 +45,7 @@ def _nearest_construct(op: Operation) -> Operation | None:
 class ScanLoop:
     """An `omp.wsloop`, an `omp.simd`, or the first around the second. Reading changes nothing."""
 
-    def __init__(self, op: Wrapper) -> None:
+    def __init__(self, op: Wrapper, symbols: Symbols) -> None:
         self.op = op
         self.wrappers = [op]
         inner = op.body.block.first_op
@@ -61,15 +59,15 @@ class ScanLoop:
         self._check_clauses()
         check_bounds(self.nest)
 
-        self.reductions = reductions_of(op)
-        self.privates = [private for wrapper in self.wrappers for private in privates_of(wrapper)]
+        self.reductions = reductions_of(op, symbols)
+        self.privates = [each for loop in self.wrappers for each in privates_of(loop, symbols)]
         self.variables = [*self.reductions, *self.privates]
         for variable in self.variables:
             variable.check(op)
         self.aliases = {reduction.private: reduction for reduction in self.reductions}
         """The reduction that each block argument of the wrappers stands for."""
         for simd in self.wrappers[1:]:
-            for reduction in reductions_of(simd):
+            for reduction in reductions_of(simd, symbols):
                 outer = self.aliases.get(reduction.original)
                 if (
                     not is_inscan(simd)
@@ -83,22 +81,12 @@ class ScanLoop:
         self._check_body()
         self.inclusive = bool(directive.inclusive_vars)
         self.split = Split(self.nest, directive, self.aliases)
-        self.split.check_own_memory(self._memory_of_each_thread())
 
     @property
     def is_in_team(self) -> bool:
         """Whether this function shows the team that shares the loop."""
         in_team = pcf.nesting(self.op, ThreadsAttr()) is pcf.Nesting.IN_TEAM
         return in_team and isinstance(self.op, omp.WsLoopOp)
-
-    def _memory_of_each_thread(self) -> Iterator[SSAValue]:
-        yield from (variable.private for variable in self.privates)
-        if (team := team_root(self.op, ThreadsAttr())) is not None:
-            # Where any other memory comes from is not known, and threads may share it.
-            used = (operand for op in walk(self.nest) for operand in op.operands)
-            for value in dict.fromkeys(map(base_of, used)):
-                if isinstance(value.owner, _ALLOCATIONS) and team.is_ancestor(value.owner):
-                    yield value
 
     def _check_context(self) -> None:
         op, construct = self.op, _nearest_construct(self.op)

@@ -3,60 +3,26 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from xdsl.dialects import llvm, memref, omp
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects import omp
 from xdsl.ir import Operation, Region, SSAValue
-from xdsl.traits import RecursiveMemoryEffect, is_side_effect_free
-from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Effect, behavior_of, is_pure
 from pcf_xdsl.dialects.extensions.omp import CriticalOp
 from pcf_xdsl.support.cfg import block_of
 from pcf_xdsl.support.dominance import DominatorTree
 from pcf_xdsl.support.rewriting import ancestors, walk
 
-# xDSL leaves the purity of these unstated.
-_ALSO_PURE = frozenset({
-    "affine.for", "affine.min", "arith.extsi", "arith.remui", "cf.br", "cf.cond_br", "cf.switch",
-    "llvm.intr.fabs", "scf.execute_region", "vector.bitcast", "vector.create_mask",
-    "vector.reduction",
-})  # fmt: skip
-_LOADS = frozenset({"llvm.load", "memref.load"})
-READS = _LOADS | {"affine.load", "vector.load", "vector.transfer_read"}
+# The accesses to a single variable, which the second half of a loop can repeat.
+LOADS = frozenset({"llvm.load", "memref.load"})
 STORES = frozenset({"llvm.store", "memref.store"})
-_VIEWS = (llvm.GEPOp, memref.CastOp, memref.SubviewOp)
-_ENDS_OF_LIFE = frozenset({"llvm.intr.lifetime.end", "llvm.intr.lifetime.start", "memref.dealloc"})
 
 Place = tuple[int, ...]
 """The value numbers of a pointer or memref and its indices."""
 
 
-def is_pure(op: Operation) -> bool:
-    """Whether running the op a second time gives the same results, and does nothing else."""
-    return all(
-        inner.name in _ALSO_PURE
-        or inner.has_trait(RecursiveMemoryEffect, value_if_unregistered=False)
-        or is_side_effect_free(inner)
-        for inner in walk(op)
-    )
-
-
-def base_of(value: SSAValue) -> SSAValue:
-    """The pointer or memref that `value` is an address in or a view of, or else itself."""
-    seen = set[SSAValue]()
-    while isinstance(op := value.owner, _VIEWS) and value not in seen:
-        seen.add(value)
-        value = op.operands[0]
-    return value
-
-
-def accesses_to(memory: SSAValue) -> set[Operation]:
-    """The impure ops that get `memory`, or an address or view that is computed from it."""
-    found, pending = set[Operation](), [memory]
-    while pending:
-        for user in {use.operation for use in pending.pop().uses} - found:
-            found.add(user)
-            pending += user.results if is_pure(user) else ()
-    return {op for op in found if not is_pure(op) and op.name not in _ENDS_OF_LIFE}
+def address_of(op: Operation) -> tuple[SSAValue, ...]:
+    """The pointer or memref of a load or a store, and its indices."""
+    return tuple(op.operands[1:] if op.name in STORES else op.operands)
 
 
 def walk_all(ops: Iterable[Operation]) -> Iterator[Operation]:
@@ -98,25 +64,22 @@ class Places:
 
     def _is_synchronized(self, op: Operation) -> bool:
         """Whether the op shares its variable between iterations on purpose."""
-        ordering = op.properties.get("ordering")
         inside = takewhile(lambda parent: parent is not self._nest, ancestors(op))
-        return (
-            (isa(ordering, IntegerAttr) and ordering.value.data != 0)
-            or "volatile_" in op.properties
-            or any(isinstance(parent, CriticalOp) for parent in inside)
+        return behavior_of(op).other_effects(op) is Effect.WAIT or any(
+            isinstance(parent, CriticalOp) for parent in inside
         )
 
     def accessed_by(self, op: Operation) -> Place:
         """What a load or store accesses; empty for other ops and for addresses that vary."""
-        if op.name not in _LOADS | STORES or self._is_synchronized(op):
+        if op.name not in LOADS | STORES or self._is_synchronized(op):
             return ()
-        address = op.operands[1:] if op.name in STORES else op.operands
+        address = address_of(op)
         numbers = [number for value in address if (number := self._number(value)) is not None]
         return tuple(numbers) if len(numbers) == len(address) else ()
 
     def passed_to(self, op: Operation, places: Collection[Place]) -> list[Place]:
         """Those of `places` that an op with unknown effects, such as a call, can reach."""
-        if op.name in _LOADS | STORES or op.regions or is_pure(op) or self._is_synchronized(op):
+        if op.name in LOADS | STORES or op.regions or is_pure(op) or self._is_synchronized(op):
             return []
         operands = set(map(self._number, op.operands))
         return [place for place in places if place[0] in operands]

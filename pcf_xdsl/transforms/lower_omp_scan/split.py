@@ -8,20 +8,23 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
+from pcf_xdsl.analysis import is_pure
 from pcf_xdsl.dialects.extensions.omp import ScanOp
 from pcf_xdsl.support.cfg import block_of, split_after
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.dominance import reverse_post_order, successors
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.lower_omp_scan.places import (
-    READS,
-    STORES,
-    Place,
-    Places,
-    accesses_to,
-    is_pure,
-    walk_all,
-)
+from pcf_xdsl.transforms.lower_omp_scan.places import STORES, Place, Places, walk_all
+
+
+def refusal(user: Operation, reason: str, cause: Operation | None, other: str = "") -> OpError:
+    return OpError(
+        user,
+        "needs a value that crosses the scan directive and cannot be recomputed, since it "
+        f"{reason}; only pure values may cross, so load or compute it again after it"
+        + (other and f", or {other}"),
+        notes=[] if cause is None else [(cause, "the value comes from here")],
+    )
 
 
 def _reachable(starts: Iterable[Block], stopping_at: Block | None = None) -> set[Block]:
@@ -64,27 +67,18 @@ class Split:
         self._first_blocks = [block for block in order if block in earlier]
         self._second_blocks = [block for block in order if block in later]
         ops = [op for block in (*self._first_blocks, *self._second_blocks) for op in block.ops]
-        self._first = list(takewhile(lambda op: op is not directive, ops))
-        self._second = ops[len(self._first) + 1 :]
+        self.first = list(takewhile(lambda op: op is not directive, ops))
+        self.second = ops[len(self.first) + 1 :]
 
         self._owners: dict[SSAValue, Operation | None] = {
             **{argument: None for block in self._first_blocks[1:] for argument in block.args},
-            **{result: op for op in self._first for result in op.results},
+            **{result: op for op in self.first for result in op.results},
         }
-        self._repeated = set[Operation]()
-        for op in walk_all(self._second):
+        self.repeated = set[Operation]()
+        for op in walk_all(self.second):
             self._repeat_operands_of(op, op)
-        self._served = set[Operation]()
-        """The reads in the second half whose value a repeated store gives."""
-        self._repeat_stores(reductions)
-
-    def _refusal(self, user: Operation, reason: str, cause: Operation | None) -> OpError:
-        return OpError(
-            user,
-            "needs a value that crosses the scan directive and cannot be recomputed, since it "
-            f"{reason}; only pure values may cross, so load or compute it again after it",
-            notes=[] if cause is None else [(cause, "the value comes from here")],
-        )
+        self.places = Places(nest, [*self.first, *self.second], reductions)
+        self._repeat_stores()
 
     def _repeat_operands_of(self, op: Operation, user: Operation) -> None:
         pending = list(op.operands)
@@ -92,19 +86,19 @@ class Split:
             if (value := pending.pop()) not in self._owners:
                 continue
             if (owner := self._owners[value]) is None:
-                raise self._refusal(user, "depends on a branch", None)
-            if owner not in self._repeated:
+                raise refusal(user, "depends on a branch", None)
+            if owner not in self.repeated:
                 if not is_pure(owner):
-                    raise self._refusal(user, f"comes from the impure '{op_name(owner)}'", owner)
-                self._repeated.add(owner)
+                    raise refusal(user, f"comes from the impure '{op_name(owner)}'", owner)
+                self.repeated.add(owner)
                 pending += (operand for inner in walk(owner) for operand in inner.operands)
 
-    def _repeat_stores(self, reductions: Collection[SSAValue]) -> None:
+    def _repeat_stores(self) -> None:
         """Repeat each store to a variable that the second half reads before it writes it."""
-        places = Places(self._nest, [*self._first, *self._second], reductions)
+        places = self.places
         # The stores since the last one that is sure to run, and any op that then gets the address.
         writers: dict[Place, list[Operation]] = {}
-        for op in walk_all(self._first):
+        for op in walk_all(self.first):
             if op.name in STORES and (place := places.accessed_by(op)):
                 earlier = [] if places.precedes(op, self._directive) else writers.get(place, [])
                 writers[place] = [*earlier, op]
@@ -112,7 +106,7 @@ class Split:
                 writers[place].append(op)
 
         rewritten: dict[Place, list[Operation]] = {}
-        for op in walk_all(self._second):
+        for op in walk_all(self.second):
             place = places.accessed_by(op)
             if place and op.name in STORES:
                 rewritten.setdefault(place, []).append(op)
@@ -123,28 +117,9 @@ class Split:
                 store, *others = writers[read]
                 if others or not places.precedes(store, self._directive):
                     reason = "is in a variable that may or may not be changed before the directive"
-                    raise self._refusal(op, reason, writers[read][-1])
-                self._repeated.add(store)
+                    raise refusal(op, reason, writers[read][-1])
+                self.repeated.add(store)
                 self._repeat_operands_of(store, op)
-                self._served.add(op)
-
-    def check_own_memory(self, memories: Iterable[SSAValue]) -> None:
-        """Refuse to read after the directive what only the code before it can have written.
-
-        The memories are a thread's own, so other iterations overwrite them between the halves.
-        """
-        order = {op: position for position, op in enumerate(walk_all(self._first + self._second))}
-        first = set(walk_all(self._first))
-        for accesses in map(accesses_to, memories):
-            if not accesses <= order.keys():
-                continue
-            ops = sorted(accesses, key=order.__getitem__)
-            writers = [op for op in ops if op in first and op.name not in READS]
-            later = (op for op in ops if op not in first)
-            for read in takewhile(lambda op: op.name in READS, later):
-                if writers and read not in self._served:
-                    reason = f"is in memory that '{op_name(writers[-1])}' may write first"
-                    raise self._refusal(read, reason, writers[-1])
 
     def apply(self, rewriter: PatternRewriter) -> tuple[Region, Region]:
         """Take the halves out of the loop. Each gets the induction variables as arguments."""
@@ -155,8 +130,8 @@ class Split:
         rewriter.insert(omp.YieldOp(), InsertPoint.at_end(middle))
 
         copies: dict[SSAValue, SSAValue] = dict(zip(variables, entry.args, strict=True))
-        repeated = [op.clone(copies) for op in self._first if op in self._repeated]
-        for op in walk_all(self._second):
+        repeated = [op.clone(copies) for op in self.first if op in self.repeated]
+        for op in walk_all(self.second):
             op.operands = [copies.get(operand, operand) for operand in op.operands]
         rewriter.insert(repeated, InsertPoint.at_start(entry))
         first, second = self._first_blocks, [entry, *self._second_blocks]

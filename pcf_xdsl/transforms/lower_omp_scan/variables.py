@@ -17,13 +17,12 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue
-from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Symbols, is_pure
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects.pcf_ext.scan import can_scan
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.transforms.lower_omp_scan.places import is_pure
 
 _Declaration = TypeVar("_Declaration", bound=Operation)
 _MAX_PARTS = 256
@@ -127,12 +126,16 @@ def _position(number: int) -> DenseArrayBase:
 
 
 def _declarations(
-    loop: Operation, symbols: ArrayAttr[SymbolRefAttr] | None, count: int, kind: type[_Declaration]
+    loop: Operation,
+    symbols: Symbols,
+    names: ArrayAttr[SymbolRefAttr] | None,
+    count: int,
+    kind: type[_Declaration],
 ) -> Iterator[_Declaration]:
-    if len(symbols or ()) != count:
+    if len(names or ()) != count:
         raise OpError(loop, f"needs the name of one {kind.name} for each such variable")
-    for symbol in symbols or ():
-        declaration = SymbolTable.lookup_symbol(loop, symbol)
+    for symbol in names or ():
+        declaration = symbols.lookup(loop, symbol)
         if not isinstance(declaration, kind):
             raise OpError(loop, f"refers to {symbol}, which is not an {kind.name}; declare it")
         yield declaration
@@ -148,13 +151,15 @@ def _check_region(op: omp.DeclareReductionOp, name: str, region: Region, arity: 
         raise OpError(op, f"needs its {name} region to take {arity} and yield 1 of {op.var_type}")
 
 
-def reductions_of(loop: omp.WsLoopOp | omp.SimdOp) -> list[Reduction]:
+def reductions_of(loop: omp.WsLoopOp | omp.SimdOp, symbols: Symbols) -> list[Reduction]:
     originals = loop.reduction_vars
     if loop.reduction_byref is not None and any(loop.reduction_byref.get_values()):
         raise OpError(loop, "has a `byref` reduction, which cannot be scanned; reduce by value")
     if len(set(originals)) != len(originals):
         raise OpError(loop, "names a reduction variable twice; give each reduction its own")
-    declarations = _declarations(loop, loop.reduction_syms, len(originals), omp.DeclareReductionOp)
+    declarations = _declarations(
+        loop, symbols, loop.reduction_syms, len(originals), omp.DeclareReductionOp
+    )
     privates = loop.body.block.args[len(loop.private_vars) :]
     reductions: list[Reduction] = []
     for original, private, declaration in zip(originals, privates, declarations, strict=True):
@@ -178,9 +183,13 @@ def reductions_of(loop: omp.WsLoopOp | omp.SimdOp) -> list[Reduction]:
     return reductions
 
 
-def privates_of(loop: omp.WsLoopOp | omp.SimdOp) -> list[Variable[omp.PrivateClauseOp]]:
+def privates_of(
+    loop: omp.WsLoopOp | omp.SimdOp, symbols: Symbols
+) -> list[Variable[omp.PrivateClauseOp]]:
     originals = loop.private_vars
-    declarations = _declarations(loop, loop.private_syms, len(originals), omp.PrivateClauseOp)
+    declarations = _declarations(
+        loop, symbols, loop.private_syms, len(originals), omp.PrivateClauseOp
+    )
     variables: list[Variable[omp.PrivateClauseOp]] = []
     for original, private, op in zip(originals, loop.body.block.args, declarations, strict=False):
         if any(region.blocks for region in op.regions):

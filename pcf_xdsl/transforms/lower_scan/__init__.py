@@ -8,7 +8,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf_ext.scan import ScanOp
-from pcf_xdsl.support.rewriting import rewrite_each, walk
+from pcf_xdsl.support.rewriting import keeping_location, rewrite_each, walk
 from pcf_xdsl.transforms.lower_scan.tiles import TiledScan
 
 __all__ = ["LowerScan", "lower_scans"]
@@ -41,8 +41,11 @@ class LowerScan(RewritePattern):
     """A plain loop for one worker, and a tiled scan in shared memory for a team."""
 
     @op_type_rewrite_pattern
+    @keeping_location
     def match_and_rewrite(self, op: ScanOp, rewriter: PatternRewriter, /) -> None:
         op.check_scope()
+        if any(type(inner) is ScanOp for inner in walk(op) if inner is not op):
+            return  # Those come first, so a combiner's scan is lowered once and not once per copy.
         code = Code(rewriter)
         totals = _build_plain_loop(op, code) if _has_one_worker(op) else TiledScan(op, code).build()
         rewriter.replace(op, (), totals)
@@ -50,11 +53,10 @@ class LowerScan(RewritePattern):
 
 def lower_scans(ctx: Context, module: ModuleOp) -> None:
     """Lower every `pcf_ext.scan`, or refuse before changing anything."""
-    scans = [op for op in walk(module) if isinstance(op, ScanOp)]
+    scans = [op for op in walk(module) if type(op) is ScanOp]
     for op in scans:
         op.check_scope()
     if scans:
         for dialect in ("arith", "memref", "pcf", "scf"):
             ctx.get_optional_dialect(dialect)
-    # Inner scans first: lowering a combiner's scan then happens once, not once per copy.
     rewrite_each(reversed(scans), LowerScan())
