@@ -17,8 +17,10 @@ from pcf_xdsl.transforms.convert_sref_to_memref import convert_references
 from pcf_xdsl.transforms.lower_scan import lower_scans
 from pcf_xdsl.transforms.lower_structural_pcf import lower_structure
 from pcf_xdsl.transforms.pcf_common.outside_code import guard_outside_code
+from pcf_xdsl.transforms.pcf_common.plain_loops import Loops, emitting
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute
 from pcf_xdsl.transforms.stages import run_before_pcf
+from pcf_xdsl.transforms.workgroup_sync import ops_without_sync
 
 __all__ = ["LowerPCFPass"]
 
@@ -44,14 +46,18 @@ class LowerPCFPass(ModulePass):
 
     name = "lower-pcf"
 
+    loops: Loops = "forall"
+    """With `for`, a `pcf.loop` becomes `scf.for`, which xDSL's own passes and back ends take."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        with collector_paused():
+        with collector_paused(), emitting(self.loops, op):
             verify_cfg(op)
             run_before_pcf(ctx, op)
             lower_scans(ctx, op)
+            unsynced = ops_without_sync(op)
             analysis = Analysis(op)
             guard_outside_code(analysis)
-            allocated = convert_references(ctx, analysis)
+            allocated = convert_references(ctx, analysis, unsynced)
             lower_structure(ctx, op)
             _free(op, allocated)
             if found := find_attribute(

@@ -23,9 +23,11 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, keeping_location, rewrite_each, walk
 from pcf_xdsl.transforms.pcf_common.initializers import Initializers, LowerInitializer
 from pcf_xdsl.transforms.pcf_common.per_module import PerModule
+from pcf_xdsl.transforms.pcf_common.plain_loops import ForallToFor, Loops, emitting
 from pcf_xdsl.transforms.pcf_common.scopes import blaming, has_one_worker, is_ambient, load_dialects
 
 __all__ = [
+    "ForallToFor",
     "LowerBarrier",
     "LowerGeneric",
     "LowerInitializer",
@@ -216,9 +218,13 @@ class LowerStructuralPCFPass(ModulePass):
 
     name = "lower-structural-pcf"
 
+    loops: Loops = "forall"
+    """With `for`, a `pcf.loop` becomes `scf.for`, which xDSL's own passes and back ends take."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         verify_cfg(op)
-        lower_structure(ctx, op)
+        with emitting(self.loops, op):
+            lower_structure(ctx, op)
 
 
 @collector_paused()

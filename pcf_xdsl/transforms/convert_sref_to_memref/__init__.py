@@ -1,5 +1,6 @@
 """`convert-sref-to-memref`: references become memrefs, with the layouts that reach them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -56,8 +57,13 @@ class ConvertSRefToMemRefPass(ModulePass):
 
 
 @collector_paused()
-def convert_references(ctx: Context, analysis: Analysis) -> list[memref.AllocOp]:
-    """Convert the analyzed module, and return the allocations that stand for references."""
+def convert_references(
+    ctx: Context, analysis: Analysis, unsynced: Sequence[pcf.ParallelOp] = ()
+) -> list[memref.AllocOp]:
+    """Convert the analyzed module, and return the allocations that stand for references.
+
+    The ops in `unsynced` get no `sync true`, whatever their references ask for.
+    """
     sharing = PerModule(check_references, analysis)
     initializers = LowerInitializer(module=PerModule(Initializers, analysis))
     load_dialects(ctx, {op.scope for op in analysis.ops_of(pcf.ParallelOp)})
@@ -70,7 +76,7 @@ def convert_references(ctx: Context, analysis: Analysis) -> list[memref.AllocOp]
     rewrite_each(
         analysis.ops_of(pcf.AllocOp, pcf.ParallelOp),
         ConvertAlloc(allocated, module=sharing, initializers=initializers),
-        ConvertResults(allocated, module=sharing, initializers=initializers),
+        ConvertResults(allocated, module=sharing, initializers=initializers, unsynced={*unsynced}),
     )
     convert_carried(Analysis(analysis.root))
     slices = analysis.ops_of(pcf.SliceOp)

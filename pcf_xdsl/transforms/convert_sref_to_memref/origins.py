@@ -1,5 +1,6 @@
 """Turning the ops that make references into ones that make memrefs."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from xdsl.dialects import memref
@@ -58,8 +59,12 @@ class ConvertAlloc(_Allocating):
         rewriter.replace(op, [], [buffer])
 
 
+@dataclass(frozen=True)
 class ConvertResults(_Allocating):
     """A result and its reference both become the tied init, or a new allocation."""
+
+    unsynced: Container[pcf.ParallelOp] = field(default=(), kw_only=True)
+    """Ops that need no barrier, although their references ask for one."""
 
     @op_type_rewrite_pattern
     @keeping_location
@@ -67,6 +72,7 @@ class ConvertResults(_Allocating):
         if not op.results:
             return
         sharing, outs, sync = self.begin(op, rewriter), op.outs, needs_sync(op)
+        sync &= op not in self.unsynced
         allocates = any(isinstance(out, pcf.Untied) for out in outs)
         if allocates and op.scope.has_barrier and sharing.overwrites(op, op.scope):
             # Some workers may still be reading the results of the last round or call.

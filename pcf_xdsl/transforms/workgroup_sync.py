@@ -1,0 +1,182 @@
+"""Whether an op of a scope that has no barrier, such as a dispatch's workgroups, would need one."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.analysis import Access, Analysis, Effect, Runs, behavior_of, is_pure, storage_of
+from pcf_xdsl.analysis.calls import is_function
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.linalg import structured
+from pcf_xdsl.support.cfg import block_of
+from pcf_xdsl.support.diagnostics import OpError, op_name
+from pcf_xdsl.support.rewriting import rewrite_each, walk
+from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
+
+__all__ = ["EraseSelfCopy"]
+
+_CHANGES = Effect.WRITE | Effect.FREE
+
+
+def lacks_barrier(scope: pcf.ScopeAttr) -> bool:
+    return is_ambient(scope) and not scope.has_barrier
+
+
+def _tied_init(value: SSAValue) -> SSAValue:
+    while isinstance(value, OpResult) and isinstance(value.op, pcf.ParallelOp):
+        if not isinstance(out := value.op.outs[value.index], SSAValue):
+            break
+        value = out
+    return value
+
+
+def is_same_view(a: SSAValue, b: SSAValue) -> bool:
+    """Whether two memrefs are the same elements, by being made in the same way."""
+    a, b = _tied_init(a), _tied_init(b)
+    if a is b or not (isinstance(a, OpResult) and isinstance(b, OpResult)):
+        return a is b
+    first, second = a.op, b.op
+    return (
+        (first.name, a.index, a.type, first.properties, len(first.operands))
+        == (second.name, b.index, b.type, second.properties, len(second.operands))
+        and first.attributes == second.attributes
+        and not first.regions
+        and is_pure(first)
+        and all(map(is_same_view, first.operands, second.operands))
+    )
+
+
+class EraseSelfCopy(RewritePattern):
+    """IREE's bufferization copies a binding onto itself, which on every workgroup is a race."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if len(op.operands) != 2 or op.results or not isa(op.operands[0].type, MemRefType):
+            return
+        is_copy = op.name == "memref.copy"
+        if (view := structured(op)) is not None and len(view.inputs) == 1:
+            is_copy = (
+                view.maps[0] == view.maps[1]
+                and list(view.yielded) == [view.body.args[0]]
+                and len(view.body.ops) == 1
+            )
+        if is_copy and is_same_view(*op.operands):
+            rewriter.erase(op)
+
+
+def _around(op: Operation, analysis: Analysis, is_later: bool) -> Iterator[Operation]:
+    """The ops that a worker may run after `op`, or before it, here and in the callers."""
+    pending, seen = [op], {op}
+    for site in pending:
+        other = site
+        while (other := other.next_op if is_later else other.prev_op) is not None:
+            yield other
+        block, parent = block_of(site), site.parent_op()
+        if parent is None or block.parent is None:
+            continue
+        blocks = _reached(block) if is_later else [b for b in block.parent.blocks if b is not block]
+        yield from (other for reached in blocks for other in reached.ops)
+        runs = behavior_of(parent).runs
+        if runs not in (Runs.ONCE, Runs.PER_WORKER, Runs.NEVER):
+            yield parent
+        outer = analysis.calls.callers(parent) if is_function(parent) else [parent]
+        if is_function(parent) or runs is not Runs.NEVER:
+            pending += [other for other in outer if other not in seen]
+            seen.update(outer)
+
+
+def _reached(block: Block) -> list[Block]:
+    found: dict[Block, None] = {}
+    pending = [block]
+    for current in pending:
+        for successor in current.last_op.successors if current.last_op else ():
+            if successor not in found:
+                found[successor] = None
+                pending.append(successor)
+    return list(found)
+
+
+def _is_own(buffer: SSAValue | None, analysis: Analysis) -> bool:
+    """Whether each workgroup has a `buffer` of its own, from an allocation that each runs."""
+    return buffer is not None and all(
+        isinstance(root, SSAValue)
+        and storage_of(root) is not None
+        and isa(root.type, MemRefType)
+        and not isinstance(root.owner, pcf.ParallelOp)
+        for root in analysis.aliases.roots(buffer)
+    )
+
+
+def waiting_op(op: Operation, analysis: Analysis) -> Operation | None:
+    """An op that is right only if it and all workers of `op` wait for each other."""
+    aliases, effects = analysis.aliases, analysis.effects
+
+    def is_local(buffer: SSAValue | None) -> bool:
+        return buffer is not None and all(
+            isinstance(root, SSAValue)
+            and storage_of(root)
+            and op.is_ancestor(root.owner)
+            and root.owner is not op
+            for root in aliases.roots(buffer)
+        )
+
+    own: dict[SSAValue | None, Effect] = {}
+    for _, buffer, effect in effects.accesses(op):
+        if not is_local(buffer):
+            own[buffer] = own.get(buffer, Effect.NONE) | effect
+
+    def conflicts(access: Access) -> bool:
+        if access.effect is Effect.FREE and _is_own(access.buffer, analysis):
+            return False
+        return any(
+            (effect | access.effect) & _CHANGES
+            and (
+                buffer is None or access.buffer is None or aliases.may_alias(buffer, access.buffer)
+            )
+            for buffer, effect in own.items()
+        )
+
+    for later in _around(op, analysis, is_later=True):
+        if found := next(filter(conflicts, effects.accesses(later)), None):
+            return found.op
+    # A fast worker would overwrite what a slow one has yet to read, or be overwritten by it.
+    written = [b for b, effect in own.items() if b is not None and effect & Effect.WRITE]
+    shared = {root for b in written if not _is_own(b, analysis) for root in aliases.origins(b)}
+    for earlier in _around(op, analysis, is_later=False) if shared else ():
+        for access in () if isinstance(earlier, pcf.ParallelOp) else effects.accesses(earlier):
+            if access.buffer is not None and not shared.isdisjoint(aliases.origins(access.buffer)):
+                return access.op
+    return None
+
+
+def ops_without_sync(module: Operation) -> list[pcf.ParallelOp]:
+    """The ops whose references ask for a barrier that their scope lacks, and that nothing needs.
+
+    Raises an `OpError` if something does need it.
+    """
+    ops = list(walk(module))
+    asking = [
+        op
+        for op in ops
+        if isinstance(op, pcf.ParallelOp)
+        and lacks_barrier(op.scope)
+        and op.has_syncing_refs
+        and not op.sync
+    ]
+    if not asking:
+        return []
+    rewrite_each(ops, EraseSelfCopy())
+    analysis = Analysis(module)
+    for op in asking:
+        is_alone = pcf.nesting(op, op.scope) is pcf.Nesting.ALONE
+        if not is_alone and (waiting := waiting_op(op, analysis)) is not None:
+            raise OpError(
+                op,
+                f"failed to construct requested barrier: {op.scope} has none, and "
+                f"'{op_name(waiting)}' needs it; move that op to a function that is launched on "
+                "its own, or use a scope that has a barrier",
+                notes=[(waiting, "this op uses the same memory")],
+            )
+    return asking
