@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pcf_xdsl.api import dispatch, jit, lower, parse, parse_file
+    from pcf_xdsl.api import dispatch, jit, lower, parse, parse_file, to_spirv
     from pcf_xdsl.interpreter import run
     from pcf_xdsl.registry import register
 
-__all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "register", "run"]
+__all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "register", "run", "to_spirv"]
 
 
 def __getattr__(name: str) -> object:

@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 
+from pcf_xdsl.formats.spirv_binary.files import is_binary, read_binary
 from pcf_xdsl.formats.text.parsing import decode, file_error, parse_source
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import collector_paused
@@ -20,7 +21,7 @@ from pcf_xdsl.support.source import Source
 from pcf_xdsl.support.verifier import verify
 from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
 
-__all__ = ["dispatch", "jit", "lower", "parse", "parse_file"]
+__all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "to_spirv"]
 
 Pipeline: TypeAlias = str | ModulePass | PassPipeline | Iterable["Pipeline"]
 """What follows `-p` on the command line, a pass, or a list of these."""
@@ -67,11 +68,13 @@ def parse(
 def parse_file(
     path: str | Path, *, ctx: Context | None = None, allow_unregistered: bool = False
 ) -> ModuleOp:
-    """As `parse`, for a UTF-8 file."""
+    """As `parse`, for a UTF-8 file or a SPIR-V binary, which is told by its first word."""
     try:
         data = Path(path).read_bytes()
     except OSError as error:
         raise file_error(path, "read the file", error) from None
+    if is_binary(data, str(path)):
+        return read_binary(str(path), data)
     return _read(decode(str(path), data), _context(ctx, allow_unregistered))
 
 
@@ -125,6 +128,17 @@ def jit(module: ModuleOp, symbol: str = "main", *, ctx: Context | None = None) -
 
         verify(module)
         return jit(_context(ctx), module, symbol)
+
+
+def to_spirv(module: Operation) -> bytes:
+    """The SPIR-V binary of a `spirv.module`, or of the only one in `module`, as bytes.
+
+    Raises a `DiagnosticException` that names an op which a compute shader cannot have.
+    `Path("out.spv").write_bytes(pcf_xdsl.to_spirv(pcf_xdsl.parse_file("shader.mlir")))`
+    """
+    from pcf_xdsl.formats.spirv_binary.writer import write_binary
+
+    return write_binary(module)
 
 
 def dispatch(

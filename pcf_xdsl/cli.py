@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from inspect import signature
-from io import StringIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import IO, ClassVar, cast
 
@@ -18,6 +18,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseE
 from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from pcf_xdsl.formats.spirv_binary.files import is_binary, read_binary
 from pcf_xdsl.formats.text.parsing import decode, file_error, parse_source
 from pcf_xdsl.support.diagnostics import describe
 from pcf_xdsl.support.limits import deep_stack
@@ -27,7 +28,11 @@ from pcf_xdsl.transforms.pipeline import apply_pass, instantiate, malformed_spec
 __all__ = ["PCFOptMain", "main"]
 
 
-class _HeldOutput(StringIO):
+class _HeldOutput(TextIOWrapper):
+    def __init__(self) -> None:
+        self.content = BytesIO()
+        super().__init__(self.content, "utf-8", newline="", write_through=True)
+
     def close(self) -> None:
         """The driver closes its stream, but the text is needed after that."""
 
@@ -76,7 +81,9 @@ class PCFOptMain(xDSLOptMain):
         self._unfinished_chunks += 1
         if parse_spec(self.args.frontend or file_extension).name != "mlir":
             return super().parse_chunk(chunk, file_extension, start_offset)
-        source = decode(self.get_input_name(), chunk.read(), start_offset + 1)
+        if is_binary(data := chunk.read()):
+            return read_binary(self.get_input_name(), data)
+        source = decode(self.get_input_name(), data, start_offset + 1)
         return parse_source(self.ctx, source, not self.args.no_implicit_module)
 
     def apply_passes(self, prog: ModuleOp) -> None:
@@ -109,7 +116,7 @@ class PCFOptMain(xDSLOptMain):
         # --verify-diagnostics and --parsing-diagnostics come this far after an error.
         if (path := self.args.output_file) is not None and not self._unfinished_chunks:
             try:
-                _replace_file(Path(path), self._held.getvalue().encode())
+                _replace_file(Path(path), self._held.content.getvalue())
             except OSError as error:
                 raise file_error(path, "write the file", error) from None
 

@@ -1,9 +1,11 @@
 """The `-t` targets of `xdsl-opt` and `pcf-opt`."""
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from io import TextIOWrapper
 from typing import IO, Any, Literal, cast
 
 from xdsl.context import Context
@@ -15,7 +17,7 @@ from pcf_xdsl import api
 from pcf_xdsl.formats.graphs.flow_graph import MAX_LINES, flow_graphs
 from pcf_xdsl.formats.graphs.flow_text import to_dot, to_mermaid
 
-__all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "RunTarget"]
+__all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "RunTarget", "SPIRVTarget"]
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,31 @@ class LLVMTarget(Target):
         module = api.copy_of(module)
         run_stages(ctx, module)
         print(to_llvm_ir(module), file=output)
+
+
+@dataclass(frozen=True)
+class SPIRVTarget(Target):
+    """Writes the binary of a `spirv.module` to a file or a pipe."""
+
+    name = "pcf-spv"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        data, stream = api.to_spirv(module), _driver_output(output)
+        if not isinstance(stream, TextIOWrapper) or stream.isatty():
+            raise DiagnosticException("error: pcf-spv writes a binary; give a file with -o")
+        stream.flush()
+        stream.buffer.write(data)
+
+
+def _driver_output(given: IO[str]) -> object:
+    # xDSL's driver hands a target a StringIO, which cannot carry bytes, and keeps the real stream
+    # in a local variable: a private name of xDSL.
+    from xdsl.xdsl_opt_main import xDSLOptMain
+
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code is not xDSLOptMain.run.__code__:
+        frame = frame.f_back
+    return given if frame is None else frame.f_locals.get("output_stream")
 
 
 @dataclass(frozen=True)

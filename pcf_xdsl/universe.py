@@ -11,10 +11,12 @@ extend_xdsl_universe()
 UNIVERSE = Universe(
     all_dialects=DIALECTS,
     all_passes=PASSES,
+    all_frontends={"spv": lazy("formats.spirv_binary.frontend", "SPIRVFrontend")},
     all_targets={
         "pcf-cfg": lazy("targets", "CfgTarget"),
         "pcf-jit": lazy("targets", "JitTarget"),
         "pcf-llvm": lazy("targets", "LLVMTarget"),
         "pcf-run": lazy("targets", "RunTarget"),
+        "pcf-spv": lazy("targets", "SPIRVTarget"),
     },
 )

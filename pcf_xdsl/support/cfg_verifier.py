@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, ErasedSSAValue, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, NoTerminator
 
@@ -139,7 +139,7 @@ def _check_terminated(block: Block, parent: Operation) -> None:
         raise OpError(parent, f"has no terminator in {_label(block)}; end it with a branch or exit")
 
 
-def verify_cfg(module: ModuleOp) -> None:
+def verify_cfg(module: Operation) -> None:
     """Raise a `DiagnosticException` at the first fault in the control flow of `module`."""
     with collector_paused():
         _Verifier().verify(module)

@@ -11,7 +11,10 @@ from pcf_xdsl.dialects.spirv import (
     composites,
     constants,
     control_flow,
+    geometry,
+    groups,
     memory,
+    spec_constants,
     structure,
     unsupported,
 )
@@ -28,6 +31,7 @@ from pcf_xdsl.dialects.spirv.control_flow import (
     SwitchOp,
     UnreachableOp,
 )
+from pcf_xdsl.dialects.spirv.debug import SourceLine, source_line, variable_name
 from pcf_xdsl.dialects.spirv.legacy import legacy_dialect
 from pcf_xdsl.dialects.spirv.memory import (
     AccessChainOp,
@@ -37,6 +41,7 @@ from pcf_xdsl.dialects.spirv.memory import (
     StoreOp,
     VariableOp,
 )
+from pcf_xdsl.dialects.spirv.specialization import specialize, workgroup_size
 from pcf_xdsl.dialects.spirv.structure import (
     EntryPointOp,
     ExecutionModeOp,
@@ -78,6 +83,7 @@ __all__ = [
     "ReturnValueOp",
     "RuntimeArrayType",
     "SelectionOp",
+    "SourceLine",
     "StorageClassAttr",
     "StoreOp",
     "StructType",
@@ -85,9 +91,25 @@ __all__ = [
     "UndefOp",
     "UnreachableOp",
     "VariableOp",
+    "source_line",
+    "specialize",
+    "variable_name",
+    "workgroup_size",
 ]
 
-_PARTS = structure, control_flow, constants, memory, arithmetic, composites, atomics, unsupported
+_PARTS = (
+    structure,
+    control_flow,
+    constants,
+    spec_constants,
+    memory,
+    arithmetic,
+    geometry,
+    composites,
+    atomics,
+    groups,
+    unsupported,
+)
 
 OPS: dict[str, type[Operation]] = {
     op.name.removeprefix("spirv."): op for part in _PARTS for op in part.OPS

@@ -1,6 +1,14 @@
-"""Atomic read-modify-write ops. Each gives the value that was there before."""
+"""Atomic ops. Each but the store gives the value that was there before."""
 
-from xdsl.irdl import IRDLOperation, VarConstraint, operand_def, prop_def, result_def
+from xdsl.ir import Operation
+from xdsl.irdl import (
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+)
 
 from pcf_xdsl.dialects.spirv.attributes import MemorySemanticsAttr, ScopeAttr
 from pcf_xdsl.dialects.spirv.constraints import (
@@ -15,12 +23,38 @@ from pcf_xdsl.dialects.spirv.family import define
 
 _POINTEE = Derived(pointee_of)
 _INT_POINTER = VarConstraint("T", pointer_to(INT))
+_NUMBER_POINTER = VarConstraint("T", pointer_to(NUMBER))
 
 
-class AtomicOp(IRDLOperation):
-    """The pointer is the first operand."""
+class AtomicAccessOp(IRDLOperation):
+    """Any atomic op. The pointer is the first operand."""
 
     memory_scope = prop_def(ScopeAttr)
+
+
+@irdl_op_definition
+class AtomicLoadOp(AtomicAccessOp):
+    name = "spirv.AtomicLoad"
+
+    pointer = operand_def(_NUMBER_POINTER)
+    semantics = prop_def(MemorySemanticsAttr)
+    result = result_def(_POINTEE)
+    assembly_format = "$memory_scope $semantics $pointer attr-dict `:` type($pointer)"
+
+
+@irdl_op_definition
+class AtomicStoreOp(AtomicAccessOp):
+    name = "spirv.AtomicStore"
+
+    pointer = operand_def(_NUMBER_POINTER)
+    value = operand_def(_POINTEE)
+    semantics = prop_def(MemorySemanticsAttr)
+    assembly_format = "$memory_scope $semantics $pointer `,` $value attr-dict `:` type($pointer)"
+
+
+class AtomicOp(AtomicAccessOp):
+    """Reads, modifies and writes."""
+
     result = result_def(_POINTEE)
 
 
@@ -46,7 +80,7 @@ class AtomicFloatUpdateOp(AtomicUpdateOp):
 
 
 class AtomicSwapOp(AtomicUpdateOp):
-    pointer = operand_def(VarConstraint("T", pointer_to(NUMBER)))
+    pointer = operand_def(_NUMBER_POINTER)
     value = operand_def(_POINTEE)
 
 
@@ -62,13 +96,17 @@ class AtomicCompareOp(AtomicOp):
     )
 
 
-OPS = define(
-    {
-        AtomicStepOp: "AtomicIIncrement AtomicIDecrement",
-        AtomicIntUpdateOp: """AtomicIAdd AtomicISub AtomicAnd AtomicOr AtomicXor
+OPS: list[type[Operation]] = [
+    AtomicLoadOp,
+    AtomicStoreOp,
+    *define(
+        {
+            AtomicStepOp: "AtomicIIncrement AtomicIDecrement",
+            AtomicIntUpdateOp: """AtomicIAdd AtomicISub AtomicAnd AtomicOr AtomicXor
             AtomicSMax AtomicSMin AtomicUMax AtomicUMin""",
-        AtomicFloatUpdateOp: "EXT.AtomicFAdd",
-        AtomicSwapOp: "AtomicExchange",
-        AtomicCompareOp: "AtomicCompareExchange AtomicCompareExchangeWeak",
-    }
-)
+            AtomicFloatUpdateOp: "EXT.AtomicFAdd EXT.AtomicFMin EXT.AtomicFMax",
+            AtomicSwapOp: "AtomicExchange",
+            AtomicCompareOp: "AtomicCompareExchange AtomicCompareExchangeWeak",
+        }
+    ),
+]

@@ -1,13 +1,15 @@
 """SPIR-V's enumerations, and the attributes that are only carried along."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, ParametrizedAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
@@ -184,16 +186,50 @@ class VerbatimAttr(ParametrizedAttribute):
 
 @irdl_attr_definition
 class VerCapExtAttr(VerbatimAttr):
+    """`#spirv.vce<v1.3, [Shader], [SPV_KHR_8bit_storage]>`: version, capabilities, extensions."""
+
     name = "spirv.vce"
+
+    @classmethod
+    def of(
+        cls, version: tuple[int, int], capabilities: Iterable[str], extensions: Iterable[str]
+    ) -> Self:
+        lists = (f"[{', '.join(dict.fromkeys(names))}]" for names in (capabilities, extensions))
+        return cls.new([StringAttr(", ".join([f"v{version[0]}.{version[1]}", *lists]))])
+
+    def parts(self) -> tuple[tuple[int, int], list[str], list[str]]:
+        """What `of` takes."""
+        found = re.fullmatch(r"\s*v(\d)\.(\d)\s*,\s*\[(.*)]\s*,\s*\[(.*)]\s*", self.body.data, re.S)
+        if found is None:
+            raise VerifyException(f"{self} is not a version, capabilities and extensions")
+        capabilities, extensions = (re.findall(r"\w+", names) for names in found.group(3, 4))
+        return (int(found[1]), int(found[2])), capabilities, extensions
 
 
 @irdl_attr_definition
 class LinkageAttr(VerbatimAttr):
     name = "spirv.linkage_attributes"
 
+    @classmethod
+    def of(cls, name: str, kind: str) -> Self:
+        return cls.new([StringAttr(f"linkage_name = {StringAttr(name)}, linkage_type = <{kind}>")])
+
+    def parts(self) -> tuple[str, str]:
+        """What `of` takes."""
+        name = re.search(r'"(?:[^"\\]|\\.)*"', self.body.data)
+        kind = name and re.search(r"<\s*(\w+)", self.body.data.replace(name[0], ""))
+        if not (name and kind):
+            raise VerifyException(f"{self} is not a name and a kind of linkage")
+        return Parser(Context(), name[0]).parse_str_literal(), kind[1]
+
+
+@irdl_attr_definition
+class RoundingModeAttr(VerbatimAttr):
+    name = "spirv.fp_rounding_mode"
+
 
 _CARRIED = """
-    decoration entry_point_abi fastmath_mode fp_rounding_mode image_operands interface_var_abi
+    decoration entry_point_abi fastmath_mode image_operands interface_var_abi
     resource_limits target_env
 """
 
@@ -201,6 +237,7 @@ ATTRIBUTES: list[type[Attribute]] = [
     *KeywordAttr.__subclasses__(),
     VerCapExtAttr,
     LinkageAttr,
+    RoundingModeAttr,
     *(
         irdl_attr_definition(type(name, (VerbatimAttr,), {"name": f"spirv.{name}"}))
         for name in _CARRIED.split()

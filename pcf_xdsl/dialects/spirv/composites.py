@@ -27,7 +27,10 @@ from pcf_xdsl.dialects.spirv.constraints import (
 )
 from pcf_xdsl.dialects.spirv.family import ValueOp, define
 from pcf_xdsl.dialects.spirv.types import (
+    ArrayType,
     MatrixType,
+    StructType,
+    inner_types,
     lanes_of,
     member_count,
     member_type,
@@ -131,6 +134,32 @@ class CompositeInsertOp(ValueOp):
 
     def verify_(self) -> None:
         _expect(self.object.type, _type_at(self.composite.type, self.indices))
+
+
+def _match_logically(first: Attribute, second: Attribute) -> bool:
+    if not isinstance(first, ArrayType | StructType):
+        return first == second
+    return (
+        type(first) is type(second)
+        and member_count(first) == member_count(second)
+        and all(map(_match_logically, inner_types(first), inner_types(second)))
+    )
+
+
+@irdl_op_definition
+class CopyLogicalOp(ValueOp):
+    """The same array or struct, in a type that differs only in names, layout and decorations."""
+
+    name = "spirv.CopyLogical"
+
+    x = operand_def()
+    result = result_def()
+
+    assembly_format = "$x attr-dict `:` type($x) `to` type($result)"
+
+    def verify_(self) -> None:
+        if not _match_logically(self.x.type, self.result.type):
+            raise VerifyException(f"{self.x.type} and {self.result.type} have different members")
 
 
 @irdl_op_definition
@@ -263,6 +292,7 @@ OPS: list[type[Operation]] = [
     CompositeConstructOp,
     CompositeExtractOp,
     CompositeInsertOp,
+    CopyLogicalOp,
     VectorShuffleOp,
     VectorExtractDynamicOp,
     VectorInsertDynamicOp,

@@ -1,4 +1,4 @@
-"""Constants, undefined values and specialization constants."""
+"""Constants and undefined values."""
 
 import re
 from typing import Self, TypeGuard
@@ -10,30 +10,24 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
-    StringAttr,
-    SymbolRefAttr,
     TensorType,
-    i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
-    operand_def,
     prop_def,
-    region_def,
     result_def,
     traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsTerminator, Pure, SymbolOpInterface
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.spirv import syntax
-from pcf_xdsl.dialects.spirv.constraints import SCALAR, SCALARS, require
-from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
+from pcf_xdsl.dialects.spirv.constraints import SCALARS, require
 from pcf_xdsl.dialects.spirv.types import StructType, member_count, member_type
 from pcf_xdsl.support.syntax import add_attributes
 
@@ -154,169 +148,4 @@ class UndefOp(IRDLOperation):
         super().__init__(result_types=[type])
 
 
-@irdl_op_definition
-class SpecConstantOp(IRDLOperation):
-    """`spirv.SpecConstant @size spec_id(0) = 64 : i32`"""
-
-    name = "spirv.SpecConstant"
-
-    sym_name = prop_def(StringAttr)
-    default_value = prop_def(IntegerAttr | FloatAttr)
-
-    traits = traits_def(SymbolOpInterface())
-
-    @property
-    def type(self) -> Attribute:
-        return self.default_value.get_type()
-
-    def verify_(self) -> None:
-        require(SCALAR.holds(self.type), f"the default value must be {SCALAR.description}")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_symbol_name()
-        attributes: dict[str, Attribute] = {}
-        if parser.parse_optional_keyword("spec_id"):
-            with parser.in_parens():
-                attributes["spec_id"] = parser.parse_attribute()
-        parser.parse_punctuation("=")
-        op = cls.create(properties={"sym_name": name, "default_value": parser.parse_attribute()})
-        return add_attributes(op, attributes | parser.parse_optional_attr_dict())
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
-        if (spec_id := self.attributes.get("spec_id")) is not None:
-            plain = isa(spec_id, IntegerAttr) and spec_id.type == i64
-            printer.print_string(
-                f" spec_id({str(spec_id).partition(' ')[0] if plain else spec_id})"
-            )
-        printer.print_string(" = ")
-        printer.print_attribute(self.default_value)
-        printer.print_op_attributes(self.attributes, reserved_attr_names=["spec_id"])
-
-
-@irdl_op_definition
-class SpecConstantCompositeOp(SymbolUser):
-    """`spirv.SpecConstantComposite @size (@x, @y, @z) : vector<3xi32>`"""
-
-    name = "spirv.SpecConstantComposite"
-
-    sym_name = prop_def(StringAttr)
-    constituents = prop_def(ArrayAttr[SymbolRefAttr])
-    type = prop_def()
-
-    traits = traits_def(SymbolOpInterface())
-
-    def verify_symbols(self, symbols: Symbols) -> None:
-        count = len(self.constituents)
-        require(count == member_count(self.type), f"{self.type} does not have {count} members")
-        for index, name in enumerate(self.constituents):
-            verify_spec_constant(symbols, name, member_type(self.type, index))
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_symbol_name()
-        constituents = parser.parse_comma_separated_list(
-            parser.Delimiter.PAREN, lambda: syntax.parse_symbol(parser)
-        )
-        attributes = parser.parse_optional_attr_dict()
-        type = syntax.parse_type_suffix(parser)
-        properties = {"sym_name": name, "constituents": ArrayAttr(constituents), "type": type}
-        return add_attributes(cls.create(properties=properties), attributes)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
-        with printer.delimited(" (", ")"):
-            printer.print_list(self.constituents, printer.print_attribute)
-        syntax.print_attributes(printer, self)
-        syntax.print_type_suffix(printer, self.type)
-
-
-def resolve_spec_constant(
-    symbols: Symbols, name: SymbolRefAttr
-) -> SpecConstantOp | SpecConstantCompositeOp:
-    return resolve(symbols, name, SpecConstantOp, SpecConstantCompositeOp)
-
-
-def verify_spec_constant(symbols: Symbols, name: SymbolRefAttr, type: Attribute) -> None:
-    if (declared := resolve_spec_constant(symbols, name).type) != type:
-        raise VerifyException(f"{name} has type {declared}, but is used as {type}")
-
-
-@irdl_op_definition
-class ReferenceOfOp(SymbolUser):
-    """The value of a specialization constant."""
-
-    name = "spirv.mlir.referenceof"
-
-    spec_const = prop_def(SymbolRefAttr)
-    result = result_def()
-
-    traits = traits_def(Pure())
-
-    assembly_format = "$spec_const attr-dict `:` type($result)"
-
-    def verify_symbols(self, symbols: Symbols) -> None:
-        verify_spec_constant(symbols, self.spec_const, self.result.type)
-
-
-@irdl_op_definition
-class SpecConstantOperationOp(IRDLOperation):
-    """`spirv.SpecConstantOperation wraps "spirv.IAdd"(%a, %b) : (i32, i32) -> i32`"""
-
-    name = "spirv.SpecConstantOperation"
-
-    result = result_def()
-    body = region_def("single_block")
-
-    traits = traits_def(Pure())
-
-    def verify_(self) -> None:
-        ops = list(self.body.ops)
-        require(
-            len(ops) == 2
-            and not self.body.block.args
-            and not ops[0].regions
-            and isinstance(ops[1], YieldOp)
-            and tuple(ops[1].operands) == tuple(ops[0].results)
-            and ops[1].value.type == self.result.type,
-            "must wrap one op and yield its result",
-        )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        parser.parse_keyword("wraps")
-        wrapped = parser.parse_operation()
-        if len(wrapped.results) != 1:
-            parser.raise_error("the wrapped op must have one result")
-        body = Region(Block([wrapped, YieldOp.create(operands=wrapped.results)]))
-        return cls.create(result_types=wrapped.result_types, regions=[body])
-
-    def print(self, printer: Printer) -> None:
-        wrapped = next(iter(self.body.ops))
-        printer.print_string(f' wraps "{wrapped.name}"')
-        printer.print_op_with_default_format(wrapped)
-
-
-@irdl_op_definition
-class YieldOp(IRDLOperation):
-    name = "spirv.mlir.yield"
-
-    value = operand_def()
-
-    traits = traits_def(IsTerminator(), HasParent(SpecConstantOperationOp), Pure())
-
-    assembly_format = "attr-dict $value `:` type($value)"
-
-
-OPS: list[type[Operation]] = [
-    ConstantOp,
-    UndefOp,
-    SpecConstantOp,
-    SpecConstantCompositeOp,
-    ReferenceOfOp,
-    SpecConstantOperationOp,
-    YieldOp,
-]
+OPS: list[type[Operation]] = [ConstantOp, UndefOp]

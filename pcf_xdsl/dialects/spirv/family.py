@@ -30,3 +30,7 @@ def define(table: Mapping[type[IRDLOperation], str]) -> list[type[Operation]]:
             op: Any = type(f"{name.replace('.', '')}Op", (base,), fields)
             ops.append(irdl_op_definition(op))
     return ops
+
+
+def prefixed(prefix: str, names: str) -> str:
+    return " ".join(prefix + name for name in names.split())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import I32, IntegerAttr, IntegerType, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -24,15 +24,21 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.spirv import syntax
 from pcf_xdsl.dialects.spirv.attributes import LinkageAttr, MemoryAccessAttr, StorageClassAttr
-from pcf_xdsl.dialects.spirv.constants import (
-    ConstantOp,
-    SpecConstantCompositeOp,
-    SpecConstantOp,
+from pcf_xdsl.dialects.spirv.constants import ConstantOp
+from pcf_xdsl.dialects.spirv.constraints import INT, WORD, pointee_of, require
+from pcf_xdsl.dialects.spirv.spec_constants import verify_array_lengths
+from pcf_xdsl.dialects.spirv.structure import SpecSymbol, Symbols, SymbolUser, resolve
+from pcf_xdsl.dialects.spirv.types import (
+    PointerType,
+    RuntimeArrayType,
+    StructType,
+    member_type,
+    types_in,
 )
-from pcf_xdsl.dialects.spirv.constraints import INT, pointee_of, require
-from pcf_xdsl.dialects.spirv.structure import Symbols, SymbolUser, resolve
-from pcf_xdsl.dialects.spirv.types import PointerType, StructType, member_type
 from pcf_xdsl.support.syntax import add_attributes, parse_types
+
+ZEROED = "zero_initialized"
+"""The unit attribute of a `Workgroup` variable that starts as zeros."""
 
 
 def _parse_pointer_type(parser: Parser) -> PointerType:
@@ -48,7 +54,7 @@ def _verify_pointee(pointer: SSAValue, type: Attribute) -> None:
 
 
 @irdl_op_definition
-class VariableOp(IRDLOperation):
+class VariableOp(SymbolUser):
     """`spirv.Variable init(%zero) : !spirv.ptr<i32, Function>`"""
 
     name = "spirv.Variable"
@@ -71,6 +77,9 @@ class VariableOp(IRDLOperation):
         )
         if self.initializer is not None:
             _verify_pointee(self.pointer, self.initializer.type)
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        verify_array_lengths(symbols, self.pointer.type)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -120,6 +129,14 @@ class GlobalVariableOp(SymbolUser):
             return None
         return self.descriptor_set.value.data, self.binding.value.data
 
+    @property
+    def is_storage_buffer(self) -> bool:
+        """Before version 1.3 that is spelled as a `Uniform` struct with `BufferBlock`."""
+        return self.storage_class == "StorageBuffer" or any(
+            isinstance(type, StructType) and StringAttr("BufferBlock") in type.decorations.data
+            for type in types_in(self.type)
+        )
+
     def verify_(self) -> None:
         require(
             self.storage_class not in ("Function", "Generic"),
@@ -127,9 +144,10 @@ class GlobalVariableOp(SymbolUser):
         )
 
     def verify_symbols(self, symbols: Symbols) -> None:
+        verify_array_lengths(symbols, self.type)
         if self.initializer is not None:
-            kinds = SpecConstantOp, SpecConstantCompositeOp, GlobalVariableOp
-            type = resolve(symbols, self.initializer, *kinds).type
+            source = resolve(symbols, self.initializer, SpecSymbol, GlobalVariableOp)
+            type = source.value_type if isinstance(source, SpecSymbol) else source.type
             if type != self.type.pointee:
                 raise VerifyException(f"an initializer of type {type} cannot fill {self.type}")
 
@@ -264,6 +282,33 @@ class AccessChainOp(IRDLOperation):
         printer.print_list(self.operand_types, printer.print_attribute)
         printer.print_string(" -> ")
         printer.print_attribute(self.pointer.type)
+
+
+@irdl_op_definition
+class ArrayLengthOp(IRDLOperation):
+    """`spirv.ArrayLength %buffer[1] : !spirv.ptr<...> -> i32`
+
+    How many elements of the runtime array, the struct's last member, fit in the bound buffer.
+    """
+
+    name = "spirv.ArrayLength"
+
+    pointer = operand_def(PointerType)
+    member = prop_def(IntegerAttr[I32])
+    result = result_def(WORD)
+
+    traits = traits_def(Pure())
+
+    assembly_format = "$pointer `[` $member `]` attr-dict `:` type($pointer) `->` type($result)"
+
+    def verify_(self) -> None:
+        struct = pointee_of(self.pointer.type)
+        require(
+            isinstance(struct, StructType)
+            and self.member.value.data == len(struct.members) - 1 >= 0
+            and isinstance(struct.members.data[-1], RuntimeArrayType),
+            "must name the last member of a struct, and that must be a runtime array",
+        )
 
 
 class AccessOp(IRDLOperation):
@@ -428,6 +473,7 @@ OPS: list[type[Operation]] = [
     GlobalVariableOp,
     AddressOfOp,
     AccessChainOp,
+    ArrayLengthOp,
     LoadOp,
     StoreOp,
     CopyMemoryOp,

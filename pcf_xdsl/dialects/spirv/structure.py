@@ -44,7 +44,7 @@ from pcf_xdsl.dialects.spirv.attributes import (
     MemoryModelAttr,
     VerCapExtAttr,
 )
-from pcf_xdsl.dialects.spirv.constraints import require
+from pcf_xdsl.dialects.spirv.constraints import INT, require
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.support.syntax import add_attributes
 
@@ -55,6 +55,29 @@ class SymbolUser(IRDLOperation):
     """An op that names symbols. Its module checks them, with one table for all the uses."""
 
     def verify_symbols(self, symbols: Symbols) -> None:
+        raise NotImplementedError
+
+
+class SpecSymbol(IRDLOperation):
+    """A named constant, whose value may depend on what the host chooses before the shader runs."""
+
+    name = "spirv.SpecConstant"
+
+    sym_name = prop_def(StringAttr)
+
+    traits = traits_def(SymbolOpInterface())
+
+    @property
+    def value_type(self) -> Attribute:
+        return self.properties["type"]
+
+    @property
+    def inputs(self) -> Sequence[SymbolRefAttr]:
+        """The constants that it is made from."""
+        return ()
+
+    def evaluate(self, inputs: Sequence[Attribute]) -> Attribute:
+        """Its value, given those of its inputs."""
         raise NotImplementedError
 
 
@@ -77,7 +100,7 @@ def resolve(symbols: Symbols, name: SymbolRefAttr, *kinds: type[_OpT]) -> _OpT:
 
 def _verify_position(op: Operation, at_top: bool) -> None:
     is_symbol = op.has_trait(SymbolOpInterface, value_if_unregistered=False)
-    if is_symbol or isinstance(op, EntryPointOp | ExecutionModeOp):
+    if is_symbol or isinstance(op, EntryPointOp | ModeOp):
         require(at_top, "must be directly in a module")
     elif at_top:
         require(op.has_trait(Pure) and not isinstance(op, SymbolUser), "must be in a spirv.func")
@@ -350,14 +373,17 @@ class EntryPointOp(SymbolUser):
         syntax.print_attributes(printer, self)
 
 
+class ModeOp(SymbolUser):
+    fn = prop_def(SymbolRefAttr)
+    execution_mode = prop_def(ExecutionModeAttr)
+
+
 @irdl_op_definition
-class ExecutionModeOp(SymbolUser):
+class ExecutionModeOp(ModeOp):
     """`spirv.ExecutionMode @main "LocalSize", 64, 1, 1`"""
 
     name = "spirv.ExecutionMode"
 
-    fn = prop_def(SymbolRefAttr)
-    execution_mode = prop_def(ExecutionModeAttr)
     values = prop_def(ArrayAttr[IntegerAttr])
 
     def __init__(self, fn: str, mode: str, values: Sequence[int] = ()) -> None:
@@ -390,4 +416,49 @@ class ExecutionModeOp(SymbolUser):
         syntax.print_attributes(printer, self)
 
 
-OPS: list[type[Operation]] = [ModuleOp, FuncOp, FunctionCallOp, EntryPointOp, ExecutionModeOp]
+@irdl_op_definition
+class ExecutionModeIdOp(ModeOp):
+    """`spirv.ExecutionModeId @main "LocalSizeId" @x, @y, @z`, of specialization constants."""
+
+    name = "spirv.ExecutionModeId"
+
+    values = prop_def(ArrayAttr[SymbolRefAttr])
+
+    def __init__(self, fn: str, mode: str, values: Sequence[str]) -> None:
+        super().__init__(
+            properties={
+                "fn": SymbolRefAttr(fn),
+                "execution_mode": ExecutionModeAttr.of(mode),
+                "values": ArrayAttr(map(SymbolRefAttr, values)),
+            }
+        )
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        resolve(symbols, self.fn, FuncOp)
+        for name in self.values:
+            type = resolve(symbols, name, SpecSymbol).value_type
+            require(INT.holds(type), f"{name} must be {INT.description}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        fn = parser.parse_symbol_name().data
+        mode = ExecutionModeAttr.parse_quoted(parser)
+        values = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, lambda: parser.parse_symbol_name().data
+        )
+        return add_attributes(cls(fn, mode.text, values), parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f' {self.fn} "{self.execution_mode.text}" ')
+        printer.print_list(self.values, printer.print_attribute)
+        syntax.print_attributes(printer, self)
+
+
+OPS: list[type[Operation]] = [
+    ModuleOp,
+    FuncOp,
+    FunctionCallOp,
+    EntryPointOp,
+    ExecutionModeOp,
+    ExecutionModeIdOp,
+]

@@ -1,6 +1,6 @@
 """Pointers, arrays, structs and matrices, and questions about composite types."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import AnyFloat, ArrayAttr, IntAttr, StringAttr, VectorType
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
@@ -42,8 +42,6 @@ def _parse_count(parser: AttrParser) -> IntAttr:
 
 
 def _parse_stride(parser: AttrParser) -> IntAttr:
-    if not parser.parse_optional_punctuation(","):
-        return IntAttr(0)
     parser.parse_keyword("stride")
     parser.parse_punctuation("=")
     stride = parser.parse_integer(allow_boolean=False, allow_negative=False)
@@ -54,18 +52,29 @@ def _parse_stride(parser: AttrParser) -> IntAttr:
 
 def _print_element(printer: Printer, element: Attribute, stride: IntAttr) -> None:
     printer.print_attribute(element)
-    printer.print_string(f", stride={stride.data}>" if stride.data else ">")
+    if stride.data:
+        printer.print_string(f", stride={stride.data}")
 
 
 @irdl_attr_definition
 class ArrayType(ParametrizedAttribute, TypeAttribute):
-    """`!spirv.array<4 x f32, stride=16>`. A stride of 0 stands for none."""
+    """`!spirv.array<4 x f32, stride=16>`. A stride of 0 stands for none.
+
+    In `!spirv.array<64 x f32, length=@size>` the count is the default value of the specialization
+    constant `@size`, and changes with it.
+    """
 
     name = "spirv.array"
 
     count: IntAttr
     element: Attribute
     stride: IntAttr
+    length: StringAttr
+
+    def __init__(
+        self, count: IntAttr, element: Attribute, stride: IntAttr, length: StringAttr | None = None
+    ) -> None:
+        super().__init__(count, element, stride, length or StringAttr(""))
 
     def verify(self) -> None:
         if self.count.data < 1:
@@ -74,11 +83,23 @@ class ArrayType(ParametrizedAttribute, TypeAttribute):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            return _parse_count(parser), parser.parse_type(), _parse_stride(parser)
+            count, element = _parse_count(parser), parser.parse_type()
+            stride, length = IntAttr(0), StringAttr("")
+            while parser.parse_optional_punctuation(","):
+                if parser.parse_optional_keyword("length"):
+                    parser.parse_punctuation("=")
+                    length = parser.parse_symbol_name()
+                else:
+                    stride = _parse_stride(parser)
+            return count, element, stride, length
 
     def print_parameters(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.count.data} x ")
-        _print_element(printer, self.element, self.stride)
+        with printer.in_angle_brackets():
+            printer.print_string(f"{self.count.data} x ")
+            _print_element(printer, self.element, self.stride)
+            if self.length.data:
+                printer.print_string(", length=")
+                printer.print_symbol_name(self.length)
 
 
 @irdl_attr_definition
@@ -93,11 +114,12 @@ class RuntimeArrayType(ParametrizedAttribute, TypeAttribute):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            return parser.parse_type(), _parse_stride(parser)
+            element, has_stride = parser.parse_type(), parser.parse_optional_punctuation(",")
+            return element, _parse_stride(parser) if has_stride else IntAttr(0)
 
     def print_parameters(self, printer: Printer) -> None:
-        printer.print_string("<")
-        _print_element(printer, self.element, self.stride)
+        with printer.in_angle_brackets():
+            _print_element(printer, self.element, self.stride)
 
 
 @irdl_attr_definition
@@ -123,8 +145,9 @@ class MatrixType(ParametrizedAttribute, TypeAttribute):
             return _parse_count(parser), parser.parse_type()
 
     def print_parameters(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.count.data} x ")
-        _print_element(printer, self.element, IntAttr(0))
+        with printer.in_angle_brackets():
+            printer.print_string(f"{self.count.data} x ")
+            printer.print_attribute(self.element)
 
 
 def _parse_decoration(parser: AttrParser) -> StringAttr:
@@ -235,6 +258,14 @@ TYPES: list[type[Attribute]] = [
 ]
 
 
+def struct_of(members: Sequence[Attribute]) -> StructType:
+    """With no name, offsets or decorations."""
+    plain = ArrayAttr[StringAttr](())
+    return StructType(
+        StringAttr(""), ArrayAttr(members), ArrayAttr(()), ArrayAttr([plain] * len(members)), plain
+    )
+
+
 def scalar_of(type: Attribute) -> Attribute:
     """The component type of a vector; any other type is its own."""
     return type.element_type if isa(type, VectorType) else type
@@ -273,3 +304,21 @@ def member_type(type: Attribute, index: int | None) -> Attribute:
     if isa(type, VectorType):
         return type.element_type
     raise VerifyException(f"cannot index into {type}, which is not a composite")
+
+
+def inner_types(type: Attribute) -> Sequence[Attribute]:
+    """The types directly in a pointer or a composite, an array's element only once."""
+    if isinstance(type, PointerType):
+        return [type.pointee]
+    if isinstance(type, StructType):
+        return type.members.data
+    if isinstance(type, ArrayType | RuntimeArrayType | MatrixType):
+        return [type.element]
+    return [type.element_type] if isa(type, VectorType) else []
+
+
+def types_in(type: Attribute) -> Iterator[Attribute]:
+    """`type`, and every type at any depth in it."""
+    yield type
+    for inner in inner_types(type):
+        yield from types_in(inner)

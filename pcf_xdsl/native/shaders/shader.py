@@ -6,15 +6,13 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr, UnknownLoc, i64
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, UnknownLoc, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.builders.llvm import FunctionBuilder
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.spirv.constants import SpecConstantCompositeOp
 from pcf_xdsl.dialects.spirv.constraints import INTS
 from pcf_xdsl.dialects.spirv.memory import CopyMemoryOp
-from pcf_xdsl.dialects.spirv.syntax import words
 from pcf_xdsl.dialects.spirv.types import lanes_of
 from pcf_xdsl.native.cpu.engine import Program
 from pcf_xdsl.native.shaders.bounds import BoundsChecks, clear
@@ -23,7 +21,6 @@ from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.transforms.convert_spirv_to_llvm import ConvertSPIRVToLLVMPass, memory
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, Layout, layout_of
-from pcf_xdsl.transforms.convert_spirv_to_llvm.values import scalars_of
 
 GRID = "dispatch.grid"
 """Takes a frame of 64-bit words: the three group counts, then each resource's address and size."""
@@ -70,27 +67,6 @@ def _find_entry_point(module: Operation, name: str | None) -> spirv.EntryPointOp
     if not chosen:
         raise ValueError(f"the module has no compute entry point {name!r}; it has {names}")
     raise ValueError(f"the module has several entry points ({names}); choose one with entry_point=")
-
-
-def _local_size(
-    entry: spirv.EntryPointOp, interface: Interface, ops: Sequence[Operation]
-) -> list[int]:
-    sizes = [
-        words(op.values)
-        for op in ops
-        if isinstance(op, spirv.ExecutionModeOp)
-        and (op.fn, op.execution_mode.text) == (entry.fn, "LocalSize")
-    ]
-    # A constant with this decoration overrides the execution mode.
-    sizes += [
-        [int(size) for size in scalars_of(op.constituents, interface.symbols)]
-        for op in ops
-        if isinstance(op, SpecConstantCompositeOp)
-        and op.attributes.get("built_in") == StringAttr("WorkgroupSize")
-    ]
-    if not sizes or len(sizes[-1]) != 3 or min(sizes[-1]) < 1:
-        raise OpError(entry, 'needs a spirv.ExecutionMode "LocalSize" with three positive sizes')
-    return sizes[-1]
 
 
 def _written_variables(interface: Interface, entry_point: str) -> set[str]:
@@ -206,7 +182,7 @@ def compile_shader(ctx: Context, module: Operation, entry_point: str | None) -> 
     assert isinstance(function, spirv.FuncOp)
     if function.function_type.inputs or function.function_type.outputs or not function.body.blocks:
         raise OpError(function, "is an entry point, so it needs a body, no inputs and no result")
-    local_size = _local_size(entry, interface, list(source.body.ops))
+    local_size = spirv.workgroup_size(entry)
 
     with collector_paused():
         lowered = ModuleOp([source.clone()])

@@ -7,24 +7,35 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.spirv import constants
+from pcf_xdsl.dialects.spirv import atomics, groups, spec_constants
 from pcf_xdsl.dialects.spirv.control_flow import ConstructOp
-from pcf_xdsl.dialects.spirv.structure import SymbolUser
+from pcf_xdsl.dialects.spirv.family import ValueOp
+from pcf_xdsl.dialects.spirv.memory import ArrayLengthOp
+from pcf_xdsl.dialects.spirv.structure import ModeOp, SpecSymbol, SymbolUser
 from pcf_xdsl.dialects.spirv.unsupported import UnsupportedOp
 from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import SHADER_OWNED, Interface
 from pcf_xdsl.transforms.convert_spirv_to_llvm.memory import Place, places_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import layout_of, value_type
+from pcf_xdsl.transforms.convert_spirv_to_llvm.values import has_formula
 
 DECLARATIONS = (
     spirv.FuncOp,
     spirv.GlobalVariableOp,
     spirv.EntryPointOp,
-    spirv.ExecutionModeOp,
-    constants.SpecConstantOp,
-    constants.SpecConstantCompositeOp,
+    ModeOp,
+    SpecSymbol,
 )
+_UNCONVERTED: dict[type[Operation], str] = {
+    groups.BarrierOp: "barriers",
+    groups.SubgroupOp: "subgroup ops",
+    ArrayLengthOp: "array lengths",
+    atomics.AtomicLoadOp: "atomic loads",
+    atomics.AtomicStoreOp: "atomic stores",
+    spirv.OPS["EXT.AtomicFMin"]: "atomic minima of floats",
+    spirv.OPS["EXT.AtomicFMax"]: "atomic maxima of floats",
+}
 _OTHER_ARITHMETIC = (
     "DenormFlushToZero",
     "RoundingModeRTZ",
@@ -47,7 +58,9 @@ def _check_position(op: Operation) -> None:
     elif isinstance(op, DECLARATIONS):
         if not isinstance(parent, spirv.ModuleOp | builtin.ModuleOp):
             raise Unsupported("must be directly in a module")
-    elif not isinstance(parent, spirv.FuncOp | ConstructOp | constants.SpecConstantOperationOp):
+    elif not isinstance(
+        parent, spirv.FuncOp | ConstructOp | spec_constants.SpecConstantOperationOp
+    ):
         raise Unsupported("must be in a spirv.func, or in a selection or loop of one")
 
 
@@ -87,6 +100,11 @@ def _check_function(op: spirv.FuncOp, interface: Interface) -> None:
 def _check_op(op: Operation, interface: Interface) -> None:
     if isinstance(op, UnsupportedOp):
         raise Unsupported(f"cannot be converted: {op.FEATURE} are not supported")
+    for kind, feature in _UNCONVERTED.items():
+        if isinstance(op, kind):
+            raise Unsupported(f"cannot be converted: {feature} are not supported")
+    if isinstance(op, ValueOp) and not has_formula(op):
+        raise Unsupported("has no conversion; docs/spirv.md lists the ops that have one")
     if isinstance(op, SymbolUser):
         op.verify_symbols(interface.symbols)
     if isinstance(op, spirv.GlobalVariableOp):

@@ -10,8 +10,8 @@ from xdsl.traits import Pure
 
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import SwitchOp, br, cond_br
-from pcf_xdsl.dialects.spirv.constants import SpecConstantOperationOp
 from pcf_xdsl.dialects.spirv.control_flow import BranchingOp, ConstructOp, ReturningOp
+from pcf_xdsl.dialects.spirv.spec_constants import SpecConstantOperationOp
 from pcf_xdsl.dialects.spirv.syntax import words
 from pcf_xdsl.support.cfg import block_of, replace_with_branch, replace_with_region
 

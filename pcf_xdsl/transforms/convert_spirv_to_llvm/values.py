@@ -20,7 +20,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.builders.llvm import LLVMBuilder
 from pcf_xdsl.builders.llvm.types import member_types
-from pcf_xdsl.dialects.spirv import composites, constants
+from pcf_xdsl.dialects.spirv import composites, constants, spec_constants
 from pcf_xdsl.dialects.spirv.family import ValueOp
 from pcf_xdsl.dialects.spirv.structure import Symbols
 from pcf_xdsl.dialects.spirv.syntax import words
@@ -36,9 +36,7 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.arithmetic import (
 def scalars_of(value: Attribute, symbols: Symbols) -> Iterator[float]:
     """The numbers in a constant, in order. A specialization constant has its default value."""
     if isinstance(value, SymbolRefAttr):
-        op = constants.resolve_spec_constant(symbols, value)
-        is_scalar = isinstance(op, constants.SpecConstantOp)
-        yield from scalars_of(op.default_value if is_scalar else op.constituents, symbols)
+        yield from scalars_of(spec_constants.SpecValues(symbols)[value], symbols)
     elif isa(value, ArrayAttr):
         for member in value:
             yield from scalars_of(member, symbols)
@@ -98,6 +96,16 @@ _TYPED: dict[str, Formula] = TYPED_FORMULAS | {
 }
 
 
+def has_formula(op: ValueOp) -> bool:
+    name = op.name.removeprefix("spirv.")
+    by_class = (
+        composites.CompositeExtractOp,
+        composites.CompositeInsertOp,
+        composites.VectorShuffleOp,
+    )
+    return name in _TYPED or name in FORMULAS or isinstance(op, by_class)
+
+
 def _insert(b: LLVMBuilder, composite: SSAValue, path: Sequence[int], member: SSAValue) -> SSAValue:
     index, *rest = path
     if rest:
@@ -127,7 +135,7 @@ class LowerValues(RewritePattern):
 
     def _value(self, op: Operation, b: LLVMBuilder) -> SSAValue | None:
         match op:
-            case constants.ConstantOp(value=value) | constants.ReferenceOfOp(spec_const=value):
+            case constants.ConstantOp(value=value) | spec_constants.ReferenceOfOp(spec_const=value):
                 return b.constant_from(op.result.type, scalars_of(value, self.symbols))
             case constants.UndefOp():
                 return b.emit("mlir.undef", [], op.result.type)

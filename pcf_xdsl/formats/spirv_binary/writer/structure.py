@@ -1,0 +1,96 @@
+"""What SPIR-V's rules of structured control flow ask of one region's blocks."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from xdsl.ir import Block, Region
+
+from pcf_xdsl.dialects import spirv
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.dominance import DominatorTree, reverse_post_order, successors
+
+
+def _terminator_error(block: Block, problem: str) -> OpError:
+    assert block.last_op is not None
+    return OpError(block.last_op, problem)
+
+
+class Structure:
+    def __init__(self, region: Region) -> None:
+        owner, blocks = region.parent, list(region.blocks)
+        is_loop = isinstance(owner, spirv.LoopOp)
+        self.merge = None if isinstance(owner, spirv.FuncOp) else blocks[-1]
+        self.header, self.latch = (blocks[1], blocks[-2]) if is_loop else (None, None)
+        self.ends = {block for block in (self.merge, self.latch) if block is not None}
+        self.order = [block for block in reverse_post_order(region) if block not in self.ends]
+        """The blocks that can be reached, less the continue block and the merge block."""
+        self.merges: dict[Block, Block] = {}
+        """The merge block that each branch must declare."""
+        self._position = {block: index for index, block in enumerate(self.order)}
+        # A selection's merge is for its own arms; a loop's or a switch's is for any depth.
+        self._breaks = self.ends if is_loop or _is_switch(blocks[0]) else set[Block]()
+        self._check_cycles()
+        if isinstance(owner, spirv.SelectionOp):
+            self.merges[blocks[0]] = blocks[-1]
+        if bare := [block for block in self.order if self._needs_merge(block)]:
+            self._tree = DominatorTree(region)
+            for block in reversed(bare):
+                self.merges[block] = self._find_merge(block)
+
+    def _check_cycles(self) -> None:
+        for block, position in self._position.items():
+            if any(self._position.get(to, math.inf) <= position for to in successors(block)):
+                raise _terminator_error(block, "closes a loop; write it as a spirv.mlir.loop")
+        if self.latch is not None and set(successors(self.latch)) - {self.header, self.merge}:
+            raise _terminator_error(self.latch, "can only go to the loop's header or merge block")
+
+    def _needs_merge(self, block: Block) -> bool:
+        targets = successors(block)
+        if block in self.merges or not targets or isinstance(block.last_op, spirv.BranchOp):
+            return False
+        return _is_switch(block) or self.ends.isdisjoint(targets)
+
+    def _find_merge(self, header: Block) -> Block:
+        """For a branch that no selection holds: the first block at which its arms all end."""
+        position = self._position
+        open_ends = set(successors(header)) - self._breaks
+        for block in self.order[position[header] + 1 :]:
+            if block not in open_ends:
+                continue
+            if not self._tree.dominates(header, block):
+                break
+            if len(open_ends) == 1:
+                return block
+            open_ends.remove(block)
+            open_ends |= set(successors(block)) - self._breaks
+        raise _terminator_error(
+            header, "has arms that do not meet in one block; put it in a spirv.mlir.selection"
+        )
+
+
+def _is_switch(block: Block) -> bool:
+    return isinstance(block.last_op, spirv.SwitchOp)
+
+
+def case_order(targets: Sequence[Block], ends: Collection[Block]) -> dict[Block, int]:
+    """A rank for each target of a switch: a case must stand just before the one it falls into."""
+    cases = dict.fromkeys(targets)
+    falls: dict[Block, Block] = {}
+    seen = set(ends)
+    for case in (case for case in cases if case not in ends):
+        waiting = list(successors(case))
+        while waiting:
+            if (block := waiting.pop()) in cases and block not in ends:
+                falls[case] = block
+            elif block not in seen:
+                seen.add(block)
+                waiting += successors(block)
+    entered = set(falls.values())
+    if len(entered) < len(falls):
+        raise _terminator_error(next(iter(falls)), "falls into a case that another falls into")
+    ranks: dict[Block, int] = {}
+    for case in (case for case in cases if case not in entered):
+        while case is not None:
+            ranks[case] = len(ranks)
+            case = falls.get(case)
+    return ranks
