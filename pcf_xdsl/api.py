@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -20,6 +20,10 @@ from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.support.source import Source
 from pcf_xdsl.support.verifier import verify
 from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
+
+if TYPE_CHECKING:
+    from pcf_xdsl.native.cpu.jit import NativeFunction
+    from pcf_xdsl.transforms.lower_to_llvm import Rule
 
 __all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "to_spirv"]
 
@@ -121,13 +125,26 @@ def lower(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -
     return lowered
 
 
-def jit(module: ModuleOp, symbol: str = "main", *, ctx: Context | None = None) -> Any:
-    """The function `symbol` as native code, to call with numbers and NumPy arrays."""
+def jit(
+    module: ModuleOp,
+    symbol: str = "main",
+    *,
+    passes: Pipeline = (),
+    rules: Mapping[str, Rule] | None = None,
+    ctx: Context | None = None,
+) -> NativeFunction:
+    """The function `symbol` as native code, to call with numbers and NumPy arrays.
+
+    `passes` run first, on a copy of the module. `rules` lower ops of other dialects, as in
+    `lower_to_llvm`. What cannot be compiled raises a `DiagnosticException` that names the op.
+
+        softmax = pcf_xdsl.jit(module, "softmax", passes="canonicalize")
+    """
     with deep_stack(), collector_paused():
         from pcf_xdsl.native.cpu.jit import jit
 
-        verify(module)
-        return jit(_context(ctx), module, symbol)
+        ctx = _context(ctx)
+        return jit(ctx, lower(module, passes, ctx=ctx), symbol, rules)
 
 
 def to_spirv(module: Operation) -> bytes:

@@ -103,7 +103,7 @@ class Aliases:
                 if source not in seen:
                     seen.add(source)
                     pending.append(source)
-        return [node for node in pending if self._is_origin(node)]
+        return [node for node in pending if self.is_origin(node)]
 
     def roots(self, value: SSAValue) -> frozenset[SSAValue | Operation | None]:
         """Where in the module the memory of `value` may come from, across calls.
@@ -280,11 +280,12 @@ class Aliases:
                     pending += [(argument, op) for argument, _ in self._given.get(value, ())]
         return users
 
-    def _is_origin(self, value: SSAValue) -> bool:
+    def is_origin(self, value: SSAValue) -> bool:
+        """Whether `value` is one of its own `origins`."""
         return value not in self._sources or value in self._opaque
 
     def _first_roots(self) -> Iterator[tuple[Node, _Roots]]:
-        for value in filter(self._is_origin, self._values):
+        for value in filter(self.is_origin, self._values):
             storage, owner = storage_of(value), value.owner
             op = owner if isinstance(owner, Operation) else owner.parent_op()
             assert op is not None
@@ -323,6 +324,6 @@ class Aliases:
     @cached_property
     def _freer_of_unknown(self) -> Operation | None:
         for value, op in self._users[Effect.FREE].items():
-            if self._is_origin(value) and storage_of(value) is None:
+            if self.is_origin(value) and storage_of(value) is None:
                 return op
         return None

@@ -94,11 +94,15 @@ class DominatorTree:
             size[dominator[node]] += size[node]
         start = [0] * len(number)
         next_free = [1] * len(number)
+        depth = [0] * len(number)
         for node in range(1, len(number)):
+            depth[node] = depth[dominator[node]] + 1
             start[node] = next_free[dominator[node]]
             next_free[dominator[node]] += size[node]
             next_free[node] = start[node] + 1
         self._subtree = {b: range(start[i], start[i] + size[i]) for b, i in number.items()}
+        self.depths = dict(zip(number, depth, strict=True))
+        """For each block that is reached, how many others dominate it."""
 
     def is_reachable(self, block: Block) -> bool:
         return block in self._subtree

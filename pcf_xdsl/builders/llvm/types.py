@@ -5,6 +5,7 @@ from typing import TypeGuard
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
+    FixedBitwidthType,
     IntAttr,
     IntegerType,
     VectorType,
@@ -76,3 +77,12 @@ def member_types(type: Attribute) -> Sequence[Attribute]:
     if isinstance(type, llvm.LLVMArrayType):
         return [type.type] * type.size.data
     return [element_type(type)] * row_width(type)
+
+
+def least_bytes(type: Attribute) -> int:
+    """The size of `type` without its padding."""
+    if isinstance(type, llvm.LLVMArrayType):
+        return type.size.data * least_bytes(type.type)
+    if isinstance(type, llvm.LLVMStructType | VectorType):
+        return sum(map(least_bytes, member_types(type)))
+    return type.size if isinstance(type, FixedBitwidthType) else 8

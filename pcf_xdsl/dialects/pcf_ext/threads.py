@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, func, llvm, omp
+from xdsl.dialects import arith, cf, func, llvm, omp
 from xdsl.dialects.builtin import (
     BoolAttr,
     FunctionType,
@@ -26,6 +26,10 @@ from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.mixed import materialize
 
 _MAX_THREADS = 2**31 - 1
+_TOO_FEW = (
+    "OpenMP granted fewer than the {} threads of this team; raise OMP_THREAD_LIMIT "
+    "(outside the JIT, also OMP_MAX_ACTIVE_LEVELS, and set OMP_DYNAMIC=false)"
+)
 _DIVIDING_OPS = frozenset(
     f"omp.{name}"
     for name in ("critical", "masked", "master", "sections", "single", "task", "taskloop", "wsloop")
@@ -36,7 +40,7 @@ _DIVIDING_OPS = frozenset(
 class ThreadsAttr(ScopeAttr):
     """A team of threads: `#pcf_ext.threads`, `<4>`, `<cyclic>` or `<4, cyclic>`.
 
-    Without a number, the OpenMP runtime chooses one.
+    Without a number, the OpenMP runtime chooses one. A team that gets fewer than its number fails.
     """
 
     name = "pcf_ext.threads"
@@ -63,13 +67,13 @@ class ThreadsAttr(ScopeAttr):
 
     @property
     def dependent_dialects(self) -> Sequence[str]:
-        return ("func", "omp")
+        return ("cf", "func", "omp")
 
     def build_id(self, builder: Builder, dimension: int) -> SSAValue:
         return _ask_runtime(builder, "omp_get_thread_num")
 
     def build_count(self, builder: Builder, dimension: int) -> SSAValue:
-        # Asked even when fixed, since the runtime may grant fewer threads.
+        # Asked even when fixed, since an op inside a team shares that team.
         return _ask_runtime(builder, "omp_get_num_threads")
 
     def build_worker_limit(self, builder: Builder) -> SSAValue:
@@ -90,6 +94,9 @@ class ThreadsAttr(ScopeAttr):
         )
         terminator = builder.insert(omp.TerminatorOp(), InsertPoint.at_end(body))
         builder.insertion_point = InsertPoint.before(terminator)
+        if count is not None and count > 1:
+            granted = arith.CmpiOp(self.build_count(builder, 0), materialize(builder, count), "eq")
+            builder.insert(cf.AssertOp(builder.insert(granted), _TOO_FEW.format(count)))
 
     def is_launch(self, op: Operation) -> bool:
         return isinstance(op, omp.ParallelOp)

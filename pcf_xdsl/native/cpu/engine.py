@@ -9,24 +9,19 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import JITException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Symbols
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
-from pcf_xdsl.native.cpu import machine, runtime_ir
-from pcf_xdsl.native.cpu.checks import FAIL, Checks
-from pcf_xdsl.native.cpu.runtime import Call, in_process, is_openmp_symbol, runtime
-from pcf_xdsl.native.cpu.symbols import Linkage, Symbols, is_definition, rename_definitions
+from pcf_xdsl.native.cpu import machine
+from pcf_xdsl.native.cpu.checks import Checks
+from pcf_xdsl.native.cpu.runtime import STOPS, Call, Runtime, runtime
+from pcf_xdsl.native.cpu.runtime.libraries import in_process, is_openmp_symbol
+from pcf_xdsl.native.cpu.symbols import Linkage, is_definition, rename_definitions, top_level_ops
 from pcf_xdsl.native.export import to_llvm_ir
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.lower_to_llvm.constants import NOT_ALLOCATED
+from pcf_xdsl.transforms.lower_to_llvm.openmp import CRITICAL_LOCK
 
-Claim = Callable[[int], None]
-"""Takes the allocated pointer of a result, and raises if that buffer no longer exists."""
-
-_STOPS = {
-    runtime_ir.BARRIER_MISSED: "some workers of a team finished while others waited at a barrier",
-    runtime_ir.WRONG_FREE: "the code frees a global, a stack buffer or one that it has freed",
-    runtime_ir.TOO_MANY_THREADS: f"a team needs between 1 and {runtime_ir.MAX_THREADS} threads",
-}
 # Beside these, an intrinsic may be one of another CPU, or one that only a pass can remove.
 _PORTABLE_INTRINSICS = (
     "abs acos asin assume atan atan2 bitreverse bswap ceil copysign cos cosh ctlz ctpop cttz exp "
@@ -34,6 +29,32 @@ _PORTABLE_INTRINSICS = (
     "masked maximum maxnum memcpy memmove memset minimum minnum nearbyint pow powi rint round "
     "roundeven sin sinh smax smin sqrt stackrestore stacksave tan tanh trunc umax umin vector"
 )
+
+
+class Allocation:
+    """Memory that a call allocated and returned. It is freed when nothing refers to this."""
+
+    __array_interface__: dict[str, Any]
+
+    def __init__(self, runtime: Runtime, address: int, size: int) -> None:
+        self._runtime, self._address, self.size = runtime, address, size
+
+    def __del__(self) -> None:
+        self._runtime.recycle(self._address)
+
+
+Claim = Callable[[int], Allocation | None]
+"""Takes the allocated pointer of a result, and raises if that buffer no longer exists.
+
+The first claim of a buffer that the caller may keep gets it.
+"""
+
+
+def _share_locks(module: ModuleOp) -> None:
+    """Make the lock of each named critical section a declaration: the process has one for all."""
+    for op in top_level_ops(module):
+        if isinstance(op, llvm.GlobalOp) and op.sym_name.data.startswith(CRITICAL_LOCK):
+            rewriter_at(op).replace(op, llvm.GlobalOp(op.global_type, op.sym_name, "external"))
 
 
 def shadows_c_symbol(name: str) -> bool:
@@ -54,6 +75,7 @@ class Program:
         self._runtime = runtime()
         self._checks = checks or Checks()
         self._keeps_buffers = keeps_buffers
+        _share_locks(module)
         self._renamed = rename_definitions(module, shadows_c_symbol)
         self._checks.insert(module)
         self._text = to_llvm_ir(module)
@@ -71,13 +93,13 @@ class Program:
     def _resolve(
         self, module: ModuleOp, declarations: list[llvm.FuncOp | llvm.GlobalOp]
     ) -> dict[str, int]:
-        symbols = Symbols(module)
+        symbols = Symbols()
         used = {to for op in walk(module) for to in symbols.referenced_by(op)}
         names = {op.sym_name.data for op in used if isinstance(op, llvm.FuncOp | llvm.GlobalOp)}
-        imports = {FAIL: self._runtime.fail}
+        imports = dict[str, int]()
         for op in declarations:
             name = op.sym_name.data
-            if name in imports or name not in names or name.startswith("llvm."):
+            if name not in names or name.startswith("llvm."):
                 continue
             address = self._runtime.resolve(name, "GOMP_barrier" in names, self._keeps_buffers)
             if address is None:
@@ -96,6 +118,9 @@ class Program:
         except KeyError:
             raise JITException(f"the program does not export @{symbol}") from None
 
+    def llvm_ir(self, optimized: bool) -> str:
+        return machine.optimized_ir(self._text) if optimized else self._text
+
     def assembly(self) -> str:
         """The optimized code, as text."""
         return machine.assembly(self._text)
@@ -112,31 +137,33 @@ class Program:
         Gives what `take_results` makes of the frame, while the call's buffers still exist.
         """
         runtime, call = self._runtime, Call()
-        claimed: set[int] = set()
+        claimed: dict[int, Allocation | None] = {}
 
-        def claim(allocation: int) -> None:
-            if allocation in (0, NOT_ALLOCATED) or allocation in claimed:
-                return
-            if runtime.forget(call, allocation):
-                claimed.add(allocation)
-            elif not self._keeps_buffers:
+        def claim(address: int) -> Allocation | None:
+            if address in (0, NOT_ALLOCATED) or address in claimed:
+                return None
+            size = runtime.forget(call, address)
+            if size < 0 and not self._keeps_buffers:
                 raise JITException("the code returns a stack buffer, or one that it has freed")
+            is_ours = size >= 0 and owns_results
+            claimed[address] = Allocation(runtime, address, size) if is_ours else None
+            return claimed[address]
 
-        runtime.run(self.address(symbol), frame, call)
         try:
+            runtime.run(self.address(symbol), frame, call)
             if call.status:
                 raise self._failure(call.status)
             return take_results(claim) if take_results else None
         finally:
-            for allocation in claimed if owns_results else ():
-                runtime.free(allocation)
+            claimed.clear()
             if call.allocations:
-                runtime.release(call.allocations, not self._keeps_buffers)
+                runtime.release(call, not self._keeps_buffers)
 
     def _failure(self, status: int) -> Exception:
-        if status == runtime_ir.OUT_OF_MEMORY:
-            return MemoryError("the native code asked for more memory than there is")
-        return self._checks.error(status) if status > 0 else JITException(_STOPS[status])
+        if status > 0:
+            return self._checks.error(status)
+        kind, message = STOPS[status]
+        return kind(message)
 
 
 def _may_defeat_llvm(op: Operation) -> bool:

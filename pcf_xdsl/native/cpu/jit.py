@@ -2,24 +2,35 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
+from itertools import chain, combinations, repeat
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, UnitAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BoolAttr,
+    DictionaryAttr,
+    FunctionType,
+    ModuleOp,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import JITException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis.calls import is_function
+from pcf_xdsl.analysis.symbols import symbol_name
+from pcf_xdsl.native.cpu.buffers import Buffers
 from pcf_xdsl.native.cpu.checks import Checks
-from pcf_xdsl.native.cpu.effects import Effects
 from pcf_xdsl.native.cpu.engine import Claim, Program, shadows_c_symbol
 from pcf_xdsl.native.cpu.frames import entry_function, slot_format
-from pcf_xdsl.native.cpu.marshalling import Marshal, Memory, marshal_for
+from pcf_xdsl.native.cpu.marshalling import Marshal, Memory, Tensor, marshal_for
 from pcf_xdsl.native.cpu.symbols import (
     is_definition,
     keep_reachable,
@@ -29,30 +40,62 @@ from pcf_xdsl.native.cpu.symbols import (
 )
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.limits import deep_stack
-from pcf_xdsl.support.rewriting import collector_paused
-from pcf_xdsl.transforms.lower_to_llvm import LowerToLLVMPass
-from pcf_xdsl.transforms.lower_to_llvm.symbols import symbol_name
-from pcf_xdsl.transforms.pipeline import apply_pass
-from pcf_xdsl.transforms.stages import run_stages
+from pcf_xdsl.support.rewriting import collector_paused, walk
+from pcf_xdsl.transforms.lower_to_llvm import Rule, lower_to_llvm
+from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS
+from pcf_xdsl.transforms.pipeline import readable_errors
+from pcf_xdsl.transforms.stages import Options, run_stages
 
 __all__ = ["NativeFunction"]
+
+
+_FIRST_STAGES = "convert-spirv-to-llvm"
+"""The last of the passes that lift functions out of other ops."""
+_TRUE = BoolAttr.from_bool(True)
 
 
 class UnknownSymbol(JITException, ValueError):
     """The module defines no function of that name."""
 
 
-def jit(ctx: Context, module: ModuleOp, symbol: str = "main") -> "NativeFunction":
-    """Lower a copy of what `symbol` needs from `module`, and compile it for this CPU."""
+class _Declaration(NamedTuple):
+    """The function as the user wrote it."""
+
+    symbol: str
+    type: Attribute | None = None
+    writable: frozenset[int] = frozenset()
+    """The tensor arguments that the user gives up."""
+
+
+def jit(
+    ctx: Context,
+    module: ModuleOp,
+    symbol: str = "main",
+    rules: Mapping[str, Rule] | None = None,
+    options: Options | None = None,
+) -> "NativeFunction":
+    """Lower what `symbol` needs from `module`, which it takes over, and compile it for this CPU."""
     with collector_paused():
-        module = module.clone()
-        run_stages(ctx, module, through="convert-spirv-to-llvm")
+        declaration = _declaration(module, symbol)
+        run_stages(ctx, module, through=_FIRST_STAGES, options=options)
         function = _find(module, symbol)
+        # Passes may assume that they see every call of a private function.
+        function.properties.pop("sym_visibility", None)
         keep_reachable(module, function)
         rename_definitions(module, shadows_c_symbol)
         name = symbol_name(function) or symbol
-        run_stages(ctx, module, after="convert-spirv-to-llvm", through="lower-scf-to-cf")
-        return NativeFunction(ctx, module, name, symbol)
+        run_stages(ctx, module, after=_FIRST_STAGES, through="lower-scf-to-cf", options=options)
+        return NativeFunction(module, name, declaration, rules)
+
+
+def _declaration(module: ModuleOp, symbol: str) -> _Declaration:
+    candidates = chain(top_level_ops(module), walk(module))
+    named = (op for op in candidates if is_function(op) and symbol_name(op) == symbol)
+    if (function := next(filter(is_definition, named), None)) is None:
+        return _Declaration(symbol)
+    marks = enumerate(_argument_attributes(function))
+    writable = (i for i, each in marks if each.data.get("bufferization.writable") == _TRUE)
+    return _Declaration(symbol, function.get_attr_or_prop("function_type"), frozenset(writable))
 
 
 def _functions(module: ModuleOp) -> list[Operation]:
@@ -72,12 +115,13 @@ def _find(module: ModuleOp, symbol: str) -> Operation:
     raise UnknownSymbol(f"the module has no function @{symbol}; it has {nearest or 'none at all'}")
 
 
-def _signature(function: Operation) -> tuple[list[Marshal], list[Marshal]]:
-    def marshal(type: Attribute) -> Marshal:
+def _signature(function: Operation, declared: Attribute | None) -> list[list[Marshal]]:
+    def marshal(type: Attribute, before: Attribute | None) -> Marshal:
         try:
-            return marshal_for(type)
+            return marshal_for(type, before)
         except Unsupported as reason:
-            raise OpError(function, f"cannot be called with or return {type}: {reason}") from None
+            problem = f"cannot be called with or return {before or type}: {reason}"
+            raise OpError(function, problem) from None
 
     type = function.properties["function_type"]
     if isinstance(type, FunctionType):
@@ -87,28 +131,49 @@ def _signature(function: Operation) -> tuple[list[Marshal], list[Marshal]]:
         outputs = () if isinstance(type.output, llvm.LLVMVoidType) else (type.output,)
     else:
         raise OpError(function, f"has the type {type}, which cannot be called from Python")
-    return list(map(marshal, inputs)), list(map(marshal, outputs))
+    before = (declared.inputs, declared.outputs) if isinstance(declared, FunctionType) else ((), ())
+    return [
+        list(map(marshal, types, chain(earlier, repeat(None))))
+        for types, earlier in zip((inputs, outputs), before, strict=True)
+    ]
+
+
+def _argument_attributes(function: Operation) -> list[DictionaryAttr]:
+    given = function.get_attr_or_prop("arg_attrs")
+    return list(given) if isa(given, ArrayAttr[DictionaryAttr]) else []
 
 
 def _mark_distinct(function: Operation, count: int, positions: Sequence[int]) -> None:
-    given = function.properties.get("arg_attrs")
-    attributes = list(given) if isa(given, ArrayAttr[DictionaryAttr]) else []
+    attributes = _argument_attributes(function)
     attributes += [DictionaryAttr({})] * (count - len(attributes))
     for position in positions:
-        entries = {**attributes[position].data, "llvm.noalias": UnitAttr()}
-        attributes[position] = DictionaryAttr(entries)
+        attributes[position] = DictionaryAttr({**attributes[position].data, NO_ALIAS: UnitAttr()})
     function.properties["arg_attrs"] = ArrayAttr(attributes)
+
+
+def _unmark(function: llvm.FuncOp) -> None:
+    function.arg_attrs = function.arg_attrs and ArrayAttr(
+        DictionaryAttr({key: value for key, value in each.data.items() if key != NO_ALIAS})
+        for each in function.arg_attrs
+    )
 
 
 class _Variant:
     """One compilation of the function, with the layout of its frame."""
 
-    def __init__(self, ctx: Context, module: ModuleOp, name: str, keeps_buffers: bool) -> None:
+    def __init__(
+        self, module: ModuleOp, name: str, buffers: Buffers, rules: Mapping[str, Rule] | None
+    ) -> None:
         checks = Checks()
         checks.replace_assertions(module)
-        apply_pass(ctx, module, LowerToLLVMPass())
+        with readable_errors(module, "pass 'lower-to-llvm'"):
+            lower_to_llvm(module, rules)
         function = _find(module, name)
         assert isinstance(function, llvm.FuncOp) and function.parent is not None
+        if buffers.meets_other_callers:
+            # The marks would let LLVM keep an element in a register while another thread has the
+            # lock. Outlined bodies keep theirs: a body that waits has none.
+            _unmark(function)
         symbols = [
             op for op in top_level_ops(module) if isinstance(op, llvm.FuncOp | llvm.GlobalOp)
         ]
@@ -120,57 +185,75 @@ class _Variant:
         self.arguments = struct.Struct("".join(map(slot_format, function.function_type.inputs)))
         self.results = struct.Struct(slot_format(function.function_type.output))
         self.frame = ctypes.c_int64 * ((self.arguments.size + self.results.size) // 8)
-        self.program = Program(module, checks, keeps_buffers)
+        self.program = Program(module, checks, buffers.outlive_calls)
 
 
 class NativeFunction:
-    """A compiled function. Any number of Python threads may call it at once."""
+    """A compiled function, as `pcf_xdsl.jit` gives it. Any number of threads may call it at once.
 
-    def __init__(self, ctx: Context, module: ModuleOp, name: str, symbol: str) -> None:
-        self.__name__ = symbol
-        self._ctx, self._module, self._name = ctx, module, name
-        function, effects = _find(module, name), Effects(module)
-        self._type = function.properties["function_type"]
-        self._inputs, self._outputs = _signature(function)
-        arrays = [i for i, input in enumerate(self._inputs) if isinstance(input, Memory)]
-        arguments = function.regions[0].blocks[0].args
-        if len(arguments) != len(self._inputs):
+    A call takes numbers and arrays, and gives None, the one result or a tuple. A bad argument is
+    a `TypeError` or a `ValueError`, and a failure of the code a `DiagnosticException`.
+
+        scale = pcf_xdsl.jit(module, "scale")
+        scale(2.0, x)
+        print(scale.llvm_ir(optimized=True), scale.assembly())
+    """
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        name: str,
+        declaration: _Declaration,
+        rules: Mapping[str, Rule] | None,
+    ) -> None:
+        self.__name__ = declaration.symbol
+        function = _find(module, name)
+        self._inputs, self._outputs = _signature(function, declaration.type)
+        self._type = declaration.type or function.properties["function_type"]
+        if len(function.regions[0].blocks[0].args) != len(self._inputs):
             raise OpError(function, f"has a body whose arguments do not match {self._type}")
-        self._writers = {i: op for i in arrays if (op := effects.writer(arguments[i])) is not None}
-        stores_buffers, has_state = effects.stores_buffers(), effects.has_state()
-        self._owns_results = not (stores_buffers and has_state)
-        self._keeps_buffers = stores_buffers or effects.calls_malloc()
-        # A second compilation would have globals of its own. Nothing checks the module's own calls
-        # of the function, or a pointer that is no argument.
-        specialized = not (has_state or effects.is_used(function) or effects.finds_pointers())
+        buffers = Buffers(module, function)
+        buffers.align()
+        self._owns_results, self._writers = buffers.owns_results, buffers.writers
+        self._arrays = {i: each for i, each in enumerate(self._inputs) if isinstance(each, Memory)}
+        self._tensors = {i for i, each in self._arrays.items() if isinstance(each, Tensor)}
+        self._copied = (self._tensors & self._writers.keys()) - declaration.writable
         self._pairs = [
             (i, j)
-            for i in arrays
-            for j in arrays
-            if specialized and i < j and (i in self._writers or j in self._writers)
+            for i, j in combinations(self._arrays, 2)
+            if {i, j} & (self._writers.keys() - self._copied)
+            and (buffers.can_specialize or {i, j} & self._tensors)
         ]
         self._compiling = Lock()
         self._overlapping: _Variant | None = None
-        if self._pairs:
-            module = module.clone()
-            _mark_distinct(_find(module, name), len(arguments), arrays)
-        self._usual = _Variant(ctx, module, name, self._keeps_buffers)
+        self._compile_plain = partial(_Variant, module, name, buffers, rules)
+        if buffers.can_specialize:
+            if any(self._tensors.isdisjoint(pair) for pair in self._pairs):
+                module = module.clone()
+            _mark_distinct(_find(module, name), len(self._inputs), list(self._arrays))
+        self._usual = _Variant(module, name, buffers, rules)
 
     def __repr__(self) -> str:
         return f"<native function @{self.__name__} : {self._type}>"
+
+    def llvm_ir(self, optimized: bool = False) -> str:
+        """The LLVM IR that runs on arrays that do not overlap, before or after LLVM's passes."""
+        return self._usual.program.llvm_ir(optimized)
 
     def assembly(self) -> str:
         """The machine code that runs on arrays that do not overlap, as text."""
         return self._usual.program.assembly()
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *given: Any) -> Any:
         """None, the one result, or a tuple of the results."""
-        slots = self._pack(arguments)
-        variant = self._usual
-        for i, j in self._pairs:
-            if np.may_share_memory(arguments[i], arguments[j]):
-                variant = self._for_overlap()
-                break
+        if len(given) != len(self._inputs):
+            raise TypeError(
+                f"@{self.__name__} takes {len(self._inputs)} arguments, not {len(given)}: "
+                f"its type is {self._type}"
+            )
+        arguments = list(given)
+        slots, overlap = self._pack(arguments)
+        variant = self._for_overlap() if overlap else self._usual
         frame = variant.frame()
         variant.arguments.pack_into(frame, 0, *slots)
         if not self._outputs:
@@ -183,27 +266,40 @@ class NativeFunction:
 
         return variant.program.call(variant.entry, frame, take_results, self._owns_results)
 
-    def _pack(self, arguments: Sequence[Any]) -> list[Any]:
-        if len(arguments) != len(self._inputs):
-            raise TypeError(
-                f"@{self.__name__} takes {len(self._inputs)} arguments, not {len(arguments)}: "
-                f"its type is {self._type}"
-            )
+    def _pack(self, arguments: list[Any]) -> tuple[list[Any], bool]:
+        """The slots, and whether a memref that is written overlaps another.
+
+        The arrays that the slots point to are left in `arguments`.
+        """
         slots: list[Any] = []
-        position = 0
+        position, overlap = 0, False
         try:
+            for position, input in self._arrays.items():
+                arguments[position] = input.array(arguments[position])
+            for position, writer in self._writers.items():
+                array = arguments[position]
+                if position in self._copied or not array.flags.writeable:
+                    if position not in self._tensors:
+                        raise ValueError(
+                            f"the array is read-only, and '{writer.name}' may write to it"
+                        )
+                    arguments[position] = array.copy()
+            for i, j in self._pairs:
+                if np.may_share_memory(arguments[i], arguments[j]):
+                    # A tensor keeps its value, whatever is written through another argument.
+                    position = j if j in self._tensors else i
+                    if position in self._tensors:
+                        arguments[position] = arguments[position].copy()
+                    else:
+                        overlap = True
             for position, input in enumerate(self._inputs):
                 slots += input.pack(arguments[position])
-            for position, writer in self._writers.items():
-                if not arguments[position].flags.writeable:
-                    raise ValueError(f"the array is read-only, and '{writer.name}' may write to it")
         except (TypeError, ValueError) as error:
             raise type(error)(f"argument {position} of @{self.__name__}: {error}") from None
-        return slots
+        return slots, overlap
 
     def _for_overlap(self) -> _Variant:
         with self._compiling, deep_stack():
             if self._overlapping is None:
-                module = self._module.clone()
-                self._overlapping = _Variant(self._ctx, module, self._name, self._keeps_buffers)
+                self._overlapping = self._compile_plain()
             return self._overlapping

@@ -20,9 +20,12 @@ def _target_machine(level: int) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     binding.initialize_native_asmparser()
+    features = binding.get_host_cpu_features()
+    if features.get("avx512f"):
+        features["prefer-256-bit"] = False  # LLVM's default for Intel's CPUs.
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
+        features=features.flatten(),
         opt=level,
         reloc="pic",
         codemodel="small",
@@ -43,6 +46,10 @@ def _optimized(text: str, level: int) -> tuple[Any, Any]:
         builder = binding.create_pass_builder(machine, options)
         builder.getModulePassManager().run(module, builder)
     return machine, module
+
+
+def optimized_ir(text: str) -> str:
+    return str(_optimized(text, 3)[1])
 
 
 def assembly(text: str) -> str:

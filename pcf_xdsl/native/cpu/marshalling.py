@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from math import prod
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -41,6 +42,9 @@ Extents = tuple[int, ...]
 Slots = Iterator[Any]
 
 MAX_LANES = 4096
+_BFLOAT16 = "bfloat16"
+"""The name of the dtype that JAX and ml_dtypes add to NumPy."""
+_BITS_OF_BFLOAT16 = np.dtype("u2")
 _ADDRESS_MASK = (1 << 64) - 1
 
 
@@ -180,10 +184,20 @@ class Aggregate(Marshal):
 class Memory(Marshal):
     """An array, passed without a copy."""
 
-    def _checked(self, value: object) -> Array:
-        if not isinstance(value, np.ndarray):
-            raise self._wrong(value, "a NumPy array")
-        array = cast(Array, value)
+    def array(self, value: Any) -> Array:
+        """An argument as the array to pass, which the caller holds during the call."""
+        if isinstance(value, np.ndarray):
+            return cast(Array, value)
+        if not hasattr(value, "__dlpack__"):
+            raise self._wrong(value, "a NumPy array, or an array that supports DLPack")
+        if str(getattr(value, "dtype", "")) == _BFLOAT16:
+            return np.asarray(value)  # NumPy's DLPack lacks this type.
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError) as error:
+            raise TypeError(f"NumPy cannot view it ({error}); pass an array on the CPU") from None
+
+    def _checked(self, array: Array) -> Array:
         if not array.flags.aligned:
             raise ValueError("the array is not aligned to its dtype; pass a copy of it")
         return array
@@ -221,7 +235,8 @@ class MemRef(Memory):
         element, self._lanes = type.element_type, tuple[int, ...]()
         if isa(element, VectorType):
             element, self._lanes = element.element_type, element.get_shape()
-        self._dtypes = _scalar(element).dtypes
+        self._is_bf16 = element == bf16
+        self._dtypes = (_BITS_OF_BFLOAT16,) if self._is_bf16 else _scalar(element).dtypes
         width = self._lanes[-1] if self._lanes else 1
         if not self._dtypes or width & width - 1 or (self._lanes and self._dtypes[0].kind == "b"):
             raise Unsupported("no NumPy array has the layout of its elements")
@@ -242,8 +257,9 @@ class MemRef(Memory):
 
     def _layout(self, dtype: np.dtype[Any], shape: Extents, strides: Extents) -> Extents:
         """The offset, the sizes and the strides in elements, once they are checked."""
-        if dtype not in self._dtypes:
-            raise TypeError(f"{self.type} needs the dtype {self._dtypes[0]}, not {dtype}")
+        if dtype not in self._dtypes and not (self._is_bf16 and dtype.name == _BFLOAT16):
+            needed = _BFLOAT16 if self._is_bf16 else self._dtypes[0]
+            raise TypeError(f"{self.type} needs the dtype {needed}, not {dtype}")
         if len(shape) != len(self._shape):
             raise ValueError(f"{self.type} needs rank {len(self._shape)}, not the shape {shape}")
         for axis, size in enumerate(self._shape):
@@ -267,22 +283,59 @@ class MemRef(Memory):
         return (self._offset, *shape[: self._rank], *steps)
 
     def unpack(self, slots: Slots, claim: Claim) -> Any:
-        allocation, data, offset, *extents = islice(slots, 3 + 2 * self._rank)
-        claim(allocation)
-        dtype = self._dtypes[0]
+        address, data, offset, *extents = islice(slots, 3 + 2 * self._rank)
+        allocation, dtype = claim(address), self._dtypes[0]
         shape = (*extents[: self._rank], *self._lanes)
         if min(shape, default=1) <= 0:
-            return np.empty([max(size, 0) for size in shape], dtype)
+            return np.empty([max(size, 0) for size in shape], "f4" if self._is_bf16 else dtype)
         strides = [stride * self._bytes for stride in extents[self._rank :]]
         strides += (dtype.itemsize * prod(self._lanes[i + 1 :]) for i in range(len(self._lanes)))
-        first = (ctypes.c_char * dtype.itemsize).from_address(
-            data + offset * self._bytes & _ADDRESS_MASK
-        )
-        view = np.lib.stride_tricks.as_strided(
-            np.frombuffer(memoryview(first), dtype), shape, strides
-        )
-        # Only the lowest bit of a stored i1 is defined.
-        return np.array(view.view("u1") & 1, dtype, order="C") if dtype.kind == "b" else view.copy()
+        owner = allocation or SimpleNamespace()
+        owner.__array_interface__ = {
+            "version": 3,
+            "data": (data + offset * self._bytes & _ADDRESS_MASK, False),
+            "typestr": dtype.str,
+            "shape": shape,
+            "strides": tuple(strides),
+        }
+        view = np.asarray(owner)
+        if self._is_bf16:
+            bits = view.astype("u4", order="C")
+            return np.left_shift(bits, 16, out=bits).view("f4")
+        # A small part of a large buffer would keep all of it.
+        if not (
+            allocation and view.flags.c_contiguous and allocation.size <= 2 * view.nbytes + 4096
+        ):
+            view = view.copy()
+        if dtype.kind == "b":
+            # Only the lowest bit of a stored i1 is defined.
+            np.bitwise_and(stored := view.view("u1"), 1, out=stored)
+        return view
+
+
+class Tensor(MemRef):
+    """A value, in the memref that bufferization gave it. An array that does not fit is copied."""
+
+    def __init__(self, type: Attribute, buffer: MemRefType) -> None:
+        super().__init__(buffer)
+        self.type, self._element = type, buffer.element_type
+
+    def array(self, value: Any) -> Array:
+        if self._rank == 0 and not self._lanes and isinstance(value, np.generic | Real):
+            scalar = _scalar(self._element)
+            number = scalar.unpack(iter(scalar.pack(value)), lambda _: None)
+            value = np.array(number, scalar.holder)
+        array = super().array(value)
+        if self._is_bf16 and array.dtype == np.float32:
+            return _rounded_to_bf16(array)
+        flags = array.flags
+        return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def _rounded_to_bf16(array: Array) -> Array:
+    bits = array.view("u4").astype("u8")
+    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(array), bits >> 16 | 0x40, nearest).astype(_BITS_OF_BFLOAT16, "C")
 
 
 def _scalar(type: Attribute) -> Scalar:
@@ -293,14 +346,15 @@ def _scalar(type: Attribute) -> Scalar:
     raise Unsupported(f"no Python number stands for {type}")
 
 
-def marshal_for(type: Attribute) -> Marshal:
+def marshal_for(type: Attribute, declared: Attribute | None = None) -> Marshal:
+    """`declared` is what the type was before lowering."""
     if isa(type, MemRefType):
-        return MemRef(type)
+        return Tensor(declared, type) if isa(declared, TensorType) else MemRef(type)
+    if isa(declared, IntegerType | VectorType[IntegerType]):
+        type = declared  # LLVM's integers have no sign.
     if isa(type, VectorType):
         return Vector(type)
     if isinstance(type, llvm.LLVMPointerType):
         return Pointer(type)
-    if isinstance(type, TensorType):
-        raise Unsupported("native code has no tensors; use a memref, or the interpreter (run)")
     inner = members(type)
     return _scalar(type) if inner is None else Aggregate(type, inner)

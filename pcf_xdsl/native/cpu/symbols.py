@@ -1,16 +1,16 @@
 """Finding, naming and pruning the symbols of a module and of the modules nested in it."""
 
-from collections.abc import Callable, Container, Iterator
-from typing import cast
+from collections.abc import Callable, Container
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
+from pcf_xdsl.analysis import Symbols
+from pcf_xdsl.analysis.symbols import symbol_name
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import ancestors, walk
-from pcf_xdsl.transforms.lower_to_llvm.symbols import symbol_name
+from pcf_xdsl.support.rewriting import walk
 
 
 def top_level_ops(module: ModuleOp) -> list[Operation]:
@@ -38,28 +38,9 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-class Symbols:
-    """Resolves a reference in the module around its user, or else in those around that."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        self._ops = {(op.parent_op(), symbol_name(op)): op for op in top_level_ops(module)}
-
-    def lookup(self, user: Operation, reference: SymbolRefAttr) -> Operation | None:
-        name = reference.string_value()
-        return next(filter(None, (self._ops.get((m, name)) for m in ancestors(user))), None)
-
-    def referenced_by(self, user: Operation) -> Iterator[Operation]:
-        values: list[Attribute] = [*user.properties.values(), *user.attributes.values()]
-        for value in values:
-            if isinstance(value, ArrayAttr):
-                values += cast("ArrayAttr[Attribute]", value)
-            elif isinstance(value, SymbolRefAttr) and (target := self.lookup(user, value)):
-                yield target
-
-
 def keep_reachable(module: ModuleOp, root: Operation) -> None:
     """Erase every top-level op that `root` does not use, directly or through others."""
-    symbols, reached, pending = Symbols(module), {root}, [root]
+    symbols, reached, pending = Symbols(), {root}, [root]
     while pending:
         found = {to for op in walk(pending.pop()) for to in symbols.referenced_by(op)}
         pending += found - reached
@@ -72,7 +53,7 @@ def keep_reachable(module: ModuleOp, root: Operation) -> None:
 
 def rename_definitions(module: ModuleOp, clashes: Callable[[str], bool]) -> dict[str, str]:
     """Give a new name to each definition whose name `clashes`; returns the new one by the old."""
-    ops, symbols = top_level_ops(module), Symbols(module)
+    ops, symbols = top_level_ops(module), Symbols()
     taken = {name for op in ops if (name := symbol_name(op)) is not None}
     defined = {op: name for op in ops if is_definition(op) and (name := symbol_name(op))}
     names = {old: unused_name(f"{old}.own", taken) for old in defined.values() if clashes(old)}
@@ -97,7 +78,7 @@ class Linkage:
 
     def __init__(self, module: ModuleOp) -> None:
         ops = [op for op in top_level_ops(module) if isinstance(op, llvm.FuncOp | llvm.GlobalOp)]
-        self._scopes = Symbols(module)
+        self._scopes = Symbols()
         self._names: dict[Operation, str] = {}
         self.symbols: dict[str, llvm.FuncOp | llvm.GlobalOp] = {}
         """What to export, by name."""

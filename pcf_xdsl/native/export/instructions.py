@@ -17,7 +17,7 @@ from xdsl.utils.exceptions import LLVMTranslationException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
-from pcf_xdsl.dialects.extensions.llvm.intrinsics import IntrinsicOp
+from pcf_xdsl.dialects.extensions.llvm.intrinsics import AssumeOp, IntrinsicOp
 from pcf_xdsl.dialects.extensions.llvm.memory import enum_name, no_wrap_flags
 from pcf_xdsl.native.backend import ir
 from pcf_xdsl.native.export.constants import constant, ir_type, quoted
@@ -183,6 +183,12 @@ def _call_intrinsic(op: Operation, names: Names) -> str:
     """LLVM declares an intrinsic that is called, and adds the suffix for its types."""
     arguments = list(map(names.typed, op.operands))
     name = op.name.replace(".intr.", ".")
+    if isinstance(op, AssumeOp) and op.bundles:
+        bundles = (
+            f"{quoted(tag.data)}({', '.join(map(names.typed, values))})"
+            for tag, values in op.bundles
+        )
+        return f"call void @llvm.assume({arguments[0]}) [{', '.join(bundles)}]"
     if isinstance(op, llvm.CallIntrinsicOp):
         _refuse_bundles(op)
         name = op.intrin.data

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each
@@ -75,7 +76,9 @@ def _lower_definition(
 ) -> list[Operation]:
     if isinstance(op, ModuleOp):
         module = op.clone_without_regions()
-        module.body.add_block(Block(chain.from_iterable(_lower_definitions(op, rules).values())))
+        module.body.add_block(
+            Block(chain.from_iterable(_lower_definitions(op, rules, symbols.analysis).values()))
+        )
         return [module]
     if isinstance(op, llvm.FuncOp):
         return functions.lower_llvm_function(op, rules, symbols)
@@ -93,10 +96,10 @@ def _lower_definition(
 
 
 def _lower_definitions(
-    module: ModuleOp, rules: Mapping[str, Rule]
+    module: ModuleOp, rules: Mapping[str, Rule], analysis: Analysis
 ) -> dict[Operation, list[Operation]]:
     """What replaces each op of `module`, with the declarations that it is the first to need."""
-    symbols, lowered = Symbols(module), dict[Operation, list[Operation]]()
+    symbols, lowered = Symbols(module, analysis), dict[Operation, list[Operation]]()
     for op in module.ops:
         try:
             definitions = _lower_definition(op, rules, symbols)
@@ -135,7 +138,7 @@ def lower_to_llvm(
     verify_cfg(module)
     with collector_paused(), lowering_to(target):
         # All of the new module is built first, so a refusal leaves the old one as it was.
-        lowered = _lower_definitions(module, {**RULES, **(rules or {})})
+        lowered = _lower_definitions(module, {**RULES, **(rules or {})}, Analysis(module))
         rewrite_each(lowered, _Replace(lowered))
 
 

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i8
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from pcf_xdsl.builders.llvm.ops import Index
-from pcf_xdsl.builders.llvm.types import PTR, is_vector, packed_bytes
-from pcf_xdsl.support.branches import successor_operands
+from pcf_xdsl.builders.llvm.types import PTR, is_vector, least_bytes
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.symbols import TAKE_ADDRESS
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type, pointer_type, static_layout
 from pcf_xdsl.transforms.lower_to_llvm.unranked import as_ranked
@@ -19,6 +17,7 @@ from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, row_major
 
 RULES = Rules()
 
+CACHE_LINE = 64
 _MALLOC_ALIGNMENT = 16
 _LARGEST_ON_STACK = 1 << 20
 _FRAMES = ("func.func", "util.func", "llvm.func", "omp.parallel")
@@ -104,57 +103,20 @@ def _dealloc(t: Translator, op: memref.DeallocOp) -> None:
     t.symbols.call_c(t.b, "free", [as_ranked(t, op.memref).allocated], None)
 
 
-def _receivers(t: Translator, home: Block, op: Operation, index: int) -> Sequence[SSAValue] | None:
-    """The values that may alias operand `index` of `op`; None if it can get further away."""
-    value = op.operands[index]
-    if op.successors:
-        receivers: list[SSAValue] = []
-        for block, operands in zip(op.successors, successor_operands(op) or (), strict=True):
-            taken = [arg for arg, given in zip(block.args, operands, strict=True) if given is value]
-            if taken and block.parent is home.parent and not t.strictly_dominates(home, block):
-                return None
-            receivers += taken
-        return receivers
-    if op.name in ("func.call", "util.call"):
-        escapes = t.symbols.calls_may_keep_buffers
-    elif op.name in ("memref.store", "affine.store"):
-        escapes = index == 0
-    else:
-        is_exit = op.parent is not None and op is op.parent.last_op
-        escapes = is_exit or bool(op.regions) or op.name in TAKE_ADDRESS
-    return None if escapes else [r for r in op.results if isinstance(r.type, MemRefType)]
-
-
-def _dies_before_next_run(t: Translator, op: memref.AllocaOp, home: Block) -> bool:
-    """Whether each buffer of `op` is out of reach by the time that `op` runs again.
-
-    A value that `op` dominates is always of its latest run. An older buffer can only be reached
-    through memory, or through an argument of a block that `op` does not dominate.
-    """
-    pending: list[SSAValue] = [op.memref]
-    seen = set(pending)
-    while pending:
-        for use in pending.pop().uses:
-            receivers = _receivers(t, home, use.operation, use.index)
-            if receivers is None:
-                return False
-            pending += [value for value in receivers if value not in seen]
-            seen.update(receivers)
-    return True
-
-
 @RULES("memref.alloca")
 def _alloca(t: Translator, op: memref.AllocaOp) -> Results:
     b, element = t.b, llvm_type(op.memref.type.element_type)
     layout, count, alignment = _new_layout(t, op)
-    alignment = max(alignment, _element_alignment(element, b), 16)
+    size = count * least_bytes(element) if isinstance(count, int) else None
+    usual = _MALLOC_ALIGNMENT if size is not None and size < CACHE_LINE else CACHE_LINE
+    alignment = max(alignment, _element_alignment(element, b), usual)
     home, owner = op.parent, op.parent_op()
     runs_once = owner is not None and owner.name in _FRAMES and home is owner.regions[0].first_block
-    if not runs_once and (home is None or not _dies_before_next_run(t, op, home)):
+    if not runs_once and t.symbols.rounds.outlives_its_round(op.memref):
         pointer = b.stack(element, count, alignment, hoisted=False)
-    elif isinstance(count, int) and count * (packed_bytes(element) or 8) <= _LARGEST_ON_STACK:
+    elif size is not None and size <= _LARGEST_ON_STACK:
         pointer = b.stack(element, count, alignment)
-    elif runs_once and not isinstance(count, int):
+    elif runs_once and size is None:
         pointer = b.stack(element, count, alignment, hoisted=False)
     else:
         pointer = scratch(t, element, count, alignment)

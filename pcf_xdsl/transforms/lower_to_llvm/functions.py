@@ -15,13 +15,13 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis.symbols import symbol_name
 from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.types import PTR, struct
 from pcf_xdsl.dialects.iree import util
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS
-from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Symbols, symbol_name
+from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Symbols
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import descriptor_types, is_memref, llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import (
@@ -128,8 +128,6 @@ def _lower_body(
         raise Unsupported("has a body whose arguments do not match its type")
     b = Builder(function.function_type.inputs.data, op.location)
     t = Translator(rules, symbols, function.sym_name.data, b)
-    pairs = zip(b.entry.args, function.arg_attrs or (), strict=False)
-    t.no_alias = {argument for argument, attributes in pairs if NO_ALIAS in attributes.data}
     t.region(op.regions[0], _received(b, inputs))
     t.finish().move_blocks(function.body)
 
@@ -175,6 +173,8 @@ def _c_interface(
     call = b.append(llvm.CallOp(name, *operands, return_type=returned))
     b.append(llvm.ReturnOp(b.load(operands[0], stored) if stored else call.returned))
     b.finish().move_blocks(function.body)
+    # Each module that declares the function has a copy of this body.
+    function.linkage = llvm.LinkageAttr("private")
     return llvm.FuncOp(name, signature, EXTERNAL)
 
 

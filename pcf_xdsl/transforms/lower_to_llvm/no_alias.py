@@ -1,78 +1,116 @@
-"""Which of the pointers that an outlined body captures may be marked `llvm.noalias`.
+"""Telling LLVM which of the pointers that an outlined body captures are to different buffers.
 
-The mark promises that, while the body runs, memory that is written and that it reaches through
-the pointer is reached in no other way. That rules out another pointer to the same buffer, and
-also any synchronization: a barrier hands the buffer to other threads, and LLVM would move marked
-accesses across it.
+The mark `llvm.noalias` promises that, while the body runs, written memory that it reaches through
+the pointer is reached in no other way. That rules out any synchronization: a barrier hands the
+buffer to other threads, and LLVM would move marked accesses across it. A body that waits gets
+`separate_storage` assumptions instead, which are only about addresses.
 """
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations, islice
 
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, i1, i32
+from xdsl.ir import Block, Operation, SSAValue
 
-from pcf_xdsl.dialects.extensions.llvm.base import element_type
-from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.analysis import Effect, Storage, is_buffer, storage_of
+from pcf_xdsl.analysis.behavior import is_tensor
+from pcf_xdsl.analysis.calls import is_function
+from pcf_xdsl.analysis.flow import values_of
+from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.transforms.lower_to_llvm.translator import Translator
+from pcf_xdsl.transforms.lower_to_llvm.values import Buffer
 
 NO_ALIAS = "llvm.noalias"
 
-_OPAQUE = {"llvm.atomicrmw", "llvm.cmpxchg", "llvm.fence", "llvm.inline_asm", "llvm.call_intrinsic"}
-_KEEP_TRACK = {
-    *("llvm.alloca", "llvm.getelementptr", "llvm.select", "llvm.intr.stacksave"),
-    *("llvm.mlir.addressof", "llvm.mlir.poison", "llvm.mlir.zero"),
-}
-"""Ops whose pointers are fresh, or based on their operands."""
+_MOST_BUFFERS = 64
+"""Each pair of buffers is compared, here and by LLVM."""
+_MOST_ASSUMPTIONS = 256
 
 
-def _is_pointer(value: SSAValue) -> bool:
-    return isinstance(element_type(value.type), llvm.LLVMPointerType)
+def _is_memory(value: SSAValue) -> bool:
+    return is_buffer(value.type) or is_tensor(value.type)
 
 
-def _callee(op: Operation | Block) -> str | None:
-    if isinstance(op, llvm.CallOp) and op.callee is not None:
-        return op.callee.root_reference.data
-    return None
-
-
-def _is_transparent(op: Operation, symbols: Symbols) -> bool:
-    """Whether `op` neither synchronizes nor gets hold of a pointer from an unknown place."""
-    if isinstance(op, llvm.CallOp):
-        return symbols.is_self_contained(_callee(op))
-    ordering = op.properties.get("ordering")
-    if isinstance(ordering, IntegerAttr) and ordering.value.data:
+def _is_parameter(value: SSAValue) -> bool:
+    block = value.owner
+    if not isinstance(block, Block) or block.prev_block is not None:
         return False
-    if op.name in _OPAQUE or "volatile_" in op.properties or isinstance(op, UnregisteredOp):
-        return False
-    return op.name in _KEEP_TRACK or not any(map(_is_pointer, op.results))
+    return (owner := block.parent_op()) is not None and is_function(owner)
 
 
-def _root(pointer: SSAValue) -> SSAValue:
-    while isinstance(pointer.owner, Operation) and pointer.owner.name == "llvm.getelementptr":
-        pointer = pointer.owner.operands[0]
-    return pointer
+class Captures:
+    """The buffers that the region of `op` takes from around it, by the pointer to each."""
 
-
-def unaliased(
-    body: Region,
-    captured: Sequence[SSAValue],
-    symbols: Symbols,
-    entry: Block,
-    marked: Collection[SSAValue],
-) -> set[SSAValue]:
-    """`entry` starts the function around the body, and `marked` are its no-alias arguments."""
-    if not all(_is_transparent(op, symbols) for block in body.blocks for op in block.ops):
-        return set()
-    roots = {value: _root(value) for value in captured if _is_pointer(value)}
-    distinct: set[SSAValue] = set()
-    for root in roots.values():
-        is_fresh = isinstance(root.owner, llvm.AllocaOp) or (
-            _callee(root.owner) == "malloc" and not symbols.is_defined("malloc")
+    def __init__(self, t: Translator, op: Operation) -> None:
+        self._aliases, effects = t.symbols.analysis.aliases, t.symbols.analysis.effects
+        self._origins = cache(self._aliases.origins)
+        ops = list(walk(op))
+        inside = {value for inner in ops for value in values_of(inner) if _is_memory(value)}
+        used = (value for inner in ops[1:] for value in inner.operands if _is_memory(value))
+        self._buffers: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
+        for value in dict.fromkeys(value for value in used if value not in inside):
+            if isinstance(lowered := t[value], Buffer):
+                self._buffers[lowered.aligned].append(value)
+            elif value.type.name == "llvm.ptr":
+                self._buffers[lowered[0]].append(value)
+            else:
+                inside.add(value)
+        self._others = [v for v in inside if self._aliases.is_origin(v) or v.type.name == "vector"]
+        self._is_closed = not effects.of(op.regions[0]) & Effect.WAIT and all(
+            access.buffer is not None for access in effects.accesses(op)
         )
-        if is_fresh or root in marked:
-            distinct.add(root)
-        elif root.owner is not entry:
-            return set()  # It may be based on any of the others.
-    count = Counter(roots.values())
-    return {value for value, root in roots.items() if root in distinct and count[root] == 1}
+        if len(self._buffers) > _MOST_BUFFERS:
+            self._buffers.clear()
+
+    def unaliased(self, captured: Sequence[SSAValue]) -> set[SSAValue]:
+        """Those of the body's arguments that may be marked."""
+        if not (self._is_closed and self._are_known(self._others)):
+            return set()
+        return {
+            pointer
+            for pointer in captured
+            if (own := self._buffers.get(pointer))
+            and self._are_known(own)
+            and self._apart(own, self._others)
+            and all(each is own or self._apart(own, each) for each in self._buffers.values())
+        }
+
+    def assume_apart(
+        self, t: Translator, captured: Sequence[SSAValue], marked: set[SSAValue]
+    ) -> None:
+        """At the start of the body, for the pairs of its arguments that no mark covers."""
+        pointers = [
+            (argument, self._buffers[pointer])
+            for argument, pointer in zip(t.b.entry.args, captured, strict=True)
+            if pointer in self._buffers and pointer not in marked
+        ]
+        pairs = (
+            (first, second)
+            for (first, ours), (second, theirs) in combinations(pointers, 2)
+            if any(map(self._aliases.writer, (*ours, *theirs))) and self._apart(ours, theirs)
+        )
+        sizes, tags = (
+            DenseArrayBase.from_list(i32, [2]),
+            ArrayAttr([StringAttr("separate_storage")]),
+        )
+        for pair in islice(pairs, _MOST_ASSUMPTIONS):
+            operands = [t.b.constant(1, i1), *pair]
+            t.b.hoist(create("intr.assume", operands, op_bundle_sizes=sizes, op_bundle_tags=tags))
+
+    def _are_known(self, buffers: Sequence[SSAValue]) -> bool:
+        return not any(None in self._aliases.roots(buffer) for buffer in buffers)
+
+    def _apart(self, ours: Sequence[SSAValue], theirs: Sequence[SSAValue]) -> bool:
+        return all(
+            not self._aliases.may_alias(a, b) or self._is_newer(a, b) or self._is_newer(b, a)
+            for a in ours
+            for b in theirs
+        )
+
+    def _is_newer(self, first: SSAValue, second: SSAValue) -> bool:
+        """What a function allocates is none of its arguments, even if it escapes later."""
+        is_new = all(storage_of(v) in (Storage.HEAP, Storage.STACK) for v in self._origins(first))
+        return is_new and all(map(_is_parameter, self._origins(second)))

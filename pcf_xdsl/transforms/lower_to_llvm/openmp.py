@@ -10,11 +10,13 @@ from pcf_xdsl.builders.llvm.types import PTR, struct
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.constants import zero_initializer
-from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS, unaliased
-from pcf_xdsl.transforms.lower_to_llvm.symbols import INTERNAL
+from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS, Captures
 from pcf_xdsl.transforms.lower_to_llvm.translator import Rules, Translator
 
 RULES = Rules()
+
+CRITICAL_LOCK = ".gomp_critical_user_"
+"""Before its name, the symbol of a critical section's lock, which gcc's code shares."""
 
 _ALIGNMENT = 16
 _EXIT = "omp.terminator"
@@ -64,7 +66,9 @@ def _outline(t: Translator, op: omp.ParallelOp) -> tuple[str, list[SSAValue]]:
         t.region(op.region, (), _EXIT)
         body.append(llvm.ReturnOp())
         captured = _close_over(body)
-        marked = unaliased(body.region, captured, t.symbols, t.entry, t.no_alias)
+        buffers = Captures(t, op)
+        marked = buffers.unaliased(captured)
+        buffers.assume_apart(t, captured, marked)
         function = t.symbols.define(t.symbols.fresh(f"{name}.body"), t.finish())
     if marked:
         function.arg_attrs = ArrayAttr(
@@ -141,10 +145,10 @@ def _critical(t: Translator, op: Operation) -> None:
     if isinstance(section, SymbolRefAttr):
         key = "critical", section
         if key not in t.symbols.helpers:
-            name = t.symbols.helpers[key] = t.symbols.fresh("critical")
+            name = t.symbols.helpers[key] = CRITICAL_LOCK + section.root_reference.data
             # libomp keeps 32 bytes of lock here, and libgomp a pointer.
             type = llvm.LLVMArrayType(4, i64)
-            t.symbols.add(llvm.GlobalOp(type, name, INTERNAL, body=zero_initializer(type)))
+            t.symbols.add(llvm.GlobalOp(type, name, "common", body=zero_initializer(type)))
         prefix, lock = f"{prefix}_name", [t.symbols.address(t.b, t.symbols.helpers[key])]
     t.symbols.call_c(t.b, f"{prefix}_start", lock, None)
     t.region(op.regions[0], (), _EXIT)

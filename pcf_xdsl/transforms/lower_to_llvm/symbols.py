@@ -1,34 +1,22 @@
 """The functions and globals that lowering adds to a module."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.rounds import Rounds
 from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.types import PTR
 from pcf_xdsl.support.diagnostics import Unsupported
-from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 
 EXTERNAL = llvm.LinkageAttr("external")
 INTERNAL = llvm.LinkageAttr("internal")
-
-# Besides the C functions and helpers that lowering itself adds. The JIT's assertions are pcf.check.
-_SELF_CONTAINED = {
-    *("malloc", "free", "pcf.check"),
-    *("omp_get_thread_num", "omp_get_num_threads", "omp_get_max_threads"),
-}
-TAKE_ADDRESS = {"memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast"}
-
-
-def symbol_name(op: Operation) -> str | None:
-    name = op.get_attr_or_prop("sym_name")
-    return name.data if isinstance(name, StringAttr) else None
 
 
 def _declared_type(op: Operation) -> Attribute | None:
@@ -43,11 +31,11 @@ def _declared_type(op: Operation) -> Attribute | None:
 
 
 class Symbols:
-    """The names in one module."""
+    """The names in one module, and the analysis of the source around it."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        self.module = module
-        self.source = {name: op for op in module.ops if (name := symbol_name(op)) is not None}
+    def __init__(self, module: ModuleOp, analysis: Analysis) -> None:
+        self.module, self.analysis = module, analysis
+        self.source = analysis.symbols.table(module.body.block)
         self._added: list[Operation] = []
         self._declared: set[str] = set()
         self.helpers: dict[tuple[object, ...], str] = {}
@@ -71,12 +59,6 @@ class Symbols:
     def is_defined(self, name: str) -> bool:
         op = self.source.get(name)
         return op is not None and any(region.first_block for region in op.regions)
-
-    def is_self_contained(self, name: str | None) -> bool:
-        """Whether a call touches no buffer but those it is given, and waits for no thread."""
-        if name is None or name.startswith("GOMP_") or self.is_defined(name):
-            return False
-        return name in _SELF_CONTAINED or name not in self.source
 
     def reserve(self, name: str, type: llvm.LLVMFunctionType) -> None:
         """Refuse a module in which `name` is not the C function of that name."""
@@ -114,19 +96,5 @@ class Symbols:
         return self.address(b, self.helpers[key])
 
     @cached_property
-    def calls_may_keep_buffers(self) -> bool:
-        """Whether some function could hold on to a memref argument after it returns."""
-        for name, op in self.source.items():
-            type = op.get_attr_or_prop("function_type")
-            inputs = type.inputs.data if isinstance(type, FunctionType) else ()
-            if _has_memref(inputs) and not self.is_defined(name):
-                return True
-        return any(
-            op.name in TAKE_ADDRESS
-            or (op.name in ("memref.store", "affine.store") and _has_memref(op.operand_types[:1]))
-            for op in walk(self.module)
-        )
-
-
-def _has_memref(types: Sequence[Attribute]) -> bool:
-    return any(isinstance(type, MemRefType) for type in types)
+    def rounds(self) -> Rounds:
+        return Rounds(self.analysis.ops, self.analysis.aliases)

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from pcf_xdsl.builders.llvm.ops import Index, folded
 from pcf_xdsl.builders.llvm.types import PTR
 from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
-from pcf_xdsl.support.dominance import DominatorTree, reverse_post_order
+from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
@@ -52,12 +52,8 @@ class Translator:
         self.symbols = symbols
         self.name = name
         self.b = b
-        self.entry = b.entry
-        self.no_alias: set[SSAValue] = set()
-        """The arguments of the function that are marked so."""
         self.blocks: dict[Block, Block] = {}
         self._values: dict[SSAValue, Lowered] = {}
-        self._dominators: dict[Region, DominatorTree] = {}
 
     def __getitem__(self, value: SSAValue) -> Lowered:
         if value not in self._values:
@@ -90,14 +86,6 @@ class Translator:
 
     def parts(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return to_parts(self.b, [self[value] for value in values], [value.type for value in values])
-
-    def strictly_dominates(self, first: Block, second: Block) -> bool:
-        """Of two source blocks in one region."""
-        if first is second or (region := first.parent) is None:
-            return False
-        if region not in self._dominators:
-            self._dominators[region] = DominatorTree(region)
-        return self._dominators[region].dominates(first, second)
 
     @contextmanager
     def building(self, b: Builder) -> Generator[None]:

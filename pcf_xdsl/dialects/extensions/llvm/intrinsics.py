@@ -2,32 +2,39 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, ClassVar
+from itertools import islice
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     I1,
     I32,
     AnyFloat,
+    ArrayAttr,
     DenseArrayBase,
     IntegerAttr,
     IntegerType,
+    StringAttr,
     VectorType,
     i1,
     i8,
     i32,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -80,7 +87,7 @@ class IntrinsicOp(IRDLOperation):
                 raise VerifyException(f"'{self.name}' cannot have the type {type}{wanted}")
 
 
-_Factory = Callable[[], type[IntrinsicOp]]
+_Factory = Callable[[], type[IRDLOperation]]
 
 
 def _fastmath() -> Any:
@@ -133,15 +140,71 @@ def _reductions(names: str) -> str:
     return " ".join(f"vector.reduce.{name}" for name in names.split())
 
 
-class _AssumeOp(IntrinsicOp):
+class AssumeOp(IRDLOperation):
+    """`llvm.intr.assume %holds ["tag"(%a, %b : type, type), ...] : i1`"""
+
     name = "llvm.intr.assume"
-    SIGNATURE: ClassVar = ("i1",)
 
     cond = operand_def(i1)
+    op_bundle_operands = var_operand_def()
     op_bundle_sizes = prop_def(DenseArrayBase[I32], default_value=DenseArrayBase.from_list(i32, ()))
+    op_bundle_tags = opt_prop_def(ArrayAttr[StringAttr])
 
-    irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = "$cond `:` type($cond) attr-dict"
+    @property
+    def bundles(self) -> list[tuple[StringAttr, Sequence[SSAValue]]]:
+        operands = iter(self.op_bundle_operands)
+        pairs = zip(self.op_bundle_tags or (), self.op_bundle_sizes.get_values(), strict=True)
+        return [(tag, list(islice(operands, size))) for tag, size in pairs]
+
+    def verify_(self) -> None:
+        sizes, tags = self.op_bundle_sizes.get_values(), self.op_bundle_tags or ()
+        count = len(self.op_bundle_operands)
+        if len(sizes) != len(tags) or sum(sizes) != count or min(sizes, default=0) < 0:
+            raise VerifyException(f"'{self.name}' needs a tag and a size for each operand bundle")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_bundle() -> tuple[StringAttr, Sequence[SSAValue]]:
+            tag, start = StringAttr(parser.parse_str_literal()), parser.pos
+            with parser.in_parens():
+                names = parser.parse_optional_undelimited_comma_separated_list(
+                    parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
+                )
+                if not names:
+                    return tag, ()
+                parser.parse_punctuation(":")
+                types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+            return tag, parser.resolve_operands(names, types, start)
+
+        cond = parser.parse_unresolved_operand()
+        bundles = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parse_bundle)
+        parser.parse_punctuation(":")
+        operands = [parser.resolve_operand(cond, parser.parse_type())]
+        operands += (value for _, values in bundles or () for value in values)
+        sizes = DenseArrayBase.from_list(i32, [len(values) for _, values in bundles or ()])
+        tags = {"op_bundle_tags": ArrayAttr(tag for tag, _ in bundles)} if bundles else {}
+        attributes = parser.parse_optional_attr_dict()
+        attributes.pop("op_bundle_sizes", None)
+        properties = {"op_bundle_sizes": sizes, **tags}
+        return cls.create(operands=operands, properties=properties, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        def print_bundle(bundle: tuple[StringAttr, Sequence[SSAValue]]) -> None:
+            tag, values = bundle
+            printer.print_attribute(tag)
+            with printer.in_parens():
+                printer.print_list(values, printer.print_operand)
+                printer.print_string(" : " if values else "")
+                printer.print_list((value.type for value in values), printer.print_attribute)
+
+        printer.print_string(" ")
+        printer.print_operand(self.cond)
+        if bundles := self.bundles:
+            printer.print_string(" ")
+            with printer.in_square_brackets():
+                printer.print_list(bundles, print_bundle)
+        printer.print_string(" : i1")
+        printer.print_op_attributes(self.attributes)
 
 
 INTRINSICS: Mapping[str, _Factory] = {
@@ -178,7 +241,7 @@ INTRINSICS: Mapping[str, _Factory] = {
     **_family("masked.scatter", "T P mask:T", _MASKED_WRITE, pure=False, alignment=_ALIGNMENT),
     **_family("lifetime.end lifetime.start", "P", "$arg0 attr-dict `:` type($arg0)", pure=False),
     **_family("debugtrap trap", "", "attr-dict", pure=False),
-    "intr.assume": cache(partial(irdl_op_definition, _AssumeOp)),
+    "intr.assume": cache(partial(irdl_op_definition, AssumeOp)),
 }
 """Defining them all takes 35 ms, and a lowering needs few."""
 
