@@ -191,7 +191,7 @@ def test_a_result_in_a_loop_is_not_overwritten_while_it_is_read(scope):
 
 
 def test_a_result_has_its_own_shape_when_the_runtime_grants_fewer_threads():
-    """libomp gives a nested team one thread, where the allocation has room for four."""
+    """libomp gives a nested team of no stated size one thread, and its allocation room for more."""
     body = f"""%r = pcf.generic scope(#team) execute(%ref)[]
       : (!pcf.sref<?x2x?xi8, #team>) -> (memref<?x2x?xi8>{{%c3, %all}}) {{ pcf.return }}
     %width = memref.dim %r, %c2 : memref<?x2x?xi8>
@@ -200,7 +200,7 @@ def test_a_result_has_its_own_shape_when_the_runtime_grants_fewer_threads():
     call = "func.call @shape(%out) : (memref<8xi64>) -> ()"
     outer = loop("%c1", "%i", call, "#pcf_ext.threads<2>")
     assert_gives(program(call, TEAM + kernel), "44440000")
-    assert_gives_in_mlir(program(outer, TEAM + kernel), "10000000")
+    assert_gives_in_mlir(program(outer, TEAM.replace("<4>", "") + kernel), "10000000")
 
 
 @pytest.mark.parametrize(

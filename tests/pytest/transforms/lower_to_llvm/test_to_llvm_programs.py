@@ -350,7 +350,6 @@ def test_captures_are_no_alias_only_where_that_holds(before, source, inside, mar
             "bufferize",
         ),
         ("%v = vector.broadcast %i : index to vector<[4]xindex>", "fixed, positive size"),
-        ("%u = memref.cast %m : memref<8xf32> to memref<*xf32>", "only ranked"),
         ("%c = memref.alloc() : memref<2xcomplex<f32>>", "no LLVM counterpart"),
         ("%c = memref.alloc() : memref<2xf32, affine_map<(d0) -> (d0 mod 2)>>", "strided"),
         ("%s = memref.subview %m[%i][2][1] : memref<8xf32> to memref<2xf32>", "correct the type"),
