@@ -33,6 +33,11 @@ class WorkerCounts:
         elif counts is not None:
             self._everywhere = _checked(counts)
 
+    def prefer(self, scope: type[ScopeAttr], shape: tuple[int, ...]) -> None:
+        """Use `shape` for `scope`, unless the user gave a count."""
+        if self._everywhere is None:
+            self._by_scope.setdefault(scope, shape)
+
     def shape(self, scope: ScopeAttr) -> tuple[int, ...]:
         """The number of workers along each of the scope's native dimensions."""
         if (fixed := scope.fixed_num_workers) is not None:

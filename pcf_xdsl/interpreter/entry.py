@@ -11,12 +11,15 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import InterpretationError
 
+from pcf_xdsl.dialects.iree.dispatch import Dispatch
 from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.interpreter.arguments import to_python, to_values
 from pcf_xdsl.interpreter.counts import Counts, WorkerCounts
 from pcf_xdsl.interpreter.downstream import Functions, PCFInterpreter, signature
 from pcf_xdsl.interpreter.findings import Finding, Unsupported
+from pcf_xdsl.interpreter.launches import prefer_stated_sizes, run_initializers
 from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.ops.iree import bind
 from pcf_xdsl.interpreter.scheduler import Stalled
 from pcf_xdsl.interpreter.steps import Values
 from pcf_xdsl.interpreter.trace import BufferTrace, Trace
@@ -28,6 +31,10 @@ from pcf_xdsl.support.verifier import verify
 MAX_STEPS = 10_000_000
 
 _FRAMES = 30_000
+_CONTAINERS = (
+    *("builtin.module", "gpu.module", "spirv.module"),
+    *("hal.executable", "hal.executable.variant"),
+)
 
 
 def run(
@@ -101,7 +108,7 @@ def _find(module: ModuleOp, symbol: str) -> Operation:
     for outer in modules:
         for op in outer.regions[0].ops:
             name = op.get_attr_or_prop("sym_name")
-            if op.name in ("builtin.module", "gpu.module", "spirv.module"):
+            if op.name in _CONTAINERS:
                 modules.append(op)
             elif isinstance(name, StringAttr) and "function_type" in op.properties:
                 found.setdefault(name.data, op)
@@ -113,6 +120,8 @@ def _find(module: ModuleOp, symbol: str) -> Operation:
 
 def _call(machine: Machine, function: Operation, symbol: str, args: Sequence[Any]) -> Any:
     argument_types, result_types = signature(function)
+    if dispatch := None if argument_types else Dispatch.of(function):
+        argument_types = dispatch.argument_types
     if len(args) != len(argument_types):
         listed = ", ".join(map(str, argument_types))
         raise TypeError(
@@ -120,8 +129,14 @@ def _call(machine: Machine, function: Operation, symbol: str, args: Sequence[Any
         )
     entry = function.regions[0].first_block
     hints = [argument.name_hint for argument in entry.args] if entry else [None] * len(args)
+    hints = dispatch.argument_names if dispatch else hints
     names = [f"%{hint}" if hint else f"argument {i}" for i, hint in enumerate(hints)]
     arguments = to_values(machine.memory, args, argument_types, names)
+    if dispatch:
+        bind(machine, dispatch, arguments)
+        arguments = []
+    prefer_stated_sizes(machine.counts, function)
+    run_initializers(machine, function)
     values = _call_on_grid(
         machine, function, arguments, machine.grid.scopes_of(function, machine.symbols)
     )

@@ -73,7 +73,7 @@ class Machine:
         self.verdict: Finding | None = None
         """The first finding, unless a race may explain it."""
         self.races: list[Race] = []
-        self.globals: dict[Operation, MemRef] = {}
+        self.globals: dict[Operation, Any] = {}
         races = RaceCheck(self._note_race, traces)
         self.scheduler = Scheduler(seed, races.now)
         traced: list[Any] | None = [] if traces else None

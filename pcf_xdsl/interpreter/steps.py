@@ -39,17 +39,19 @@ _Names: TypeAlias = str | type[Operation]
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
 _OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
 _MODULES = {name: [name] for name in _OWN_MODULE} | {
+    **{name: ["iree"] for name in ("amdgpu", "hal", "iree_gpu", "iree_tensor_ext")},
     "affine": ["affine", "memref"],
     "arith": ["arith", "math"],
     "bufferization": ["bufferization"],
     "builtin": ["arith"],
     "index": ["arith"],
-    "iree_codegen": ["bufferization"],
+    "iree_codegen": ["bufferization", "iree"],
+    "linalg": ["linalg"],
     "llvm": ["cf", "func", "llvm", "math"],
     "memref": ["memref", "views"],
     "pcf_ext": ["pcf"],
     "ub": ["arith", "cf"],
-    "util": ["func"],
+    "util": ["func", "iree"],
     "vector": ["math", "vector"],
 }
 """The modules of `ops` that define each dialect. They are imported when a program needs them."""
