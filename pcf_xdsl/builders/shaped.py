@@ -1,0 +1,123 @@
+"""Sizes, slices and new values of ranked tensors and memrefs."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects import memref, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType
+from xdsl.ir import Attribute, OpResult, SSAValue
+from xdsl.utils.hints import isa
+
+from pcf_xdsl.builders.code import Code
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.linalg import make_named, structured
+from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
+from pcf_xdsl.support.mixed import Mixed, merge_mixed, split_mixed
+
+
+def static_shape(sizes: Sequence[Mixed]) -> list[int]:
+    return [size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes]
+
+
+def size_of(code: Code, value: SSAValue, dim: int) -> Mixed:
+    """An int if the type has it. Otherwise from where the value got its shape, to need it less."""
+    if (size := shape_of(value)[dim]) != DYNAMIC_INDEX:
+        return size
+    while isinstance(value, OpResult):
+        op = value.op
+        if isinstance(op, tensor.EmptyOp):
+            return op.dynamic_sizes[shape_of(value)[:dim].count(DYNAMIC_INDEX)]
+        if isinstance(op, tensor.ExtractSliceOp) and len(op.static_sizes) == len(shape_of(value)):
+            return merge_mixed(op.static_sizes, op.sizes)[dim]
+        if view := structured(op):
+            value = view.outputs[value.index]
+        elif isinstance(op, pcf.ParallelOp) and isinstance(out := op.outs[value.index], SSAValue):
+            value = out
+        else:
+            break
+    if isa(value.type, TensorType):
+        return code.value(tensor.DimOp(value, code.index(dim)))
+    return code.value(memref.DimOp.from_source_and_index(value, code.index(dim)))
+
+
+def sizes_of(code: Code, value: SSAValue) -> list[Mixed]:
+    return [size_of(code, value, dim) for dim in range(len(shape_of(value)))]
+
+
+def empty(code: Code, sizes: Sequence[Mixed], element: Attribute) -> SSAValue:
+    dynamic = [size for size in sizes if isinstance(size, SSAValue)]
+    return code.value(tensor.EmptyOp(dynamic, TensorType(element, static_shape(sizes))))
+
+
+def empty_like(code: Code, value: SSAValue) -> SSAValue:
+    dynamic = [size for size in sizes_of(code, value) if isinstance(size, SSAValue)]
+    return code.value(tensor.EmptyOp(dynamic, value.type))
+
+
+def filled(code: Code, scalar: SSAValue, destination: SSAValue) -> SSAValue:
+    """The tensor `destination` with `scalar` in each element; or that memref, once filled."""
+    fill = code.insert(make_named("fill", [scalar], destination))
+    return fill.results[0] if fill.results else destination
+
+
+def _slice_parts(
+    offsets: Sequence[Mixed], sizes: Sequence[Mixed]
+) -> tuple[list[list[SSAValue]], dict[str, Attribute]]:
+    lists = {"static_offsets": offsets, "static_sizes": sizes, "static_strides": [1] * len(sizes)}
+    split = {name: split_mixed(values) for name, values in lists.items()}
+    return [dynamic for _, dynamic in split.values()], {n: s for n, (s, _) in split.items()}
+
+
+def static_strides(type: MemRefType[Attribute]) -> list[int | None] | None:
+    """Each stride that the type gives; None for a layout that is not strided."""
+    if isinstance(type.layout, StridedLayoutAttr):
+        return list(type.layout.get_strides())
+    shape = type.get_shape()
+    inner = [shape[dim + 1 :] for dim in range(len(shape))]
+    strides = [None if DYNAMIC_INDEX in sizes else prod(sizes) for sizes in inner]
+    return strides if type.layout == MemRefType(type.element_type, shape).layout else None
+
+
+def slice_of(
+    code: Code, source: SSAValue, offsets: Sequence[Mixed], sizes: Sequence[Mixed]
+) -> SSAValue:
+    """A slice of the same rank, with unit strides. A static slice of everything is `source`."""
+    if list(shape_of(source)) == list(sizes):
+        return source
+    operands, properties = _slice_parts(offsets, sizes)
+    element, shape = element_type(source), static_shape(sizes)
+    if isa(whole := source.type, MemRefType):
+        strides = static_strides(whole) or [None] * len(sizes)
+        layout = StridedLayoutAttr(strides, _static_offset(whole, offsets, strides))
+        op, type = memref.SubviewOp, MemRefType(element, shape, layout, whole.memory_space)
+    else:
+        op, type = tensor.ExtractSliceOp, TensorType(element, shape)
+    return code.value(
+        op.build(operands=[source, *operands], properties=properties, result_types=[type])
+    )
+
+
+def _static_offset(
+    type: MemRefType[Attribute], offsets: Sequence[Mixed], strides: Sequence[int | None]
+) -> int | None:
+    total = type.layout.get_offset() if isinstance(type.layout, StridedLayoutAttr) else 0
+    for offset, stride in zip(offsets, strides, strict=True):
+        if offset != 0:
+            if total is None or stride is None or not isinstance(offset, int):
+                return None
+            total += offset * stride
+    return total
+
+
+def inserted(
+    code: Code, piece: SSAValue, into: SSAValue, offsets: Sequence[Mixed], sizes: Sequence[Mixed]
+) -> SSAValue:
+    """The tensor `into`, with `piece` in place of that slice."""
+    if shape_of(piece) == shape_of(into) == tuple(sizes):
+        return piece
+    operands, properties = _slice_parts(offsets, sizes)
+    return code.value(
+        tensor.InsertSliceOp.build(
+            operands=[piece, into, *operands], properties=properties, result_types=[into.type]
+        )
+    )
