@@ -48,7 +48,16 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "lower-scf-to-cf": "LowerSCFToCFPass",
         "lower-structural-pcf": "LowerStructuralPCFPass",
         "lower-to-llvm": "LowerToLLVMPass",
+        "pcf-approximate-math": "PCFApproximateMathPass",
+        "pcf-contraction-kernels": "PCFContractionKernelsPass",
+        "pcf-fuse-elementwise": "PCFFuseElementwisePass",
+        "pcf-group": "PCFGroupPass",
+        "pcf-order-loops": "PCFOrderLoopsPass",
+        "pcf-parallelize": "PCFParallelizePass",
+        "pcf-relax-floats": "PCFRelaxFloatsPass",
         "pcf-resolve-tokens": "PCFResolveTokensPass",
+        "pcf-tile": "PCFTilePass",
+        "pcf-tile-groups": "PCFTileGroupsPass",
         "verify-cfg": "VerifyCFGPass",
     }.items()
 } | {"lower-linalg-to-loops": lazy("transforms.lower_linalg", "LowerLinalgToLoopsPass")}

@@ -3,26 +3,24 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, math
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, ModuleOp, bf16, f16, f32
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
-from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import ConstantLike
 
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.support.fast_math import allows
+from pcf_xdsl.support.fast_math import APPROXIMATED, allows
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.pcf_approximate_math.formulas import FORMULAS
 from pcf_xdsl.transforms.pcf_approximate_math.numbers import Real, like
+from pcf_xdsl.transforms.tiling.passes import Chosen, Step
 
 __all__ = ["MAX_ULPS", "ApproximateMath", "PCFApproximateMathPass"]
 
 MAX_ULPS = 3
 """How far a result may lie from the true value, in units of its last place."""
-
-APPROXIMATED = frozenset([*FORMULAS, math.PowFOp.name])
 
 
 class ApproximateMath(RewritePattern):
@@ -67,7 +65,7 @@ def _exponent(power: Operation) -> float:
 
 
 @dataclass(frozen=True)
-class PCFApproximateMathPass(ModulePass):
+class PCFApproximateMathPass(Step):
     """Turns exp, log, tanh, erf and their kin into polynomials, where they have the flag `afn`.
 
     Example:
@@ -76,5 +74,5 @@ class PCFApproximateMathPass(ModulePass):
 
     name = "pcf-approximate-math"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite_each(walk(op), ApproximateMath())
+    def apply_to(self, ctx: Context, module: ModuleOp, chosen: Chosen) -> None:
+        rewrite_each(filter(chosen, walk(module)), ApproximateMath())

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 
 from xdsl.context import Context
 from xdsl.ir import Operation
-from xdsl.utils.exceptions import DiagnosticException
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.pcf.types import parse_scope
 from pcf_xdsl.support.diagnostics import OpError
 
 
@@ -38,3 +40,19 @@ def has_one_worker(op: pcf.ParallelOp) -> bool:
 def is_ambient(scope: pcf.ScopeAttr) -> bool:
     """Whether several workers of the scope run the enclosing function."""
     return not scope.launches and scope.fixed_num_workers != 1 and scope.native_num_ids > 0
+
+
+def scope_option(ctx: Context, pass_name: str, option: str) -> pcf.ScopeAttr:
+    """The scope that a pass's option spells, with or without its `#`."""
+    text = f"#{option.strip().removeprefix('#')}"
+    try:
+        parser = Parser(ctx, text)
+        scope = parse_scope(parser)
+        if parser.pos < len(text):
+            parser.raise_error("expected nothing after the attribute")
+    except ParseError as error:
+        raise DiagnosticException(
+            f"{pass_name} cannot use {option!r} as its scope: {error.msg}; "
+            'write it as in {scope="#pcf_ext.threads<4>"}'
+        ) from None
+    return scope

@@ -43,13 +43,15 @@ class Member:
         return [dim for dim, loop in enumerate(self.loops) if loop not in independent]
 
 
-def tile_together(members: Sequence[Member], sizes: Sequence[int], scope: pcf.ScopeAttr) -> None:
-    """Replace `members`, given in order, by a loop in the place of the last.
+def tile_together(
+    members: Sequence[Member], sizes: Sequence[int], scope: pcf.ScopeAttr
+) -> list[Operation]:
+    """Replace `members`, given in order, by a loop in the place of the last; give their tiles.
 
     No other op between them may use their results. Where one uses another's result, it must take
     the same tile of it. `sizes` has the size of a tile in each dimension, slowest first.
     """
-    _TileLoop(members, sizes, scope).build()
+    return _TileLoop(members, sizes, scope).build()
 
 
 class _TileLoop:
@@ -78,12 +80,12 @@ class _TileLoop:
             return empty_like(self.code, init)
         return init
 
-    def build(self) -> None:
+    def build(self) -> list[Operation]:
         code, scope = self.code, self.scope
         # A launch joins its workers. Other scopes wait, if they can, since later ops may read.
         sync = None if scope.launches else pcf.SyncOnReturnAttr()
         references = [
-            pcf.SRefType(element_type(init), shape_of(init), scope, *([sync] if sync else []))
+            pcf.SRefType(element_type(init), shape_of(init), scope, sync)
             for init in self.inits.values()
         ]
         counts = code.indices(reversed(self.counts or [1]))
@@ -98,8 +100,9 @@ class _TileLoop:
                 tile_span(code, code.mul(number, size), size, whole)
                 for number, size, whole in zip(self.numbers, self.sizes, self.extents, strict=True)
             ]
-            for member in self.members:
-                self._add_tile(member, dict(zip(member.loops, spans, strict=True)))
+            tiles = [
+                self._add_tile(m, dict(zip(m.loops, spans, strict=True))) for m in self.members
+            ]
             code.insert(pcf.ReturnOp())
         results = dict[SSAValue, SSAValue](zip(self.inits, loop.results, strict=True))
         for member in self.members:
@@ -108,8 +111,9 @@ class _TileLoop:
         for member in reversed(self.members):
             op = member.view.op
             Rewriter.replace_op(op, [], [results.get(result) for result in op.results])
+        return tiles
 
-    def _add_tile(self, member: Member, box: Box) -> None:
+    def _add_tile(self, member: Member, box: Box) -> Operation:
         code, view = self.code, member.view
         operands = [self._input(view, position, box) for position in range(len(view.inputs))]
         outputs = range(len(view.inputs), len(view.operands))
@@ -129,6 +133,7 @@ class _TileLoop:
                         sizes,
                     )
                 code.insert(pcf.WriteSliceOp(piece, self.refs[result], offsets, sizes))
+        return tile
 
     def _input(self, view: Structured, position: int, box: Box) -> SSAValue:
         known = self.tiles.get(view.operands[position])

@@ -9,7 +9,8 @@ import pcf_xdsl
 from pcf_xdsl.transforms.pcf_approximate_math import MAX_ULPS, PCFApproximateMathPass
 
 REFERENCES = {
-    name: getattr(np, name) for name in "exp exp2 expm1 log log1p log2 log10 tanh".split()
+    name: getattr(np, name)
+    for name in ["exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "tanh"]
 }
 REFERENCES["erf"] = np.vectorize(math.erf)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 3.4028235e38]

@@ -1,0 +1,72 @@
+"""`pcf-order-loops`: puts the loops of each structured op in the order that runs fastest."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import BoolAttr, IntegerAttr, ModuleOp, i32
+from xdsl.ir.affine import AffineDimExpr
+
+from pcf_xdsl.builders.code import Code
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import PARTS, LoopAnnotationAttr
+from pcf_xdsl.transforms.tiling.bodies import NewGeneric, reached
+from pcf_xdsl.transforms.tiling.costs import Profile
+from pcf_xdsl.transforms.tiling.passes import Chosen, TunedStep, chosen_views, refreshed, replace
+from pcf_xdsl.transforms.tiling.tiles import extent
+
+__all__ = ["PCFOrderLoopsPass"]
+
+_LONG = 256
+_INTERLEAVED = LoopAnnotationAttr(
+    (
+        ("unroll", PARTS["unroll"]((("disable", BoolAttr.from_bool(True)),))),
+        ("interleave", PARTS["interleave"]((("count", IntegerAttr(4, i32)),))),
+    )
+)
+
+
+@dataclass(frozen=True)
+class PCFOrderLoopsPass(TunedStep):
+    """Makes the loop that vectorizes best innermost, and orders the others by their strides.
+
+    Reduction loops keep their order among themselves, unless their op may reassociate.
+
+    Example:
+        pcf_xdsl.lower(module, "pcf-order-loops")
+    """
+
+    name = "pcf-order-loops"
+
+    def apply_to(self, ctx: Context, module: ModuleOp, chosen: Chosen) -> None:
+        host = self.host()
+        for view in chosen_views(module, chosen):
+            if view.num_loops:
+                _reorder(Profile(refreshed(view), host))
+
+
+def _best_order(profile: Profile) -> list[int]:
+    extents, reductions = profile.extents, profile.reductions
+    loops = sorted(
+        range(len(extents)),
+        key=lambda loop: (extents[loop] > 1, -sum(o.steps[loop] for o in profile.operands)),
+    )
+    fixed = [] if profile.reassociates else [loop for loop in reductions if extents[loop] > 1]
+    choices = [loop for loop in reversed(loops) if loop not in fixed[:-1]]
+    inner = min(choices, key=lambda loop: profile.round_cycles(loop, extents, set()))
+    in_order = iter(fixed)
+    loops = [*(loop for loop in loops if loop != inner), inner]
+    return [next(in_order) if loop in fixed else loop for loop in loops]
+
+
+def _reorder(profile: Profile) -> None:
+    view, order = profile.view, _best_order(profile)
+    is_long = profile.extents[order[-1]] >= _LONG
+    if order == sorted(order) and not is_long:
+        return
+    code, count = Code.before(view.op), len(view.inputs)
+    point = tuple(AffineDimExpr(order.index(loop)) for loop in range(len(order)))
+    sizes = [extent(code, view, loop) for loop in order]
+    new = NewGeneric(code, sizes, view.outputs, [reached(map, point) for map in view.maps[count:]])
+    op = new.finish(new.run(view, point, [*new.inputs_of(view, point), *new.accumulators]))
+    if is_long:
+        op.attributes["loop_annotation"] = _INTERLEAVED
+    replace(view.op, op.results)
