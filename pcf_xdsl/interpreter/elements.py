@@ -21,8 +21,10 @@ from xdsl.dialects.builtin import (
     Float64Type,
     IndexType,
     IntegerType,
+    MemRefType,
     ReducedPrecisionFloatType,
     Signedness,
+    UnrankedMemRefType,
 )
 from xdsl.ir import Attribute
 from xdsl.utils.type import get_element_type_or_self
@@ -111,6 +113,8 @@ def _element(type: Attribute) -> Element:
             return Element(type, 16, np.dtype(np.float16), lambda x: float(np.float16(x)))
         case BFloat16Type() | ReducedPrecisionFloatType():
             return Element(type, type.bitwidth, np.dtype(np.float32), type.round)
+        case MemRefType() | UnrankedMemRefType():
+            return Element(type, INDEX_WIDTH, np.dtype(object), lambda held: held)
         case _:
             raise Unsupported(f"the interpreter has no values of type {type}")
 
