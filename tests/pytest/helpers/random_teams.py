@@ -296,11 +296,12 @@ class Team:
             values[result] = max(candidates, key=lambda array: array[0])
 
         block.add(
-            f"{result} = scf.parallel ({index}) = (%c0) to (%c2) step (%c1) init ({start}) -> !buf {{"
-            f"\n{inner}\nscf.reduce({given} : !buf) {{\n^bb0({a}: !buf, {b}: !buf):\n"
+            f"{result} = scf.parallel ({index}) = (%c0) to (%c2) step (%c1) init ({start}) "
+            f"-> !buf {{\n{inner}\nscf.reduce({given} : !buf) {{\n^bb0({a}: !buf, {b}: !buf):\n"
             f"{x} = memref.load {a}[%c0] : !buf\n{y} = memref.load {b}[%c0] : !buf\n"
             f"{more} = arith.cmpi uge, {x}, {y} : index\n"
-            f"{best} = arith.select {more}, {a}, {b} : !buf\nscf.reduce.return {best} : !buf\n}}\n}}",
+            f"{best} = arith.select {more}, {a}, {b} : !buf\n"
+            f"scf.reduce.return {best} : !buf\n}}\n}}",
             step,
         )
         block.buffers.append(result)
