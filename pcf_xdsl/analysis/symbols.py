@@ -6,11 +6,9 @@ from typing import cast
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation
 
+from pcf_xdsl.support.symbols import symbol_name, symbols_in
 
-def symbol_name(op: Operation) -> str | None:
-    """The name that `op` defines, if any."""
-    name = op.properties.get("sym_name") or op.attributes.get("sym_name")
-    return name.data if isinstance(name, StringAttr) else None
+__all__ = ["Symbols", "is_private", "symbol_name"]
 
 
 def is_private(symbol: Operation) -> bool:
@@ -33,8 +31,7 @@ class Symbols:
     def table(self, block: Block) -> dict[str, Operation]:
         """The symbols in a module's block, by name. A pass that adds one may enter it here."""
         if (table := self._tables.get(block)) is None:
-            named = ((symbol_name(op), op) for op in reversed(block.ops))
-            table = self._tables[block] = {name: op for name, op in named if name is not None}
+            table = self._tables[block] = symbols_in(block)
         return table
 
     def lookup(self, user: Operation, name: str | StringAttr | SymbolRefAttr) -> Operation | None:

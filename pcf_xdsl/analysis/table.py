@@ -1,10 +1,17 @@
 """The behavior of the ops that do not carry it as a trait, by name."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import MemoryEffectKind, RecursiveMemoryEffect, get_effects
+from xdsl.traits import (
+    MemoryEffect,
+    MemoryEffectKind,
+    NoMemoryEffect,
+    RecursiveMemoryEffect,
+    get_effects,
+)
 
 from pcf_xdsl.analysis.behavior import (
     Behavior,
@@ -278,8 +285,6 @@ def _names(pattern: str) -> list[str]:
 
 TABLE = {name: row for row, text in _ROWS for word in text.split() for name in _names(word)}
 
-_BY_TYPE: dict[type[Operation], Behavior | None] = {}
-
 
 def _structured(op_type: type[Operation]) -> Behavior | None:
     """A linalg op reads its operands and writes its outputs, which some classes call `init`."""
@@ -289,12 +294,11 @@ def _structured(op_type: type[Operation]) -> Behavior | None:
     return None
 
 
+@cache
 def stated_behavior(op_type: type[Operation]) -> Behavior | None:
     """The trait or the table entry of an op, or None if it has neither."""
-    if op_type not in _BY_TYPE:
-        traits = () if issubclass(op_type, UnregisteredOp) else op_type.get_traits_of_type(Behavior)
-        _BY_TYPE[op_type] = next(iter(traits), TABLE.get(op_type.name) or _structured(op_type))
-    return _BY_TYPE[op_type]
+    traits = () if issubclass(op_type, UnregisteredOp) else op_type.get_traits_of_type(Behavior)
+    return next(iter(traits), TABLE.get(op_type.name) or _structured(op_type))
 
 
 _KINDS = {
@@ -307,6 +311,17 @@ _KINDS = {
 _NO_ACCESS = Behavior(keeps=_ALL, views=_ALL)
 
 
+@cache
+def _fixed_behavior(op_type: type[Operation]) -> Behavior | None:
+    """The behavior of all ops of a class, or None if xDSL's traits must be asked about each."""
+    if issubclass(op_type, UnregisteredOp):
+        return UNKNOWN
+    if (stated := stated_behavior(op_type)) is not None:
+        return stated
+    traits = op_type.get_traits_of_type(MemoryEffect)
+    return _NO_ACCESS if traits and all(isinstance(t, NoMemoryEffect) for t in traits) else None
+
+
 def behavior_of(op: Operation) -> Behavior:
     """What `op` does, by its `Behavior` trait or our table.
 
@@ -315,10 +330,10 @@ def behavior_of(op: Operation) -> Behavior:
 
         behavior_of(loop).runs is Runs.LOOP
     """
-    if (stated := _BY_TYPE.get(type(op)) or stated_behavior(type(op))) is not None:
-        return stated
-    if isinstance(op, UnregisteredOp):
-        return UNKNOWN
+    return _fixed_behavior(type(op)) or _by_effects(op)
+
+
+def _by_effects(op: Operation) -> Behavior:
     if op.regions and op.has_trait(RecursiveMemoryEffect):
         is_plain = type(op.get_trait(RecursiveMemoryEffect)) is RecursiveMemoryEffect
         return _NO_ACCESS if is_plain else UNKNOWN

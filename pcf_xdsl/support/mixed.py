@@ -4,6 +4,7 @@ An op stores one as an `array<i64>` with a marker for each dynamic entry, and a 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from xdsl.builder import Builder
@@ -28,13 +29,25 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import ConstantLike
 
+from pcf_xdsl.support.creating import create
+
 Mixed: TypeAlias = int | SSAValue
 
 
 def split_mixed(values: Sequence[Mixed]) -> tuple[DenseArrayBase[I64], list[SSAValue]]:
     """The property and the operands that store `values`."""
-    static, dynamic = split_dynamic_index_list(values, DYNAMIC_INDEX)
-    return DenseArrayBase.from_list(i64, static), dynamic
+    static = tuple([value if isinstance(value, int) else DYNAMIC_INDEX for value in values])
+    return _array(static), [value for value in values if not isinstance(value, int)]
+
+
+@lru_cache(1024)
+def _array(values: tuple[int, ...]) -> DenseArrayBase[I64]:
+    return DenseArrayBase.from_list(i64, values)
+
+
+@lru_cache(1024)
+def _index(value: int) -> IntegerAttr[IndexType]:
+    return IntegerAttr(value, IndexType())
 
 
 def merge_mixed(static: DenseArrayBase[I64], dynamic: Sequence[SSAValue]) -> list[Mixed]:
@@ -75,7 +88,10 @@ def constant_of(value: Mixed) -> int | None:
     """The integer that `value` is known to be, from a literal or a constant op."""
     if isinstance(value, int):
         return value
-    constant = ConstantLike.get_constant_value(value)
+    owner = value.owner
+    constant = (
+        owner.value if type(owner) is arith.ConstantOp else ConstantLike.get_constant_value(value)
+    )
     return constant.value.data if isinstance(constant, IntegerAttr) else None
 
 
@@ -83,4 +99,5 @@ def materialize(builder: Builder, value: Mixed) -> SSAValue:
     """`value` as an SSA value: a literal becomes an `index` constant, inserted by `builder`."""
     if isinstance(value, SSAValue):
         return value
-    return builder.insert(arith.ConstantOp(IntegerAttr(value, IndexType()))).result
+    number = _index(value)
+    return builder.insert(create(arith.ConstantOp, (), number.type, {"value": number})).result

@@ -21,16 +21,22 @@ def walk(root: Operation) -> Iterator[Operation]:
         op = stack.pop()
         yield op
         for region in reversed(op.regions):
-            for block in reversed(region.blocks):
-                stack.extend(reversed(block.ops))
+            # By their links, which is several times faster than xDSL's iterators.
+            block = region.last_block
+            while block is not None:
+                inner = block.last_op
+                while inner is not None:
+                    stack.append(inner)
+                    inner = inner.prev_op
+                block = block.prev_block
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:
     """The ops around `op`, innermost first."""
-    parent = op.parent_op()
-    while parent is not None:
-        yield parent
-        parent = parent.parent_op()
+    while (block := op.parent) is not None and (region := block.parent) is not None:
+        if (parent := region.parent) is None:
+            return
+        yield (op := parent)
 
 
 def _locator(op: Operation) -> Callable[[Operation], None]:

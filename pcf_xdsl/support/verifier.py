@@ -4,13 +4,20 @@ xDSL counts a region's blocks once per block, and prints the whole module into e
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 
+from xdsl.dialects.builtin import FunctionType, SymbolRefAttr
 from xdsl.ir import ErasedSSAValue, Operation
-from xdsl.traits import IsTerminator, NoTerminator
+from xdsl.irdl import IRDLOperation, OpDef, traits_def
+from xdsl.traits import IsTerminator, NoTerminator, SymbolUserOpInterface
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from pcf_xdsl.support.diagnostics import OpError, describe, op_name
 from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.symbols import nearest_symbol
+
+_CALLEES = {"func.call": "func.func", "llvm.call": "llvm.func"}
 
 
 class VerifyError(OpError, VerifyException):
@@ -35,12 +42,41 @@ def _problems(op: Operation) -> Iterator[tuple[Operation, str, Exception | None]
         if only_block is not None and only_block.is_empty and not op.has_trait(NoTerminator):
             yield op, "it has an empty block that needs at least a terminator", None
     try:
-        op.verify_()
+        _verify_itself(op)
     except DiagnosticException as error:
         yield op, error.problem if isinstance(error, OpError) else str(error), None
     except Exception as error:
         # Some of xDSL's verifiers assert, or index into what they have not checked.
         yield op, describe(error), error
+
+
+def _verify_itself(op: Operation) -> None:
+    """A call that fits its callee skips xDSL's check of that, which reads the whole module."""
+    if op.name in _CALLEES and isinstance(op, IRDLOperation) and _fits_callee(op):
+        _without_symbol_checks(type(op)).verify(op)
+    else:
+        op.verify_()
+
+
+def _fits_callee(call: Operation) -> bool:
+    name = call.properties.get("callee")
+    callee = nearest_symbol(call, name) if isinstance(name, SymbolRefAttr) else None
+    if callee is None or callee.name != _CALLEES[call.name]:
+        return False
+    signature = callee.properties.get("function_type")
+    if not isinstance(signature, FunctionType):
+        return call.name == "llvm.call"
+    return (signature.inputs.data, signature.outputs.data) == (
+        call.operand_types,
+        call.result_types,
+    )
+
+
+@cache
+def _without_symbol_checks(call: type[IRDLOperation]) -> OpDef:
+    definition = call.get_irdl_definition()
+    kept = (trait for trait in definition.traits if not isinstance(trait, SymbolUserOpInterface))
+    return replace(definition, traits=traits_def(*kept))
 
 
 def _misplacement(op: Operation) -> str | None:

@@ -32,13 +32,13 @@ from xdsl.traits import (
     MemoryReadEffect,
     MemoryWriteEffect,
     SymbolOpInterface,
-    SymbolTable,
 )
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.iree.syntax import parse_properties, print_properties, print_visibility
 from pcf_xdsl.support.rewriting import ancestors
+from pcf_xdsl.support.symbols import nearest_symbol
 from pcf_xdsl.support.syntax import add_attributes, parse_flag
 
 
@@ -137,7 +137,7 @@ class _AccessOp(IRDLOperation, ABC):
     global_ = prop_def(FlatSymbolRefAttrConstr, prop_name="global")
 
     def declaration(self, type: Attribute) -> GlobalOp:
-        declared = SymbolTable.lookup_symbol(self, self.global_)
+        declared = nearest_symbol(self, self.global_)
         if not isinstance(declared, GlobalOp):
             raise VerifyException(f"'{self.name}' finds no util.global {self.global_}")
         if not _agree(held := declared.properties.get("type"), type):

@@ -38,13 +38,13 @@ from xdsl.traits import (
     IsTerminator,
     ReturnLike,
     SymbolOpInterface,
-    SymbolTable,
 )
 from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions._declaration import argument_attributes
 from pcf_xdsl.dialects.iree.assume import AssumeIntOp, AssumptionAttr
 from pcf_xdsl.dialects.iree.globals import GlobalLoadOp, GlobalOp, GlobalStoreOp, InitializerOp
+from pcf_xdsl.support.symbols import nearest_symbol
 from pcf_xdsl.support.syntax import add_attributes, print_typed_values
 
 __all__ = [
@@ -239,7 +239,7 @@ class CallOp(IRDLOperation):
 
     def verify_(self) -> None:
         _verify_untied(self)
-        callee = SymbolTable.lookup_symbol(self, self.callee)
+        callee = nearest_symbol(self, self.callee)
         called_as = FunctionType.from_lists(self.operand_types, self.result_types)
         if _signature(callee) != called_as:
             raise VerifyException(f"'{self.name}' finds no util.func {self.callee} : {called_as}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith
@@ -12,11 +12,21 @@ from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.dialects.extensions.affine import LinearizeIndexOp
 from pcf_xdsl.dialects.extensions.scf import ForallOp, InParallelOp
-from pcf_xdsl.support.mixed import Mixed, materialize
+from pcf_xdsl.support.creating import create, create_grouped
+from pcf_xdsl.support.mixed import Mixed, materialize, split_mixed
+
+_INDEX = IndexType()
+_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
+
+
+def _emit(
+    builder: Builder, op: type[arith.SignlessIntegerBinaryOperation], a: SSAValue, b: SSAValue
+) -> SSAValue:
+    return builder.insert(create(op, (a, b), _INDEX)).results[0]
 
 
 def _product(builder: Builder, values: Sequence[SSAValue]) -> SSAValue:
-    return reduce(lambda a, b: SSAValue.get(builder.insert(arith.MuliOp(a, b))), values)
+    return reduce(partial(_emit, builder, arith.MuliOp), values)
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,11 @@ def build_forall(
     steps: Sequence[Mixed],
 ) -> Sequence[SSAValue]:
     """An `scf.forall`, with `builder` left inside. All lists here are fastest varying first."""
-    body = Block(arg_types=[IndexType()] * len(stops))
-    builder.insert(ForallOp(starts[::-1], stops[::-1], steps[::-1], Region(body)))
-    terminator = builder.insert(InParallelOp(), InsertPoint.at_end(body))
+    body = Block(arg_types=[_INDEX] * len(stops))
+    static, dynamic = zip(*(split_mixed(b[::-1]) for b in (starts, stops, steps)), strict=True)
+    bounds = dict(zip(_BOUNDS, static, strict=True))
+    builder.insert(create_grouped(ForallOp, [*dynamic, ()], None, bounds, region=Region(body)))
+    terminator = builder.insert(create(InParallelOp, region=Region(Block())), InsertPoint(body))
     builder.insertion_point = InsertPoint.before(terminator)
     return body.args[::-1]
 
@@ -74,10 +86,7 @@ def build_blocked(
         forall row in [begin / width, ceil(end / width))
           forall x in [max(begin - row * width, 0), min(end - row * width, width))
     """
-
-    def emit(op: type[arith.SignlessIntegerBinaryOperation], a: SSAValue, b: SSAValue) -> SSAValue:
-        return builder.insert(op(a, b)).result
-
+    emit = partial(_emit, builder)
     (worker,), (num_workers,) = workers.ids, workers.counts
     zero, one = materialize(builder, 0), materialize(builder, 1)
     extents = [emit(arith.MaxSIOp, count, zero) for count in trip_counts]

@@ -1,6 +1,7 @@
 """The scope that runs on CPU threads, through OpenMP."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, cf, func, llvm, omp
@@ -11,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     IntegerAttr,
     NoneAttr,
+    SymbolRefAttr,
     i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -18,13 +20,15 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from pcf_xdsl.dialects.pcf import ScopeAttr
+from pcf_xdsl.support.creating import create, create_grouped
 from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.mixed import materialize
+from pcf_xdsl.support.symbols import find_symbol, symbol_block
 
+_INDEX, _QUERY = IndexType(), FunctionType.from_lists([], [i32])
 _MAX_THREADS = 2**31 - 1
 _TOO_FEW = (
     "OpenMP granted fewer than the {} threads of this team; raise OMP_THREAD_LIMIT "
@@ -85,14 +89,14 @@ class ThreadsAttr(ScopeAttr):
         builder.insert(omp.BarrierOp())
 
     def build_launch(self, builder: Builder) -> None:
-        num_threads: list[Operation] = []
+        num_threads: Sequence[SSAValue] = []
         if (count := self.fixed_num_workers) is not None:
-            num_threads.append(builder.insert(arith.ConstantOp(IntegerAttr(count, i32))))
+            num_threads = builder.insert(arith.ConstantOp(IntegerAttr(count, i32))).results
         body = Block()
         builder.insert(
-            omp.ParallelOp.build(operands=[[], [], [], num_threads, [], []], regions=[Region(body)])
+            create_grouped(omp.ParallelOp, [[], [], [], num_threads, [], []], region=Region(body))
         )
-        terminator = builder.insert(omp.TerminatorOp(), InsertPoint.at_end(body))
+        terminator = builder.insert(create(omp.TerminatorOp), InsertPoint.at_end(body))
         builder.insertion_point = InsertPoint.before(terminator)
         if count is not None and count > 1:
             granted = arith.CmpiOp(self.build_count(builder, 0), materialize(builder, count), "eq")
@@ -126,22 +130,23 @@ class ThreadsAttr(ScopeAttr):
 
 def _ask_runtime(builder: Builder, name: str) -> SSAValue:
     """Call an OpenMP function of type `() -> i32`, declaring it if the module does not."""
-    table = builder.insertion_point.block.parent_op()
-    while table is not None and not table.has_trait(SymbolTable, value_if_unregistered=False):
-        table = table.parent_op()
-    if table is None:
+    parent = builder.insertion_point.block.parent_op()
+    if parent is None or (symbols := symbol_block(parent)) is None:
         raise DiagnosticException(f"there is no module in which to declare @{name}")
-    symbols = table.regions[0].block
-    declared = SymbolTable.lookup_symbol(table, name)
-    if declared is None:
+    if (declared := find_symbol(symbols, name)) is None:
         declared = builder.insert(
             func.FuncOp.external(name, [], [i32]), InsertPoint.at_start(symbols)
         )
     signature = declared.properties.get("function_type")
-    if isinstance(declared, func.FuncOp) and signature == FunctionType.from_lists([], [i32]):
-        call = func.CallOp(name, [], [i32])
+    if isinstance(declared, func.FuncOp) and signature == _QUERY:
+        call = create(func.CallOp, (), i32, _callee(name))
     elif signature == llvm.LLVMFunctionType([], i32):
         call = llvm.CallOp(name, return_type=i32)
     else:
         raise DiagnosticException(f"@{name} must be OpenMP's function of type () -> i32; rename it")
-    return builder.insert(arith.IndexCastOp(builder.insert(call), IndexType())).result
+    return builder.insert(create(arith.IndexCastOp, builder.insert(call).results, _INDEX)).result
+
+
+@cache
+def _callee(name: str) -> dict[str, Attribute]:
+    return {"callee": SymbolRefAttr(name)}

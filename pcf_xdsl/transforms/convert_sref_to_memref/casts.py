@@ -1,6 +1,7 @@
 """The types of memrefs that meet or are sliced, and the casts between them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from xdsl.builder import Builder
 from xdsl.dialects import memref
@@ -11,6 +12,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed
 
 Buffer = MemRefType[Attribute]
+_Static = tuple[int | None, ...]
 
 
 def layout_of(buffer: Buffer) -> tuple[int | None, ...]:
@@ -38,8 +40,15 @@ def subview_type(
     whole: Buffer, offsets: Sequence[Mixed], sizes: Sequence[Mixed], strides: Sequence[Mixed]
 ) -> Buffer:
     """The type that MLIR expects. xDSL's inference differs where a stride is 0."""
+    lists = (
+        tuple(n if isinstance(n, int) else None for n in each) for each in (offsets, sizes, strides)
+    )
+    return _subview_type(whole, *lists)
 
-    def times(factor: Mixed, stride: int | None) -> int | None:
+
+@lru_cache(256)
+def _subview_type(whole: Buffer, offsets: _Static, sizes: _Static, strides: _Static) -> Buffer:
+    def times(factor: int | None, stride: int | None) -> int | None:
         if factor == 0 or stride == 0:
             return 0
         return factor * stride if isinstance(factor, int) and stride is not None else None
@@ -54,6 +63,8 @@ def subview_type(
 
 def cast_to(builder: Builder, value: SSAValue, wanted: Buffer) -> SSAValue:
     given = SSAValue.get(value, type=MemRefType).type
+    if given is wanted:
+        return value
     if given.memory_space != wanted.memory_space:
         given = MemRefType(given.element_type, given.shape, given.layout, wanted.memory_space)
         value = builder.insert(memref.MemorySpaceCastOp(value, given)).dest

@@ -4,13 +4,14 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, NoneAttr
+from xdsl.dialects.builtin import BoolAttr, MemRefType, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.support.creating import create_grouped
 from pcf_xdsl.support.rewriting import ancestors, keeping_location
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to
 from pcf_xdsl.transforms.convert_sref_to_memref.checks import allocated_type, check_references
@@ -20,6 +21,8 @@ from pcf_xdsl.transforms.pcf_common.initializers import LowerInitializer
 from pcf_xdsl.transforms.pcf_common.per_module import PerModule
 from pcf_xdsl.transforms.pcf_common.scopes import blaming
 from pcf_xdsl.transforms.pcf_resolve_tokens import has_tokens, needs_sync
+
+_SYNC = {flag: BoolAttr.from_bool(flag) for flag in (False, True)}
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class ConvertResults(_Allocating):
 
         *initializer, body = map(rewriter.move_region_contents_to_new_regions, op.regions)
         if isinstance(op, pcf.LoopOp):
-            bare = pcf.LoopOp(op.scope, op.counts, body=body, sync=sync)
+            properties = {"scope": op.scope, "sync_on_return": _SYNC[sync]}
+            bare = create_grouped(pcf.LoopOp, [op.counts, (), ()], None, properties, region=body)
         else:
             assert isinstance(op, pcf.GenericOp)
             bare = pcf.GenericOp(

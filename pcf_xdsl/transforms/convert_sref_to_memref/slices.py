@@ -4,6 +4,7 @@ The vector and IREE dialects are imported where they are used, so most kernels s
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import (
@@ -27,33 +28,34 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import CopyOp
+from pcf_xdsl.support.creating import create_grouped
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.mixed import Mixed, materialize
+from pcf_xdsl.support.mixed import Mixed, materialize, split_mixed
 from pcf_xdsl.support.rewriting import keeping_location
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to, subview_type
 
 
 def check_slice(op: pcf.SliceOp) -> None:
     """Refuse what is wrong by the static numbers alone, as MLIR would refuse its lowering."""
-    piece = op.piece.type
+    piece, sizes = op.piece.type, op.mixed_sizes
     assert isinstance(piece, ShapedType)
-    for dimension, (size, held) in enumerate(zip(op.mixed_sizes, piece.get_shape(), strict=True)):
+    for dimension, (size, held) in enumerate(zip(sizes, piece.get_shape(), strict=True)):
         is_fixed = held != DYNAMIC_INDEX and not isinstance(piece, VectorType)
         if is_fixed and isinstance(size, int) and size != held:
             raise OpError(op, f"has size {size} in dimension {dimension}, but {piece} has {held}")
-    problem = _out_of_bounds(op, op.mixed_offsets, op.mixed_strides)
-    if problem and 0 not in op.mixed_sizes:
+    problem = _out_of_bounds(op, op.mixed_offsets, sizes, op.mixed_strides)
+    if problem and 0 not in sizes:
         raise OpError(op, problem)
     if isa(piece, VectorType) and not _is_number(piece.element_type):
         raise OpError(op, f"cannot transfer a {piece}; use a vector of integers or floats")
 
 
 def _out_of_bounds(
-    op: pcf.SliceOp, offsets: Sequence[Mixed], strides: Sequence[Mixed]
+    op: pcf.SliceOp, offsets: Sequence[Mixed], sizes: Sequence[Mixed], strides: Sequence[Mixed]
 ) -> str | None:
     whole = op.reference.type
     assert isinstance(whole, ShapedType)
-    dimensions = zip(offsets, op.mixed_sizes, strides, whole.get_shape(), strict=True)
+    dimensions = zip(offsets, sizes, strides, whole.get_shape(), strict=True)
     for dimension, (offset, size, stride, extent) in enumerate(dimensions):
         if extent == DYNAMIC_INDEX or not isinstance(offset, int):
             continue
@@ -72,31 +74,41 @@ def _is_number(type: Attribute) -> bool:
 
 def _subview(op: pcf.SliceOp, buffer: SSAValue, rewriter: PatternRewriter) -> SSAValue:
     offsets, strides = op.constant_offsets_and_strides()
-    if _out_of_bounds(op, offsets, strides):
+    sizes = op.mixed_sizes
+    if _out_of_bounds(op, offsets, sizes, strides):
         # The slice may be empty or never be taken, but MLIR would refuse these as literals.
         offsets = [materialize(rewriter, offset) for offset in op.mixed_offsets]
-    lists = offsets, op.mixed_sizes, strides
+    lists = offsets, sizes, strides
     view_type = subview_type(SSAValue.get(buffer, type=MemRefType).type, *lists)
-    view = rewriter.insert(memref.SubviewOp.get(buffer, *lists, view_type))
+    static, dynamic = zip(*map(split_mixed, lists), strict=True)
+    properties = dict(
+        zip(("static_offsets", "static_sizes", "static_strides"), static, strict=True)
+    )
+    view = create_grouped(memref.SubviewOp, [[buffer], *dynamic], view_type, properties)
+    rewriter.insert(view)
     view.attributes |= op.attributes
     return view.result
 
 
 def _transfer_parts(
     op: pcf.SliceOp, lanes: VectorType[Attribute], rewriter: PatternRewriter
-) -> tuple[list[SSAValue], ArrayAttr[BoolAttr], AffineMapAttr]:
-    """The indices, `in_bounds` and map that move a vector at the start of the subview."""
+) -> tuple[list[SSAValue], dict[str, Attribute]]:
+    """The indices and properties that move a vector at the start of the subview."""
     rank = lanes.get_num_dims()
     dimensions = zip(op.mixed_sizes, lanes.get_shape(), lanes.scalable_dims, strict=True)
     in_bounds = [
         isinstance(size, int) and size >= width and not scalable.value.data
         for size, width, scalable in dimensions
     ]
-    return (
-        [materialize(rewriter, 0)] * rank if rank else [],
-        ArrayAttr(map(BoolAttr.from_bool, in_bounds)),
-        AffineMapAttr(AffineMap.identity(rank)),
-    )
+    return [materialize(rewriter, 0)] * rank if rank else [], _transfer_properties(*in_bounds)
+
+
+@lru_cache(256)
+def _transfer_properties(*in_bounds: bool) -> dict[str, Attribute]:
+    return {
+        "in_bounds": ArrayAttr(map(BoolAttr.from_bool, in_bounds)),
+        "permutation_map": AffineMapAttr(AffineMap.identity(len(in_bounds))),
+    }
 
 
 class ConvertWriteSlice(RewritePattern):
@@ -109,8 +121,10 @@ class ConvertWriteSlice(RewritePattern):
         if isa(op.source.type, VectorType):
             from xdsl.dialects.vector import TransferWriteOp
 
-            indices, in_bounds, identity = _transfer_parts(op, op.source.type, rewriter)
-            write = TransferWriteOp(op.source, view, indices, in_bounds, None, identity)
+            indices, properties = _transfer_parts(op, op.source.type, rewriter)
+            write = create_grouped(
+                TransferWriteOp, [[op.source], [view], indices, ()], None, properties
+            )
         elif isinstance(op.source.type, MemRefType):
             write = CopyOp(op.source, view)
         else:
@@ -136,9 +150,11 @@ class ConvertReadSlice(RewritePattern):
             else:
                 assert isa(element, IntegerType | IndexType)
                 zero = IntegerAttr(0, element)
-            indices, in_bounds, identity = _transfer_parts(op, piece, rewriter)
+            indices, properties = _transfer_parts(op, piece, rewriter)
             padding = rewriter.insert(arith.ConstantOp(zero))
-            read = TransferReadOp(view, indices, padding, piece, in_bounds, identity)
+            read = create_grouped(
+                TransferReadOp, [[view], indices, padding.results, ()], piece, properties
+            )
         else:
             from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp
 

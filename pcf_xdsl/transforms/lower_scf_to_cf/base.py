@@ -2,19 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cache
 from typing import ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects import cf, scf
-from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, LocationAttr, UnregisteredAttr, i32
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, UnregisteredAttr
 from xdsl.ir import (
     Attribute,
     Block,
     Operation,
-    OpResult,
     Region,
     SSAValue,
-    SSAValues,
     TypeAttribute,
 )
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
@@ -22,6 +19,7 @@ from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
 from pcf_xdsl.support.cfg import block_of
+from pcf_xdsl.support.creating import create, segments
 from pcf_xdsl.support.regions import allows_more_blocks, check_regions
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -86,38 +84,10 @@ def _is_llvm(value: Attribute) -> bool:
     return name.partition(".")[0] == "llvm" and not isinstance(value, TypeAttribute)
 
 
-def create(
-    op_type: type[OpT],
-    location: LocationAttr,
-    properties: dict[str, Attribute],
-    operands: Sequence[SSAValue],
-    successors: Sequence[Block] = (),
-    result_type: Attribute | None = None,
-) -> OpT:
-    """`op_type.create` at half the cost, since it sets up no empty lists and no defaults.
-
-    Making ops is the largest part of the pass, and a constructor costs several times as much.
-    """
-    op = op_type.__new__(op_type)
-    op.properties, op.attributes, op.location = properties.copy(), {}, location
-    if operands:
-        op.operands = operands
-    if successors:
-        op.successors = successors
-    if result_type is not None:
-        op.results = SSAValues((OpResult(result_type, op, 0),))
-    return op
-
-
 def jump(
     target: Block, values: Sequence[SSAValue], location: LocationAttr = UNKNOWN_LOC
 ) -> cf.BranchOp:
-    return create(cf.BranchOp, location, {}, values, (target,))
-
-
-@cache
-def _segments(count: int) -> dict[str, Attribute]:
-    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, (1, count, 0))}
+    return create(cf.BranchOp, values, successors=(target,), location=location)
 
 
 def fork(
@@ -128,5 +98,12 @@ def fork(
     values: Sequence[SSAValue] = (),
 ) -> cf.ConditionalBranchOp:
     """A `cf.cond_br` that passes `values` to `if_true`."""
-    properties, operands = _segments(len(values)), (condition, *values)
-    return create(cf.ConditionalBranchOp, location, properties, operands, (if_true, if_false))
+    properties, operands = segments(1, len(values), 0), (condition, *values)
+    return create(
+        cf.ConditionalBranchOp,
+        operands,
+        None,
+        properties,
+        successors=(if_true, if_false),
+        location=location,
+    )

@@ -17,10 +17,10 @@ from pcf_xdsl.support.cfg import (
     replace_with_branch,
     split_after,
 )
+from pcf_xdsl.support.creating import create
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.transforms.lower_scf_to_cf.base import (
     SCFLowering,
-    create,
     fork,
     jump,
     loop_annotations,
@@ -93,7 +93,9 @@ class LowerFor(SCFLowering[scf.ForOp]):
         body = move_ops(condition.first_op, Block())
         counter, *iter_args = condition.args
 
-        in_range = create(arith.CmpiOp, location, _LESS_THAN[unsigned], (counter, upper), (), i1)
+        in_range = create(
+            arith.CmpiOp, (counter, upper), i1, _LESS_THAN[unsigned], location=location
+        )
         (is_in_range,) = in_range.results
         test = fork(location, is_in_range, body, continuation)
         append(condition, rewriter, in_range, test)
@@ -104,7 +106,9 @@ class LowerFor(SCFLowering[scf.ForOp]):
             distance.location = short_step.location = location
             append(body, rewriter, distance, short_step)
             step = short_step.result
-        stepped = create(arith.AddiOp, location, _NO_WRAP[unsigned], (counter, step), (), step.type)
+        stepped = create(
+            arith.AddiOp, (counter, step), step.type, _NO_WRAP[unsigned], location=location
+        )
         back_edge = jump(condition, (*stepped.results, *yielded), location)
         if op.attributes:
             back_edge.attributes = loop_annotations(op)

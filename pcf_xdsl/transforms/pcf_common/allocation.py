@@ -1,6 +1,7 @@
 """Placing an allocation where all the workers of a scope get the same buffer."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, memref, scf
@@ -21,6 +22,7 @@ from pcf_xdsl.analysis import Runs, behavior_of, is_pure
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import AllocOp
 from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
+from pcf_xdsl.support.creating import create_grouped
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize
 from pcf_xdsl.support.rewriting import ancestors
@@ -60,6 +62,11 @@ def is_reused(op: Operation, scope: pcf.ScopeAttr) -> bool:
     return False
 
 
+@cache
+def _alignment(size: int) -> dict[str, Attribute]:
+    return {"alignment": IntegerAttr(size, i64)}
+
+
 def allocate_shared(
     builder: Builder,
     op: Operation,
@@ -71,14 +78,18 @@ def allocate_shared(
 
     Returns the allocation, which may be larger than asked, and the buffer of the right size.
     """
-    alignment = IntegerAttr(scope.alignment, i64)
+
+    def allocate(sizes: Sequence[SSAValue]) -> memref.AllocOp:
+        alignment = _alignment(scope.alignment)
+        return builder.insert(create_grouped(AllocOp, [sizes, ()], buffer_type, alignment))
+
     if (root := _launch_around(op, scope)) is None:
-        alloc = builder.insert(AllocOp(sizes, (), buffer_type, alignment))
+        alloc = allocate(sizes)
         return alloc, alloc.memref
     here, builder.insertion_point = builder.insertion_point, InsertPoint.before(root)
     hoister = _SizeHoister(builder, op, root, scope)
     hoisted = hoister.sizes(sizes)
-    alloc = builder.insert(AllocOp(hoisted, (), buffer_type, alignment))
+    alloc = allocate(hoisted)
     builder.insertion_point = here
     return alloc, _shrunk(builder, alloc, sizes) if hoister.bounds else alloc.memref
 

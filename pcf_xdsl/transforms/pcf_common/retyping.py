@@ -1,7 +1,9 @@
 """Changing the types of values and signatures in place."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable
+from functools import cache
+from operator import attrgetter
+from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, ParametrizedAttribute, SSAValue
@@ -24,21 +26,22 @@ def find_attribute(
     # By identity, since attributes are slow to hash; the ops keep them alive.
     seen = set[int]()
     for op in ops:
-        stack = [*(v.type for v in values_of(op)), *op.properties.values(), *op.attributes.values()]
-        while stack:
-            attribute = stack.pop()
+        stack = [value.type for value in (values_of(op) if op.regions else op.results)]
+        stack += op.properties.values()
+        stack += op.attributes.values()
+        for attribute in stack:
             if id(attribute) not in seen:
                 seen.add(id(attribute))
                 if is_wanted(attribute):
                     return op, attribute
-                stack.extend(_parts(attribute))
+                stack += _parts(type(attribute))(attribute)
     return None
 
 
-def _parts(attribute: Attribute) -> Iterator[Attribute]:
-    if isinstance(attribute, ParametrizedAttribute):
-        yield from attribute.parameters
-    elif isinstance(attribute, ArrayAttr):
-        yield from cast(Sequence[Attribute], attribute.data)
-    elif isinstance(attribute, DictionaryAttr):
-        yield from attribute.data.values()
+@cache
+def _parts(kind: type[Attribute]) -> Callable[[Any], Iterable[Attribute]]:
+    if issubclass(kind, ParametrizedAttribute):
+        return attrgetter("parameters")
+    if issubclass(kind, DictionaryAttr):
+        return lambda attribute: attribute.data.values()
+    return attrgetter("data") if issubclass(kind, ArrayAttr) else lambda attribute: ()
