@@ -84,7 +84,7 @@ class PCFOptMain(xDSLOptMain):
         if is_binary(data := chunk.read()):
             return read_binary(self.get_input_name(), data)
         source = decode(self.get_input_name(), data, start_offset + 1)
-        return parse_source(self.ctx, source, not self.args.no_implicit_module)
+        return parse_source(self.ctx, source, not self.args.no_implicit_module, shares_blobs=True)
 
     def apply_passes(self, prog: ModuleOp) -> None:
         self._verify(prog, "")

@@ -69,3 +69,20 @@ def from_bits(element: Element, bits: Array) -> Array:
     if element.is_native:
         return bits.view(element.dtype)
     return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def from_bytes(element: Element, data: bytes, size: int) -> Array:
+    """The numbers in `data`, each `size` bytes long. It may be a read-only view of `data`."""
+    if element.width > 64:
+        chunks = (data[start : start + size] for start in range(0, len(data), size))
+        return np.array([element.fit(int.from_bytes(each, "little")) for each in chunks], object)
+    if size not in (1, 2, 4, 8):
+        columns = np.frombuffer(data, np.uint8).reshape(-1, size)
+        data, size = np.pad(columns, ((0, 0), (0, 4 - size))).tobytes(), 4
+    bits = np.frombuffer(data, f"<u{size}")
+    if element.is_native:
+        return bits.view(element.dtype)
+    if is_quick(element):
+        return from_bits(element, bits)
+    distinct, where = np.unique(bits, return_inverse=True)
+    return from_bits(element, distinct)[where]

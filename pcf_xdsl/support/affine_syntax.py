@@ -10,13 +10,26 @@ from xdsl.parser import AffineParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRToken
 
+from pcf_xdsl.support.limits import MAX_AFFINE_DEPTH
+
 _BINARY_KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
+
+
+def _depth(expr: AffineExpr) -> int:
+    is_binary = isinstance(expr, AffineBinaryOpExpr)
+    return 1 + max(_depth(expr.lhs), _depth(expr.rhs)) if is_binary else 0
 
 
 class SemiAffineParser(AffineParser):
     """Also multiplies and divides by symbols, which xDSL's expressions can hold but not build."""
 
     def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        if max(_depth(lhs), _depth(rhs)) >= MAX_AFFINE_DEPTH:
+            self.raise_error(
+                f"an affine expression chains more than {MAX_AFFINE_DEPTH} operators, which is "
+                "the limit; split it over several ops",
+                binop.span,
+            )
         try:
             return super()._create_binop_expr(lhs, rhs, binop)
         except ZeroDivisionError:

@@ -23,7 +23,8 @@ class Source:
     @staticmethod
     def of(name: str, text: str, first_line: int = 1) -> "Source":
         """`text` as an editor saved it: a byte order mark and the kind of line end do not count."""
-        return Source(name, re.sub("\r\n?", "\n", text.removeprefix("\ufeff")), first_line)
+        text = text.removeprefix("\ufeff")
+        return Source(name, re.sub("\r\n?", "\n", text) if "\r" in text else text, first_line)
 
     @cached_property
     def _line_starts(self) -> list[int]:

@@ -8,9 +8,7 @@ from typing import TypeVar
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     AnyFloat,
-    BytesAttr,
     DenseArrayBase,
-    DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
     IntegerType,
@@ -34,6 +32,7 @@ from pcf_xdsl.builders.llvm.types import (
 )
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.extensions.llvm.base import booleans_like, element_type
+from pcf_xdsl.formats.weights import dense as dense
 from pcf_xdsl.support.diagnostics import Unsupported
 
 Index = int | SSAValue
@@ -53,10 +52,6 @@ _PREDICATES = {
 @lru_cache(maxsize=1024)
 def _positions(type: IntegerType, *values: int) -> DenseArrayBase:
     return DenseArrayBase.from_list(type, values)
-
-
-def dense(type: Attribute, data: bytes) -> DenseIntOrFPElementsAttr:
-    return DenseIntOrFPElementsAttr.new((type, BytesAttr(data)))
 
 
 def folded(value: SSAValue) -> Index:

@@ -5,65 +5,32 @@ from dataclasses import replace
 from functools import cached_property
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    AnyDenseElement,
-    AnyFloat,
-    ComplexType,
-    DenseIntOrFPElementsAttr,
-    IndexType,
-    IntegerType,
-    LocationAttr,
-    RankedStructure,
-)
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir.affine import AffineMap, AffineSet
-from xdsl.parser import AttrParser, Parser
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.parser import ParserState
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
+from pcf_xdsl.formats.text.constants import ConstantParser
 from pcf_xdsl.formats.text.foreign import ForeignNamesParser
 from pcf_xdsl.support.affine_syntax import SemiAffineParser
 
-_NO_SIGN = bytes(range(128)) * 2
+
+class _Lexer(MLIRLexer):
+    # xDSL's pattern backtracks, so a string that is cut short takes exponential time.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 
-def _mixes_signed_zeros(dense: DenseIntOrFPElementsAttr) -> bool:
-    """Whether the elements differ although they compare equal, as 0.0 and -0.0 do."""
-    data, size = dense.data.data, dense.get_element_type().compile_time_size
-    first = data[:size] * len(dense)
-    # Comparing bytes first spares unpacking a large constant.
-    return (
-        data != first and data.translate(_NO_SIGN) == first.translate(_NO_SIGN) and dense.is_splat()
-    )
+class MLIRParser(ConstantParser, ForeignNamesParser):
+    """xDSL's parser, with all of MLIR's constants, semi-affine maps and late locations."""
 
-
-class MLIRParser(ForeignNamesParser):
-    """xDSL's parser, with semi-affine maps, floats as bits in `dense<...>`, and late locations."""
-
-    def __init__(self, ctx: Context, input: str, name: str = "<unknown>") -> None:
-        super().__init__(ctx, input, name)
+    def __init__(
+        self, ctx: Context, input: str, name: str = "<unknown>", shares_blobs: bool = True
+    ) -> None:
+        super().__init__(ctx, "", name, shares_blobs)
+        self._resume_from(ParserState(_Lexer(Input(input, name))))
         self._defined_ahead: dict[int, int] = {}
         """The start and end of each alias definition that has been read out of turn."""
-
-    class _TensorLiteralElement(Parser._TensorLiteralElement):  # pyright: ignore[reportPrivateUsage]
-        def to_type(
-            self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
-        ):
-            # Infinities and NaNs are printed as their bits, which xDSL reads as a whole number.
-            if not (isinstance(type, AnyFloat) and self.span.text.startswith("0x")):
-                return super().to_type(parser, type)
-            bits = self.to_int(parser)
-            if bits >> type.bitwidth:
-                parser.raise_error(f"too many bits for {type}", self.span)
-            return type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)[0]
-
-    def parse_dense_int_or_fp_elements_attr(
-        self, type: RankedStructure[AnyDenseElement] | None
-    ) -> DenseIntOrFPElementsAttr:
-        dense = super().parse_dense_int_or_fp_elements_attr(type)
-        if _mixes_signed_zeros(dense):
-            # xDSL would print the first element for all. Its class is final, so this one instance
-            # gets a method that returns False.
-            vars(dense)["is_splat"] = bool
-        return dense
 
     def _parse_location(self) -> LocationAttr:
         token = self._current_token
@@ -85,7 +52,7 @@ class MLIRParser(ForeignNamesParser):
         if (definition := self._location_aliases.pop(alias, None)) is not None:
             resume = self.pos
             self._resume_from(definition)
-            super()._parse_alias_def()
+            self._define_alias()
             self._defined_ahead[definition] = self.pos
             self._resume_from(resume)
 
@@ -93,7 +60,10 @@ class MLIRParser(ForeignNamesParser):
         if self.pos in self._defined_ahead:
             self._resume_from(self._defined_ahead[self.pos])
         else:
-            super()._parse_alias_def()
+            self._define_alias()
+
+    def _define_alias(self) -> None:
+        super()._parse_alias_def()
 
     def parse_affine_map(self) -> AffineMap:
         return SemiAffineParser(self._parser_state).parse_affine_map()

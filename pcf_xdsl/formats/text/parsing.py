@@ -1,32 +1,29 @@
-"""xDSL's parser with source positions, nesting limits and one form of error."""
+"""xDSL's parser with source positions and one form of error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     FileLineColLoc,
     IntAttr,
-    LocationAttr,
     ModuleOp,
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, AttributeInvT, Block, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import AttributeInvT, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from pcf_xdsl.formats.text.builtin_syntax import MLIRParser
+from pcf_xdsl.formats.text.limits import LimitedParser
 from pcf_xdsl.support.diagnostics import describe
-from pcf_xdsl.support.limits import MAX_ATTRIBUTE_DEPTH, MAX_REGION_DEPTH, deep_stack
+from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.support.source import Source, printable, remember_position
-
-_T = TypeVar("_T")
 
 
 class SourceError(ParseError):
@@ -55,6 +52,9 @@ def file_error(path: str | Path, action: str, error: OSError) -> OSError:
 
 
 def decode(name: str, data: bytes, first_line: int = 1) -> Source:
+    if data.startswith(b"ML\xefR"):
+        problem = "this is MLIR bytecode, which is binary; mlir-opt or iree-opt prints it as text"
+        raise SourceError(Source(name, "", first_line), 0, problem)
     try:
         return Source.of(name, data.decode(), first_line)
     except UnicodeDecodeError as error:
@@ -64,12 +64,17 @@ def decode(name: str, data: bytes, first_line: int = 1) -> Source:
         raise SourceError(source, offset, problem) from None
 
 
-def parse_source(ctx: Context, source: Source, implicit_module: bool = True) -> ModuleOp:
-    """The module in `source`, not yet verified, with a position on every op."""
+def parse_source(
+    ctx: Context, source: Source, implicit_module: bool = True, shares_blobs: bool = False
+) -> ModuleOp:
+    """The module in `source`, not yet verified, with a position on every op.
+
+    With `shares_blobs`, xDSL's `Printer.print_metadata` finds the blobs of its resources.
+    """
     parser = None
     try:
         with deep_stack(), collector_paused():
-            parser = _LocatingParser(ctx, source)
+            parser = _LocatingParser(ctx, source, shares_blobs)
             return parser.parse_module(implicit_module)
     except MultipleSpansParseError as error:
         notes = [(span.start, note or error.ref_text or "") for span, note in error.refs]
@@ -92,16 +97,14 @@ class _ValueTable(dict[str, tuple[SSAValue, ...]]):
         return self
 
 
-class _LocatingParser(MLIRParser):
-    def __init__(self, ctx: Context, source: Source) -> None:
-        super().__init__(ctx, source.text, source.name)
+class _LocatingParser(LimitedParser):
+    def __init__(self, ctx: Context, source: Source, shares_blobs: bool) -> None:
+        super().__init__(ctx, source.text, source.name, shares_blobs)
         self.ssa_values = _ValueTable()
         self.op_start = self.pos
         """Where the innermost op or alias that is being read begins."""
         self._source = source
         self._filename = StringAttr(source.name)
-        self._region_depth = 0
-        self._attribute_depth = 0
         self._first_uses: dict[str, int] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
@@ -144,41 +147,11 @@ class _LocatingParser(MLIRParser):
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
     ) -> Region | None:
-        if self._current_token.kind is not MLIRTokenKind.L_BRACE:
-            return None
-        if self._region_depth == MAX_REGION_DEPTH:
-            self.raise_error(
-                f"regions are nested more than {MAX_REGION_DEPTH} deep, which is the limit; "
-                "move the inner ones into a function"
-            )
         outer_values = len(self.ssa_values)
-        self._region_depth += 1
         region = super().parse_optional_region(arguments)
-        self._region_depth -= 1
         while len(self.ssa_values) > outer_values:
             self.ssa_values.popitem()
         return region
-
-    def _nested(self, parse: Callable[[], _T]) -> _T:
-        if self._attribute_depth > MAX_ATTRIBUTE_DEPTH:
-            self.raise_error(
-                f"types or attributes are nested more than {MAX_ATTRIBUTE_DEPTH} deep, "
-                "which is the limit"
-            )
-        self._attribute_depth += 1
-        try:
-            return parse()
-        finally:
-            self._attribute_depth -= 1
-
-    def parse_optional_type(self) -> TypeAttribute | None:
-        return self._nested(super().parse_optional_type)
-
-    def parse_optional_attribute(self) -> Attribute | None:
-        return self._nested(super().parse_optional_attribute)
-
-    def _parse_location(self) -> LocationAttr:
-        return self._nested(super()._parse_location)
 
     def _parse_alias_def(self) -> None:
         self.op_start = self.pos

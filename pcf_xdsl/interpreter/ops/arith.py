@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.dialects import arith, builtin
 from xdsl.dialects.builtin import (
-    DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
     MemRefType,
@@ -23,7 +22,10 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions import index
+from pcf_xdsl.formats.weights import elements_of, held_size
 from pcf_xdsl.interpreter import arrays
+from pcf_xdsl.interpreter.access import checked_size
+from pcf_xdsl.interpreter.arrays import fitted, from_bytes
 from pcf_xdsl.interpreter.elements import INDEX_WIDTH, Array, Element, element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported
 from pcf_xdsl.interpreter.kernels import Kernel, elementwise, kernel, kernels
@@ -233,12 +235,13 @@ def value_of(attribute: Attribute, type: Attribute) -> Any:
     element = element_of(type)
     if isinstance(attribute, IntegerAttr | FloatAttr):
         return element.fit(attribute.value.data)
-    if not isa(attribute, DenseIntOrFPElementsAttr):
+    if (elements := elements_of(attribute)) is None:
         raise Unsupported(f"the interpreter has no constants of the kind {attribute.name}")
-    values = attribute.get_values()
-    array = np.array(values if element.is_float else [*map(element.fit, values)], element.dtype)
-    shape = attribute.get_shape()
-    array = np.full(shape, array[0]) if array.size == 1 else array.reshape(shape)
+    held, shape = element_of(elements.type), elements.get_shape()
+    array = from_bytes(held, elements.data.data, held_size(held.type))
+    array = array if held is element else fitted(element, array)
+    checked_size(shape)
+    array = np.full(shape, array[0], array.dtype) if array.size == 1 else array.reshape(shape)
     return Tensor(array) if isa(type, TensorType) else array
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, NoneAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, MemRefType, NoneAttr
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
@@ -97,7 +97,7 @@ def define_get_global(machine: Machine, op: memref.GetGlobalOp) -> Function:
         buffer = made.buffer
         buffer.name, buffer.is_read_only = str(op.name_), declared.constant is not None
         buffer.place = "a global"
-        if isinstance(declared.initial_value, DenseIntOrFPElementsAttr):
+        if isinstance(declared.initial_value, DenseIntOrFPElementsAttr | DenseResourceAttr):
             made.window.put(buffer.data, value_of(declared.initial_value, declared.type))
             buffer.defined = None
     return lambda: machine.globals[declared]

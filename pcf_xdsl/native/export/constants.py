@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 from importlib import import_module
 from itertools import islice
+from math import prod
 from typing import Any
 
 from xdsl.dialects import llvm
@@ -28,7 +29,11 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import LLVMTranslationException
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.formats.weights import Layout, as_written, elements_of, held_size
 from pcf_xdsl.native.backend import ir
+from pcf_xdsl.support.limits import MAX_CONSTANT_BYTES
+
+_LONG_ARRAY = 1024
 
 _stock_type = import_module("xdsl.backend.llvm.convert_type").convert_type
 
@@ -91,6 +96,9 @@ def _numbers(type: Attribute, data: bytes) -> Iterator[str]:
         return (f"0x{letter}{bits:04X}" for (bits,) in struct.iter_unpack("<H", data))
     if isinstance(type, Float32Type | Float64Type):
         return (f"0x{struct.pack('>d', x).hex().upper()}" for x in type.iter_unpack(data))
+    if isa(type, IntegerType) and Layout.of(type).is_wide:
+        starts = range(0, len(data), size := held_size(type))
+        return (_scalar(type, int.from_bytes(data[i : i + size], "little")) for i in starts)
     if isinstance(type, IntegerType | IndexType):
         numbers = type.iter_unpack(data)
         return map(str, (number & 1 for number in numbers) if type == i1 else numbers)
@@ -131,10 +139,32 @@ def constant(type: Attribute, value: Attribute) -> str:
         return f"c{quoted(data)}"
     if isa(value, IntegerAttr) or isa(value, FloatAttr):
         return _scalar(type, value.value.data)
-    if not isa(value, DenseIntOrFPElementsAttr):
+    if (elements := elements_of(value)) is None:
         raise LLVMTranslationException(f"{value} is not a number, a string or dense elements")
-    if len(value) != _element_count(type):
-        raise LLVMTranslationException(f"{len(value)} elements do not fill a {type}")
-    if not any(value.data.data):
-        return "zeroinitializer"
-    return _from_elements(type, _numbers(value.get_element_type(), value.data.data))
+    element, data = elements.get_element_type(), _all_bytes(type, elements)
+    return _from_elements(type, _numbers(element, data)) if any(data) else "zeroinitializer"
+
+
+def _all_bytes(type: Attribute, value: DenseIntOrFPElementsAttr) -> bytes:
+    data, size, count = value.data.data, held_size(value.get_element_type()), _element_count(type)
+    if len(data) == size and prod(value.get_shape()) == count <= MAX_CONSTANT_BYTES // size:
+        return data * count
+    if len(data) != count * size:
+        raise LLVMTranslationException(f"{len(data) // size} elements do not fill a {type}")
+    return data
+
+
+def as_bytes(type: Attribute, value: Attribute) -> str | None:
+    """A long array as a string with its type, which takes no call for each element."""
+    if (elements := elements_of(value)) is None or _element_count(type) < _LONG_ARRAY:
+        return None
+    element, inner = elements.get_element_type(), type
+    while isinstance(inner, llvm.LLVMArrayType):
+        inner = inner.type
+    if inner != element or Layout.of(element).written != (size := held_size(element)):
+        return None
+    data = as_written(element, _all_bytes(type, elements))
+    if size not in (1, 2, 4, 8) or not data.strip(b"\0"):
+        return None
+    escaped = data.hex("\\")
+    return f'[{len(data)} x i8] c"\\{escaped}"'

@@ -10,7 +10,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.native.cpu.symbols import Linkage, is_definition
 from pcf_xdsl.native.export.bodies import Body, Initializer
-from pcf_xdsl.native.export.constants import constant, ir_type, quoted
+from pcf_xdsl.native.export.constants import as_bytes, constant, ir_type, quoted
 from pcf_xdsl.native.export.instructions import alignment, flag, number, words
 from pcf_xdsl.native.export.metadata import Metadata
 
@@ -59,8 +59,11 @@ def _section(op: Operation) -> str:
 
 
 def global_text(op: llvm.GlobalOp, name: str, linkage: Linkage) -> str:
+    type, align = str(ir_type(op.global_type)), alignment(op)
     value = "undef" if is_definition(op) else ""
-    if op.value is not None:
+    if op.value is not None and (string := as_bytes(op.global_type, op.value)):
+        type, value, align = "", string, align or ", align 16"
+    elif op.value is not None:
         value = constant(op.global_type, op.value)
     elif op.body.blocks:
         value = Initializer(linkage).evaluate(op.body)
@@ -73,10 +76,10 @@ def global_text(op: llvm.GlobalOp, name: str, linkage: Linkage) -> str:
         space and f"addrspace({space})",
         flag(op, "externally_initialized", "externally_initialized"),
         flag(op, "constant", "constant") or "global",
-        ir_type(op.global_type),
+        type,
         value,
     )
-    return text + (section and f", {section}") + alignment(op)
+    return text + (section and f", {section}") + align
 
 
 def _parameter_attributes(dictionaries: ArrayAttr[DictionaryAttr] | None, index: int) -> str:

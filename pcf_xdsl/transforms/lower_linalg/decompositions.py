@@ -6,13 +6,14 @@ from math import inf
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, math, memref, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, TensorType
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from pcf_xdsl.builders.code import Code, Condition, Values
+from pcf_xdsl.builders.shaped import size_of
 from pcf_xdsl.dialects.extensions.linalg import (
     CompositeOp,
     PackOp,
@@ -60,13 +61,6 @@ class DecomposeComposite(RewritePattern):
 
 def _is_tensor(value: SSAValue) -> bool:
     return isinstance(value.type, TensorType)
-
-
-def size_of(code: Code, array: SSAValue, dim: int) -> Mixed:
-    if (size := shape_of(array)[dim]) != DYNAMIC_INDEX:
-        return size
-    measure = tensor.DimOp if _is_tensor(array) else memref.DimOp
-    return code.value(measure.build(operands=[array, code.index(dim)], result_types=[IndexType()]))
 
 
 def _updated(code: Code, op: Operation) -> SSAValue:

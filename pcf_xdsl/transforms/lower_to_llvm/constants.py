@@ -18,10 +18,11 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.builders.llvm.ops import dense
 from pcf_xdsl.builders.llvm.types import is_vector, row_width
 from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.formats.weights import dense, elements_of, held_size
 from pcf_xdsl.support.diagnostics import Unsupported
+from pcf_xdsl.support.limits import MAX_CONSTANT_BYTES
 from pcf_xdsl.transforms.lower_to_llvm import floats
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL
@@ -51,7 +52,14 @@ def _bytes(value: DenseIntOrFPElementsAttr) -> bytes:
                 for n in element.iter_unpack(data)
             ]
         )
-    return data * (prod(value.get_shape()) if len(value) == 1 else 1)
+    if len(value.data.data) != held_size(element):
+        return data
+    if len(data) * (count := prod(value.get_shape())) > MAX_CONSTANT_BYTES:
+        raise Unsupported(
+            f"is a constant of more than {MAX_CONSTANT_BYTES:,} bytes, which is the limit; "
+            "fill a buffer instead"
+        )
+    return data * count
 
 
 def _array(value: DenseIntOrFPElementsAttr) -> tuple[Attribute, Attribute]:
@@ -74,7 +82,7 @@ def _constant(t: Translator, op: arith.ConstantOp) -> Results:
     b, value, type = t.b, op.value, op.result.type
     if isa(value, IntegerAttr) or isa(value, FloatAttr):
         return [(_scalar(b, value),)]
-    if not isa(value, DenseIntOrFPElementsAttr):
+    if (value := elements_of(value)) is None:
         raise Unsupported("has a value that is not a number or dense<...>; write it as one")
     if not is_vector(type):
         pointer = t.symbols.constant(b, "constant", *_array(value))
@@ -110,11 +118,11 @@ def lower_global(op: memref.GlobalOp) -> llvm.GlobalOp:
     array = llvm.LLVMArrayType(prod(shape), element)
     initial = op.properties.get("initial_value")
     value, body = None, None
-    if isa(initial, DenseIntOrFPElementsAttr):
-        given, value = _array(initial)
+    if (elements := elements_of(initial)) is not None:
+        given, value = _array(elements)
         if given != array:
-            raise Unsupported(f"has an initial value of {initial.type}, which does not fill it")
-        if not initial.data.data.strip(b"\0"):
+            raise Unsupported(f"has an initial value of {elements.type}, which does not fill it")
+        if not elements.data.data.strip(b"\0"):
             value = None
     if initial is not None and value is None:
         body = zero_initializer(array)

@@ -6,11 +6,13 @@ reads the other's. Both read the generic form.
 
 from typing import Any, Self, cast
 
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     BoolAttr,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     IntegerAttr,
     MemRefType,
     StringAttr,
@@ -153,15 +155,24 @@ class AtomicRMWOp(StandIn, memref.AtomicRMWOp):
         )
 
 
+def _parse_resource_handle(parser: Parser) -> str:
+    interface = parser.ctx.get_dialect("builtin").get_interface(OpAsmDialectInterface)
+    assert interface is not None
+    with parser.in_angle_brackets():
+        # xDSL has no public way to read a resource whose type is not written.
+        return parser._parse_dialect_resource_handle("builtin", interface)  # pyright: ignore[reportPrivateUsage]
+
+
 @stand_in_definition
 class GlobalOp(StandIn, memref.GlobalOp):
     """A global that may be public by default, or defined elsewhere."""
 
     sym_visibility = opt_prop_def(StringAttr)  # pyright: ignore[reportAssignmentType]
-    initial_value = opt_prop_def(UnitAttr | DenseIntOrFPElementsAttr)  # pyright: ignore[reportAssignmentType]
+    initial_value = opt_prop_def(UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr)  # pyright: ignore[reportAssignmentType]
 
     def fits_stock(self) -> bool:
-        return {"sym_visibility", "initial_value"} <= self.properties.keys()
+        is_resource = isinstance(self.properties.get("initial_value"), DenseResourceAttr)
+        return {"sym_visibility", "initial_value"} <= self.properties.keys() and not is_resource
 
     def verify_(self) -> None:
         if self.alignment is not None and self.alignment.value.data.bit_count() != 1:
@@ -177,9 +188,11 @@ class GlobalOp(StandIn, memref.GlobalOp):
         value = None
         if parser.parse_optional_punctuation("="):
             value = parse_flag(parser, "uninitialized")
-            if value is None:
+            tensor = TensorType(type.element_type, type.get_shape())
+            if value is None and parser.parse_optional_keyword("dense_resource"):
+                value = DenseResourceAttr.from_params(_parse_resource_handle(parser), tensor)
+            elif value is None:
                 parser.parse_keyword("dense")
-                tensor = TensorType(type.element_type, type.get_shape())
                 value = parser.parse_dense_int_or_fp_elements_attr(cast(Any, tensor))
         op = cls.build(
             properties={
