@@ -213,12 +213,24 @@ def _convert_float(site: Site, row: SSAValue, scale: SSAValue | None = None) -> 
     return floats.round_in_mode(b, site.symbols, exact, new, mode)
 
 
+def _number_extreme(name: str, of_signs: str) -> Formula:
+    """LLVM may give either of two zeros, so the sign bits of equal operands are combined."""
+
+    def formula(site: Site, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+        b, flags = site.b, site.fast_math
+        chosen = b.apply(name, lhs, rhs, fastmathFlags=flags)
+        if any(flag.value == "nsz" for flag in flags.data):
+            return chosen
+        both = b.apply(of_signs, floats.bits_of(b, lhs), floats.bits_of(b, rhs))
+        return b.select(b.compare("oeq", lhs, rhs), b.emit("bitcast", [both], lhs.type), chosen)
+
+    return formula
+
+
 def _to_float(*, signed: bool) -> Formula:
     def formula(site: Site, row: SSAValue) -> SSAValue:
-        is_direct = element_type(site.op.result_types[0]) in (f16, f32, f64)
-        if is_direct or integer_width(row.type) <= 24:
+        if element_type(site.op.result_types[0]) in (f16, f32, f64):
             return site.b.emit("sitofp" if signed else "uitofp", [row], site.type)
-        # LLVM would round to f32 first.
         return site.b.resize(floats.integer_to_double(site.b, row, signed=signed), site.type)
 
     return formula
@@ -257,8 +269,8 @@ FORMULAS: dict[str, Formula] = {
     "negf": floating("fneg"),
     "minimumf": floating("intr.minimum"),
     "maximumf": floating("intr.maximum"),
-    **dict.fromkeys(("minnumf", "minimumnumf"), floating("intr.minnum")),
-    **dict.fromkeys(("maxnumf", "maximumnumf"), floating("intr.maxnum")),
+    **dict.fromkeys(("minnumf", "minimumnumf"), _number_extreme("intr.minnum", "or")),
+    **dict.fromkeys(("maxnumf", "maximumnumf"), _number_extreme("intr.maxnum", "and")),
     "cmpi": _compare_integers,
     "cmpf": _compare_floats,
     "extsi": _resized(signed=True),

@@ -23,7 +23,7 @@ from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 
-_F64_FRACTION, _F64_BIAS = 52, 1023
+_F32_FRACTION, _F64_FRACTION, _F64_BIAS = 23, 52, 1023
 
 _NEED_REAL_FLOATS = (
     *("printf.", "vector.contract", "vector.multi_reduction", "vector.outerproduct"),
@@ -133,14 +133,15 @@ def scale_of(b: Builder, row: SSAValue) -> SSAValue:
 def integer_to_double(b: Builder, row: SSAValue, *, signed: bool) -> SSAValue:
     """An f64 that rounds to bf16 or a narrower type as the integer does.
 
-    The bits that f64 would round away are replaced by one that says whether any was set.
+    LLVM gets to those through f32, so the bits that f32 would round away are replaced by one
+    that says whether any was set.
     """
     name, width = "sitofp" if signed else "uitofp", integer_width(row.type)
-    if width <= _F64_FRACTION:
+    if width <= _F32_FRACTION:
         return cast(b, name, row, f64)
     positive = b.apply("xor", row, b.apply("ashr", row, width - 1)) if signed else row
     zeros = b.apply("intr.ctlz", positive, is_zero_poison=FALSE)
-    excess = b.apply("intr.smax", b.apply("sub", width - _F64_FRACTION, zeros), 0)
+    excess = b.apply("intr.smax", b.apply("sub", width - _F32_FRACTION, zeros), 0)
     unit = b.apply("shl", 1, excess)
     dropped = b.apply("and", row, b.apply("sub", unit, 1))
     sticky = b.select(b.compare("ne", dropped, 0), unit, 0)
