@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects import bufferization
-from xdsl.dialects.builtin import TensorType, UnitAttr, UnrankedTensorType, i1
+from xdsl.dialects.builtin import IndexType, TensorType, UnitAttr, UnrankedTensorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -128,7 +128,7 @@ class AllocTensorOp(StandIn, bufferization.AllocTensorOp):
                 copy = parser.parse_unresolved_operand()
         if parser.parse_optional_keyword("size_hint"):
             parser.parse_punctuation("=")
-            hint = parser.parse_operand()
+            hint = parser.parse_operand(IndexType())
         attributes = parser.parse_optional_properties_dict() | parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         type = parser.parse_type()

@@ -22,6 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._shapes import mask_type
+from pcf_xdsl.support.syntax import add_attributes
 
 __all__ = ["ClampFOp", "ErfcOp", "IsFiniteOp", "IsInfOp", "IsNaNOp", "IsNormalOp", "SincosOp"]
 
@@ -80,6 +81,8 @@ class SincosOp(_FloatOp):
 
 
 class _Classification(_FloatOp):
+    """IREE writes `fastmath<fast>`, and MLIR 22 has the flags among the attributes."""
+
     operand = operand_def(_FloatOp.T)
     result = result_def()
 
@@ -102,16 +105,13 @@ class _Classification(_FloatOp):
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         op = cls(parser.resolve_operand(operand, parser.parse_type()), flags)
-        op.attributes.update(attributes)
-        return op
+        return add_attributes(op, attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_operand(self.operand)
-        if self.fastmath.data:
-            printer.print_string(" fastmath")
-            self.fastmath.print_parameter(printer)
-        printer.print_op_attributes(self.attributes)
+        flags = self.properties if self.fastmath.data else {}
+        printer.print_op_attributes(flags | self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.operand.type)
 

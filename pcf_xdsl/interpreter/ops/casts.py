@@ -78,7 +78,7 @@ def _rounding(op: Operation) -> Callable[[float], float]:
 
     def rounded(exact: float) -> float:
         nearest = element.fit(exact)
-        if nearest == exact or nearest != nearest:
+        if nearest == exact or math.isnan(nearest) or math.isnan(exact):
             return nearest
         went_out = abs(nearest) > abs(exact)
         inner = neighbour(nearest, -1) if went_out else nearest

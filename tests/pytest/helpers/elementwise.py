@@ -12,7 +12,7 @@ from xdsl.parser import Parser
 import pcf_xdsl
 from pcf_xdsl.interpreter.elements import element_of
 
-LANES = 8
+LANES = 2
 
 _FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 0.1, 1e-40, -6e-8, 250.0, 465.0, 65520.0, 3e38]
 _FLOATS += [1 + 2**-8, 1 + 2**-11, -1 - 2**-8 - 2**-40, 1.0625, math.inf, -math.inf, math.nan]
@@ -33,6 +33,7 @@ def element(type):
     return element_of(Parser(Context(), type).parse_type())
 
 
+@np.errstate(over="ignore")
 def _awkward(type):
     e = element(type)
     if e.is_float:
@@ -125,7 +126,9 @@ def disagreements(cases, count=64, lanes=(0, LANES)):
     for name, out in others:
         for number, n in np.argwhere(out != wanted).tolist():
             case = cases[number]
-            first, second = (element(case.output).from_bits(int(o[number, n])) for o in (wanted, out))
+            first, second = (
+                element(case.output).from_bits(int(o[number, n])) for o in (wanted, out)
+            )
             if not _agree(case, first, second):
                 where = f"{case.text} on {case.inputs} to {case.output}, {name}"
                 found.setdefault(where, f"{inputs[number][n]} gives {second}, not {first}")

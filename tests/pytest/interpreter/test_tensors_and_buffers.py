@@ -125,7 +125,9 @@ def test_against_numpy(body, type, expected):
     ],
 )
 def test_rounding_modes(mode, expected):
-    body = f"%r = arith.truncf %v {mode} : tensor<4xf32> to tensor<4xf16>  return %r : tensor<4xf16>"
+    body = (
+        f"%r = arith.truncf %v {mode} : tensor<4xf32> to tensor<4xf16>  return %r : tensor<4xf16>"
+    )
     given = np.array([2049, -2049, 2051.5, 1e9], np.float32)
     assert run(body, "%v: tensor<4xf32>", "tensor<4xf16>", given).tolist() == expected
 
@@ -157,7 +159,9 @@ BYTES = """%bytes = memref.alloc() : memref<16xi8>
 """
 HEAP = "%m = memref.alloc() : memref<4xi64>  memref.store %k1, %m[%c0] : memref<4xi64>\n"
 GROWN = HEAP + "%big = memref.realloc %m : memref<4xi64> to memref<8xi64>\n"
-LEAST = "%a = arith.constant dense<-128> : vector<2xi8>  %b = arith.constant dense<-1> : vector<2xi8>"
+LEAST = (
+    "%a = arith.constant dense<-128> : vector<2xi8>  %b = arith.constant dense<-1> : vector<2xi8>"
+)
 
 
 @pytest.mark.parametrize(

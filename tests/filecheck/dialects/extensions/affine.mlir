@@ -77,3 +77,41 @@ func.func @product_of_symbols(%m: memref<?xf32>, %i: index, %n: index) {
   %x = "affine.load"(%m, %i, %n) <{map = affine_map<()[s0, s1] -> (s0 * s1)>}> : (memref<?xf32>, index, index) -> f32
   return
 }
+
+// CHECK-LABEL: func.func @affine_prefetch(
+// CHECK-NEXT:   affine.prefetch %m[(symbol(%n) + 1)], write, locality<1>, data : memref<4xf32>
+func.func @affine_prefetch(%n: index, %m: memref<4xf32>) {
+  affine.prefetch %m[symbol(%n) + 1], write, locality<1>, data : memref<4xf32>
+  return
+}
+
+// CHECK-LABEL: func.func @affine_parallel_reductions(
+// CHECK-NEXT:   %r0, %r0_1 = "affine.parallel"(%n, %n) <{lowerBoundsMap = affine_map<()[s0] -> (0, (s0 + -2), 1)>, lowerBoundsGroups = dense<[2, 1]> : tensor<2xi32>, upperBoundsMap = affine_map<()[s0] -> (s0, 10, 7)>, upperBoundsGroups = dense<[2, 1]> : tensor<2xi32>, reductions = [0 : i64, 14 : i64], steps = [2 : i64, 3 : i64]}> ({
+// CHECK-NEXT:   ^bb0(%i: index, %j: index):
+// CHECK-NEXT:     affine.yield %f, %a : f32, i32
+// CHECK-NEXT:   }) {tag} : (index, index) -> (f32, i32)
+func.func @affine_parallel_reductions(%f: f32, %a: i32, %n: index) {
+  %r0:2 = affine.parallel (%i, %j) = (max(0, symbol(%n) - 2), 1) to (min(symbol(%n), 10), 7) step (2, 3) reduce ("addf", "ori") -> (f32, i32) {
+    affine.yield %f, %a : f32, i32
+  } {tag}
+  return
+}
+
+// CHECK-LABEL: func.func @affine_parallel_nest(
+// CHECK-NEXT:   "affine.parallel"(%n) <{lowerBoundsMap = affine_map<() -> (0)>, lowerBoundsGroups = dense<1> : tensor<1xi32>, upperBoundsMap = affine_map<(d0) -> (d0)>, upperBoundsGroups = dense<1> : tensor<1xi32>, reductions = [], steps = [1 : i64]}> ({
+// CHECK-NEXT:   ^bb0(%i: index):
+// CHECK-NEXT:     "affine.parallel"(%i, %i, %n) <{lowerBoundsMap = affine_map<(d0) -> (d0)>, lowerBoundsGroups = dense<1> : tensor<1xi32>, upperBoundsMap = affine_map<(d0)[s0] -> ((d0 + s0))>, upperBoundsGroups = dense<1> : tensor<1xi32>, reductions = [], steps = [1 : i64]}> ({
+// CHECK-NEXT:     ^bb0(%j: index):
+// CHECK-NEXT:       affine.store %f, %m[%i + %j] : memref<4xf32>
+// CHECK-NEXT:       affine.yield
+// CHECK-NEXT:     }) : (index, index, index) -> ()
+// CHECK-NEXT:     affine.yield
+// CHECK-NEXT:   }) : (index) -> ()
+func.func @affine_parallel_nest(%f: f32, %n: index, %m: memref<4xf32>) {
+  affine.parallel (%i) = (0) to (%n) {
+    affine.parallel (%j) = (%i) to (%i + symbol(%n)) {
+      affine.store %f, %m[%i + %j] : memref<4xf32>
+    }
+  }
+  return
+}

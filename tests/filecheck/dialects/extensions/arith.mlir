@@ -76,3 +76,30 @@ func.func @zeros_of_both_signs() {
   %zeros = arith.constant dense<[0.0, -0.0]> : vector<2xf32>
   return
 }
+
+// CHECK-LABEL: func.func @arith_rounding_modes(
+// CHECK-NEXT:   %r0 = arith.truncf %f to_nearest_even : f32 to f16
+// CHECK-NEXT:   %r1 = arith.truncf %v toward_zero fastmath<fast> : vector<4xf32> to vector<4xbf16>
+func.func @arith_rounding_modes(%f: f32, %v: vector<4xf32>) {
+  %r0 = arith.truncf %f to_nearest_even : f32 to f16
+  %r1 = arith.truncf %v toward_zero fastmath<fast> : vector<4xf32> to vector<4xbf16>
+  return
+}
+
+// CHECK-LABEL: func.func @arith_carry_of_indices(
+// CHECK-NEXT:   %r0, %r0_1 = arith.addui_extended %n, %n : index, i1
+func.func @arith_carry_of_indices(%n: index) {
+  %r0:2 = arith.addui_extended %n, %n : index, i1
+  return
+}
+
+// CHECK-LABEL: func.func @arith_scaling(
+// CHECK-NEXT:   %s = arith.truncf %f : f32 to f8E8M0FNU
+// CHECK-NEXT:   %q = arith.scaling_truncf %f, %s : f32, f8E8M0FNU to f4E2M1FN
+// CHECK-NEXT:   %r0 = arith.scaling_extf %q, %s : f4E2M1FN, f8E8M0FNU to f32
+func.func @arith_scaling(%f: f32) {
+  %s = arith.truncf %f : f32 to f8E8M0FNU
+  %q = arith.scaling_truncf %f, %s : f32, f8E8M0FNU to f4E2M1FN
+  %r0 = arith.scaling_extf %q, %s : f4E2M1FN, f8E8M0FNU to f32
+  return
+}

@@ -57,3 +57,39 @@ func.func @unsigned_parallel(%n: index, %i: index, %j: index, %x: f32, %y: f32) 
   }
   return
 }
+
+// CHECK-LABEL: func.func @iree_newer_arith(
+// CHECK-NEXT:   %r0 = arith.maximumnumf %f, %f : f32
+// CHECK-NEXT:   %r1 = arith.flush_denormals %f : f32
+// CHECK-NEXT:   %r2, %r2_1 = arith.subui_extended %a, %a : i32, i1
+// CHECK-NEXT:   %r3 = arith.truncf %f : f32 to f16
+// CHECK-NEXT:   %r4 = arith.convertf %r3 upward : f16 to bf16
+func.func @iree_newer_arith(%f: f32, %a: i32) {
+  %r0 = arith.maximumnumf %f, %f : f32
+  %r1 = arith.flush_denormals %f : f32
+  %r2:2 = arith.subui_extended %a, %a : i32, i1
+  %r3 = arith.truncf %f : f32 to f16
+  %r4 = arith.convertf %r3 upward : f16 to bf16
+  return
+}
+
+// CHECK-LABEL: func.func @iree_aligned_realloc(
+// CHECK-NEXT:   %r0 = memref.realloc %m(%n) {alignment = 8 : i64} : memref<4xf32> to memref<?xf32>
+func.func @iree_aligned_realloc(%n: index, %m: memref<4xf32>) {
+  %r0 = memref.realloc %m(%n) alignment = 8 : memref<4xf32> to memref<?xf32>
+  return
+}
+
+// CHECK-LABEL: func.func @iree_tensor_in_a_space(
+// CHECK-NEXT:   %r0 = bufferization.alloc_tensor(%n) size_hint = %n {memory_space = 1 : i64} : tensor<?xf32>
+func.func @iree_tensor_in_a_space(%n: index) {
+  %r0 = bufferization.alloc_tensor(%n) size_hint=%n <{memory_space = 1 : i64}> : tensor<?xf32>
+  return
+}
+
+// CHECK-LABEL: func.func @flags_of_a_class(
+// CHECK-NEXT:   %r = math.isinf %f {fastmath = #arith.fastmath<fast>} : f32
+func.func @flags_of_a_class(%f: f32) {
+  %r = math.isinf %f fastmath<fast> : f32
+  return
+}

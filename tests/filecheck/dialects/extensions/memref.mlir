@@ -52,3 +52,55 @@ func.func @atomics(%i: index, %j: index, %a: i32, %x: f32, %m: memref<4x8xf32>, 
 memref.global "private" constant @table : memref<2xi32> = dense<[1, 2]> {tag}
 memref.global @public_by_default : memref<2xf32> = uninitialized
 memref.global "private" @defined_elsewhere : memref<f32>
+
+// CHECK-LABEL: func.func @memref_realloc(
+// CHECK-NEXT:   %r0 = memref.realloc %m(%n) {tag} : memref<4xf32> to memref<?xf32>
+func.func @memref_realloc(%n: index, %m: memref<4xf32>) {
+  %r0 = memref.realloc %m(%n) {tag} : memref<4xf32> to memref<?xf32>
+  return
+}
+
+// CHECK-LABEL: func.func @memref_reshape(
+// CHECK-NEXT:   %r0 = memref.reshape %um(%ms) : (memref<*xf32>, memref<2xindex>) -> memref<?x?xf32>
+func.func @memref_reshape(%um: memref<*xf32>, %ms: memref<2xindex>) {
+  %r0 = memref.reshape %um(%ms) : (memref<*xf32>, memref<2xindex>) -> memref<?x?xf32>
+  return
+}
+
+// CHECK-LABEL: func.func @memref_transpose(
+// CHECK-NEXT:   %r0 = memref.transpose %mm (d0, d1) -> (d1, d0) {tag} : memref<4x5xf32> to memref<5x4xf32, strided<[1, 5]>>
+func.func @memref_transpose(%mm: memref<4x5xf32>) {
+  %r0 = memref.transpose %mm (i, j) -> (j, i) {tag} : memref<4x5xf32> to memref<5x4xf32, strided<[1, 5]>>
+  return
+}
+
+// CHECK-LABEL: func.func @memref_prefetch(
+// CHECK-NEXT:   memref.prefetch %m[%n], write, locality<0>, instr : memref<4xf32>
+// CHECK-NEXT:   memref.prefetch %m[%n], read, locality<3>, data : memref<4xf32>
+func.func @memref_prefetch(%n: index, %m: memref<4xf32>) {
+  memref.prefetch %m[%n], write, locality<0>, instr : memref<4xf32>
+  memref.prefetch %m[%n], read, locality<3>, data : memref<4xf32>
+  return
+}
+
+// CHECK-LABEL: func.func @memref_generic_atomic_rmw(
+// CHECK-NEXT:   %r0 = memref.generic_atomic_rmw %m[%n] : memref<4xf32> {
+// CHECK-NEXT:   ^bb0(%x: f32):
+// CHECK-NEXT:     %y = arith.addf %x, %f : f32
+// CHECK-NEXT:     memref.atomic_yield %y : f32
+// CHECK-NEXT:   } {tag}
+func.func @memref_generic_atomic_rmw(%f: f32, %n: index, %m: memref<4xf32>) {
+  %r0 = memref.generic_atomic_rmw %m[%n] : memref<4xf32> {
+  ^bb0(%x: f32):
+    %y = arith.addf %x, %f : f32
+    memref.atomic_yield %y : f32
+  } {tag}
+  return
+}
+
+// CHECK-LABEL: func.func @memref_distinct_objects(
+// CHECK-NEXT:   %r0, %r0_1 = memref.distinct_objects %m, %dm : memref<4xf32>, memref<?xf32>
+func.func @memref_distinct_objects(%m: memref<4xf32>, %dm: memref<?xf32>) {
+  %r0:2 = memref.distinct_objects %m, %dm : memref<4xf32>, memref<?xf32>
+  return
+}

@@ -1,7 +1,7 @@
 // REQUIRES: mlir-opt-22
 // MLIR sees the same IR after we read its custom or generic form and print our own.
 
-// RUN: cat %S/affine.mlir %S/arith.mlir %S/func.mlir %S/gpu.mlir %S/linalg.mlir %S/memref.mlir %S/scf.mlir %S/vector.mlir %s > %t.in
+// RUN: cat %S/affine.mlir %S/arith.mlir %S/bufferization.mlir %S/index.mlir %S/math.mlir %S/tensor.mlir %S/func.mlir %S/gpu.mlir %S/linalg.mlir %S/memref.mlir %S/scf.mlir %S/vector.mlir %s > %t.in
 // RUN: mlir-opt-22 %t.in --mlir-print-op-generic > %t.generic
 // RUN: mlir-opt-22 %t.in | xdsl-opt | mlir-opt-22 --mlir-print-op-generic | diff - %t.generic
 // RUN: xdsl-opt --print-op-generic < %t.in | mlir-opt-22 --mlir-print-op-generic | diff - %t.generic

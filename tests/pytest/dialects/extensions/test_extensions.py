@@ -25,6 +25,7 @@ EXTENDED = [m.name for m in iter_modules(extensions.__path__) if m.name in get_a
 FORMS = FILECHECK / "dialects" / "extensions"
 STOCK_ONLY = (FORMS / "stock.mlir").read_text()
 FORM_FILES = ["affine", "arith", "gpu", "iree-spellings", "linalg", "memref", "scf", "vector"]
+FORM_FILES += ["bufferization", "index", "math", "tensor"]
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +77,19 @@ def test_stock_ir_has_the_same_text_and_classes(stock, extended, generic_input):
 def test_the_stock_ir_uses_every_op_that_has_a_stand_in(stock):
     used = {op.name for op in read(stock, STOCK_ONLY, Parser).walk()}
     used.add("linalg.pooling_nchw_max")  # xDSL's body for it is wrong, so ours always stands in.
-    for dialect in ("affine", "arith", "cf", "func", "gpu", "linalg", "memref", "scf", "vector"):
+    for dialect in (
+        "affine",
+        "arith",
+        "bufferization",
+        "tensor",
+        "cf",
+        "func",
+        "gpu",
+        "linalg",
+        "memref",
+        "scf",
+        "vector",
+    ):
         stand_ins = import_module(f"{extensions.__name__}.{dialect}").EXTENSION.stand_ins
         assert {cls.name for cls in stand_ins if issubclass(cls, Operation)} <= used
 
@@ -94,7 +107,7 @@ def stock_handles(stock, extended, text):
     try:
         module = read(stock, text, Parser)
         read(stock, show(module), Parser)
-    except (ParseError, VerifyException, NotImplementedError):
+    except (ParseError, VerifyException, NotImplementedError, ValueError):
         return False
     return show(module, generic=True) == show(read(extended, text), generic=True)
 

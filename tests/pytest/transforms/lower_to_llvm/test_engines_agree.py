@@ -83,7 +83,9 @@ def float_casts(t, integers=("i1", "i32", "i64")):
 
 
 def test_integers():
-    assert not disagreements([*integer_cases("i1"), *integer_cases("i7"), *integer_cases("i64")], 32)
+    assert not disagreements(
+        [*integer_cases("i1"), *integer_cases("i7"), *integer_cases("i64")], 32
+    )
 
 
 def test_16_bit_floats():
