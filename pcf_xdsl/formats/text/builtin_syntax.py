@@ -5,7 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import LocationAttr
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    LocationAttr,
+    MemRefType,
+    NoneAttr,
+    UnrankedMemRefType,
+)
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import ParserState
 from xdsl.utils.lexer import Input
@@ -64,6 +70,13 @@ class MLIRParser(ConstantParser, ForeignNamesParser):
 
     def _define_alias(self) -> None:
         super()._parse_alias_def()
+
+    def _parse_memref_attrs(self) -> MemRefType | UnrankedMemRefType:
+        """Memory space 0 is the default one, so both spellings must give one type."""
+        type = super()._parse_memref_attrs()
+        if isinstance(space := type.memory_space, IntegerAttr) and space.value.data == 0:
+            return type.new([*type.parameters[:-1], NoneAttr()])
+        return type
 
     def parse_affine_map(self) -> AffineMap:
         return SemiAffineParser(self._parser_state).parse_affine_map()

@@ -86,7 +86,8 @@ def scattered():
         ),
         (
             """%new = bufferization.alloc_tensor(%c3) : R
-            %full = bufferization.materialize_in_destination %p in %new : (tensor<3x2xindex>, R) -> R
+            %full = bufferization.materialize_in_destination %p in %new
+                : (tensor<3x2xindex>, R) -> R
             %copy = bufferization.alloc_tensor() copy(%full) : R
             %m = memref.alloc() : memref<3x2xindex, 1>
             bufferization.materialize_in_destination %copy in writable %m

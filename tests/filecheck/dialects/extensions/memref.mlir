@@ -104,3 +104,9 @@ func.func @memref_distinct_objects(%m: memref<4xf32>, %dm: memref<?xf32>) {
   %r0:2 = memref.distinct_objects %m, %dm : memref<4xf32>, memref<?xf32>
   return
 }
+
+// CHECK-LABEL: func.func @space_zero_is_the_default(%m: memref<i32>, %u: memref<*xi32>)
+func.func @space_zero_is_the_default(%m: memref<i32, 0>, %u: memref<*xi32, 0 : i32>) {
+  %x = memref.load %m[] : memref<i32>
+  return
+}
