@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects import memref, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    MemRefType,
+    StridedLayoutAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
@@ -35,9 +41,8 @@ def size_of(code: Code, value: SSAValue, dim: int) -> Mixed:
             value = out
         else:
             break
-    if isa(value.type, TensorType):
-        return code.value(tensor.DimOp(value, code.index(dim)))
-    return code.value(memref.DimOp.from_source_and_index(value, code.index(dim)))
+    op = tensor.DimOp if isa(value.type, TensorType) else memref.DimOp
+    return code.value(op.build(operands=[value, code.index(dim)], result_types=[IndexType()]))
 
 
 def sizes_of(code: Code, value: SSAValue) -> list[Mixed]:
