@@ -1,15 +1,25 @@
-"""OpenMP's teams and barriers. Their workers are those of `#pcf_ext.threads`."""
+"""OpenMP's teams, shared loops and locks. Their workers are those of `#pcf_ext.threads`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any
 
 from xdsl.dialects import omp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from pcf_xdsl.dialects.extensions.omp import CriticalOp
+from pcf_xdsl.dialects.extensions.omp.clause_values import Construct, sharing_of, variables_of
 from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
-from pcf_xdsl.interpreter.findings import Unsupported
-from pcf_xdsl.interpreter.machine import Machine, team_of
-from pcf_xdsl.interpreter.steps import Action, Values, action, reader
-from pcf_xdsl.interpreter.workers import Env, Worker
+from pcf_xdsl.interpreter.access import MemRef
+from pcf_xdsl.interpreter.elements import element_of
+from pcf_xdsl.interpreter.findings import Fault, Unsupported
+from pcf_xdsl.interpreter.machine import ALLOCAS, Machine, team_of
+from pcf_xdsl.interpreter.steps import Action, Values, action, reader, shape_of
+from pcf_xdsl.interpreter.workers import Env, Task, Worker, delinearize
 
 _THREADS = ThreadsAttr()
 
@@ -20,20 +30,72 @@ def _place(machine: Machine) -> tuple[int, int]:
     return (member.index, team_of(member).size) if member else (0, 1)
 
 
+def _thread_number(machine: Machine) -> int:
+    machine.scheduler.current.knows_itself = True
+    return _place(machine)[0]
+
+
 RUNTIME_FUNCTIONS: dict[str, Callable[[Machine], int]] = {
-    "omp_get_thread_num": lambda machine: _place(machine)[0],
+    "omp_get_thread_num": _thread_number,
     "omp_get_num_threads": lambda machine: _place(machine)[1],
     "omp_get_max_threads": lambda machine: machine.counts.shape(_THREADS)[0],
 }
 
 
+def _position(variable: MemRef, type: Attribute) -> int:
+    if variable.element.type != type:
+        raise Unsupported(f"{variable.buffer.name} holds {variable.element.type}, not {type}")
+    return variable.window.offset
+
+
+def _with_variables(machine: Machine, op: Construct) -> Callable[[Env], None]:
+    """Runs the op's region on a thread, with that thread's copies of the variables."""
+    privates, reductions = variables_of(op, machine.symbols.lookup_nearest_symbol_from)
+    run = machine.run_region
+
+    def allocate(private: SSAValue, type: Attribute, env: Env) -> MemRef:
+        shape = shape_of(private.type) if isinstance(private.type, MemRefType) else ()
+        env[ALLOCAS].append(made := machine.memory.allocate(private, shape, type))
+        return made
+
+    def combine(declaration: omp.DeclareReductionOp, env: Env, part: Any, total: Any) -> Any:
+        return run(declaration.reduction_region, (total, part), env)[0]
+
+    def run_region(env: Env) -> None:
+        copies: list[MemRef] = []
+        for original, private, declaration in privates:
+            copy = allocate(private, declaration.var_type, env)
+            for region in (declaration.init_region, declaration.copy_region):
+                copy = run(region, (env[id(original)], copy), env)[0] if region.blocks else copy
+            copies.append(copy)
+        for original, private, declaration in reductions:
+            type, shared = declaration.var_type, env[id(original)]
+            mold = element_of(type).fit(0)
+            if declaration.init_region.blocks[0].args[0].first_use is not None:
+                mold = shared.load_at(op, _position(shared, type))
+            copies.append(copy := allocate(private, type, env))
+            copy.store_at(op, 0, run(declaration.init_region, (mold,), env)[0])
+        run(op.regions[0], copies, env)
+        for (original, _, declaration), copy in zip(reductions, copies[len(privates) :], strict=True):
+            shared, part = env[id(original)], copy.load_at(op, 0)
+            position = _position(shared, declaration.var_type)
+            shared.update_at(op, position, partial(combine, declaration, env, part))
+            run(declaration.cleanup_region, (part,), env)
+        for (_, _, declaration), copy in zip(privates, copies, strict=False):
+            run(declaration.dealloc_region, (copy,), env)
+
+    return run_region
+
+
 @action(omp.ParallelOp)
 def define_parallel(machine: Machine, op: omp.ParallelOp) -> Action:
-    if op.private_vars or op.reduction_vars:
-        raise Unsupported("the interpreter has no private or reduction clauses")
+    body = _with_variables(machine, op)
 
     def run_thread(worker: Worker, env: Env) -> None:
-        machine.run_with_own_stack(op.region, (), env, op)
+        allocas = env[ALLOCAS] = list[MemRef]()
+        body(env)
+        for alloca in allocas:
+            alloca.buffer.freed_by = op
 
     def run(env: Env) -> Values:
         shape = None if op.num_threads is None else (env[id(op.num_threads)],)
@@ -66,17 +128,109 @@ def define_masked(machine: Machine, op: Operation) -> Action:
     return run
 
 
-@action("omp.single")
-def define_single(machine: Machine, op: Operation) -> Action:
+@contextmanager
+def _as_task(machine: Machine, name: str) -> Generator[None]:
+    """For work that OpenMP may give to any thread of the team."""
+    worker = machine.scheduler.current
+    outer = worker.task
+    worker.start_task(Task(name) if _place(machine)[1] > 1 else outer)
+    yield
+    worker.start_task(outer)
+
+
+@action(omp.SingleOp)
+def define_single(machine: Machine, op: omp.SingleOp) -> Action:
     """The last thread runs it, which shows up code that counts on the first one doing so."""
-    if op.operands:
-        raise Unsupported("the interpreter has no data-sharing clauses")
-    barrier = define_barrier(machine, op)
+    body, barrier = _with_variables(machine, op), define_barrier(machine, op)
 
     def run(env: Env) -> Values:
         thread, count = _place(machine)
         if thread == count - 1:
-            machine.run_region(op.regions[0], (), env)
-        return () if "nowait" in op.properties else barrier(env)
+            with _as_task(machine, "an omp.single"):
+                body(env)
+        return () if op.nowait is not None else barrier(env)
+
+    return run
+
+
+@action(CriticalOp)
+def define_critical(machine: Machine, op: CriticalOp) -> Action:
+    def run(env: Env) -> Values:
+        machine.charge()
+        worker = machine.scheduler.current
+        # It may draw a number for itself here.
+        worker.knows_itself |= worker.task is None
+        machine.scheduler.enter(op, str(op.section))
+        machine.run_region(op.body, (), env)
+        machine.scheduler.leave()
+        return ()
+
+    return run
+
+
+@action(omp.WsLoopOp, omp.SimdOp)
+def define_loop_wrapper(machine: Machine, op: omp.WsLoopOp | omp.SimdOp) -> Action:
+    """The `omp.loop_nest` in it picks this thread's iterations."""
+    body, barrier = _with_variables(machine, op), define_barrier(machine, op)
+    waits = isinstance(op, omp.WsLoopOp) and op.nowait is None
+
+    def run(env: Env) -> Values:
+        body(env)
+        return barrier(env) if waits else ()
+
+    return run
+
+
+def _share(count: int, chunk: int | None, thread: int, threads: int) -> Iterator[range]:
+    """One block of `count` iterations, or chunks in turn with the other threads."""
+    if chunk is None:
+        size, longer = divmod(count, threads)
+        start = thread * size + min(thread, longer)
+        yield range(start, start + size + (thread < longer))
+    else:
+        for start in range(thread * chunk, count, threads * chunk):
+            yield range(start, min(start + chunk, count))
+
+
+@action(omp.LoopNestOp)
+def define_loop_nest(machine: Machine, op: omp.LoopNestOp) -> Action:
+    """Only `schedule(static)` says which thread gets an iteration. Under the rest, any may."""
+    loops, schedule, chunk_size = sharing_of(op)
+    bounds = [reader(each) for each in zip(op.lowerBound, op.upperBound, op.step, strict=True)]
+    is_fixed = schedule == "static" or not loops
+
+    def values(lower: int, upper: int, step: int) -> range:
+        if step == 0:
+            raise Fault("has a step of 0")
+        beyond = 0 if op.loop_inclusive is None else 1 if step > 0 else -1
+        return range(lower, upper + beyond, step)
+
+    def run(env: Env) -> Values:
+        ranges = [values(*each(env)) for each in bounds]
+        shared, sizes = ranges[:loops], tuple(map(len, ranges[:loops]))[::-1]
+        chunk = 1 if schedule in ("dynamic", "guided") else None
+        chunk = chunk if chunk_size is None else env[id(chunk_size)]
+        if chunk is not None and chunk < 1:
+            raise Fault(f"has a chunk size of {chunk}; it must be positive")
+
+        def point(number: int) -> Sequence[int]:
+            return [r[i] for r, i in zip(shared, delinearize(number, sizes)[::-1], strict=True)]
+
+        def run_iterations(numbers: range) -> None:
+            for outer in map(point, numbers):
+                for inner in product(*ranges[loops:]):
+                    machine.run_region(op.body, (*outer, *inner), env)
+
+        for numbers in _share(prod(sizes), chunk, *(_place(machine) if loops else (0, 1))):
+            if is_fixed:
+                run_iterations(numbers)
+                continue
+            # A guided chunk may start anywhere, so only a dynamic one is sure to stay together.
+            together = len(numbers) if schedule == "dynamic" else 1
+            for start in range(0, len(numbers), together):
+                name = ", ".join(map(str, point(numbers[start])))
+                with _as_task(machine, f"{'the chunk at ' * (together > 1)}iteration ({name})"):
+                    run_iterations(numbers[start : start + together])
+        return ()
 
     return run

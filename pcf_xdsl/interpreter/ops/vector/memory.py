@@ -206,23 +206,15 @@ def define_transfer(machine: Machine, op: Transfer) -> Action:
 
 
 def _past(base: MemRef | Tensor, indices: Values, offsets: Array) -> Scattered:
-    """The elements that lie `offsets` past an index. They may be in other rows, if those adjoin."""
+    """The elements that lie `offsets` past an index, in row-major order."""
     whole, name = _whole(base)
     if not whole.shape:
         whole, indices = Window(whole.offset, [1]), [0]
-    rank = len(whole.shape)
     points = np.tile(np.array(indices, np.int64), (len(offsets), 1))
     points[:, -1] += offsets.astype(np.int64)
-    if len(points) and not 0 <= points[:, -1].min() <= points[:, -1].max() < whole.shape[-1]:
-        # A lane may leave its row only for an element that is part of the view.
-        for d in range(rank - 1, 0, -1):
-            if (
-                0 in whole.shape
-                or row_major(whole.shape)[d - 1] * whole.strides[-1] != whole.strides[d - 1]
-            ):
-                break
-            carry, points[:, d] = np.divmod(points[:, d], whole.shape[d])
-            points[:, d - 1] += carry
+    for d in range(len(whole.shape) - 1, 0, -1):
+        carry, points[:, d] = np.divmod(points[:, d], whole.shape[d] or 1)
+        points[:, d - 1] += carry
     return _at(whole, points, name)
 
 
