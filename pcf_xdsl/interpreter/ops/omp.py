@@ -76,10 +76,16 @@ def _with_variables(machine: Machine, op: Construct) -> Callable[[Env], None]:
             copies.append(copy := allocate(private, type, env))
             copy.store_at(op, 0, run(declaration.init_region, (mold,), env)[0])
         run(op.regions[0], copies, env)
-        for (original, _, declaration), copy in zip(reductions, copies[len(privates) :], strict=True):
+        for (original, _, declaration), copy in zip(
+            reductions, copies[len(privates) :], strict=True
+        ):
             shared, part = env[id(original)], copy.load_at(op, 0)
             position = _position(shared, declaration.var_type)
-            shared.update_at(op, position, partial(combine, declaration, env, part))
+            add_part = partial(combine, declaration, env, part)
+            if isinstance(op, omp.SimdOp):  # It takes no lock.
+                shared.store_at(op, position, add_part(shared.load_at(op, position)))
+            else:
+                shared.update_at(op, position, add_part)
             run(declaration.cleanup_region, (part,), env)
         for (_, _, declaration), copy in zip(privates, copies, strict=False):
             run(declaration.dealloc_region, (copy,), env)

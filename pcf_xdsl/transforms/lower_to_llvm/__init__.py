@@ -22,17 +22,21 @@ from pcf_xdsl.transforms.lower_to_llvm import (
     arithmetic,
     atomics,
     constants,
+    contractions,
     control_flow,
     copies,
     floats,
     functions,
+    gathers,
     index,
     math_functions,
     openmp,
     ownership,
+    printing,
     transfers,
     vectors,
     views,
+    worksharing,
 )
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
 from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
@@ -49,16 +53,20 @@ _RULE_MODULES = (
     arithmetic,
     atomics,
     constants,
+    contractions,
     control_flow,
     copies,
     functions,
+    gathers,
     index,
     math_functions,
     openmp,
     ownership,
+    printing,
     transfers,
     vectors,
     views,
+    worksharing,
 )
 RULES: Mapping[str, Rule] = {
     name: floats.guarded(name, rule)

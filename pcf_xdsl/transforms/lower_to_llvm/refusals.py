@@ -11,10 +11,7 @@ _ADVICE = {
     "gpu.": _ON_GPU,
     "hal.": _ON_GPU,
     "omp.scan": "is not lowered by lower-to-llvm; run lower-omp-scan and lower-pcf first",
-    "omp.": (
-        "is not lowered by lower-to-llvm; run lower-omp-scan and lower-pcf first if it is a scan "
-        "loop, or else use pcf.loop with #pcf_ext.threads, or finish with mlir-opt"
-    ),
+    "omp.": "is not lowered by lower-to-llvm; use omp.wsloop, or finish with mlir-opt",
     "tensor.": "works on tensors; bufferize it to memrefs first",
     "bufferization.": "works on tensors; bufferize it to memrefs first",
     "linalg.": "is not lowered by lower-to-llvm; convert it to loops on memrefs first",

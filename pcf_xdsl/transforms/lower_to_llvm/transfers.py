@@ -12,22 +12,36 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import TYPE_CHECKING
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1, i32
-from xdsl.ir import Attribute, SSAValue
-from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType, i1, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+from xdsl.utils.type import get_element_type_or_self
 
 from pcf_xdsl.builders.code import Condition, Values
 from pcf_xdsl.builders.llvm.ops import Index
-from pcf_xdsl.builders.llvm.types import packed_bytes, row_of, shape_of
+from pcf_xdsl.builders.llvm.types import is_vector, packed_bytes, row_of, row_width, shape_of
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
-from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type, row_count, row_type
-from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, Rows, row_positions
-from pcf_xdsl.transforms.lower_to_llvm.vectors import lanes_below, rearrange
+from pcf_xdsl.transforms.lower_to_llvm.types import is_memref, llvm_type, row_count, row_type
+from pcf_xdsl.transforms.lower_to_llvm.values import (
+    Buffer,
+    Rows,
+    contiguous,
+    row_major,
+    row_positions,
+)
+from pcf_xdsl.transforms.lower_to_llvm.vectors import (
+    blend,
+    lanes_below,
+    masking,
+    rearrange,
+    result_type,
+    transposed,
+)
 
 if TYPE_CHECKING:
     from xdsl.dialects import vector
@@ -126,8 +140,8 @@ class _Transfer:
 
 
 def _locate(
-    t: Translator,
-    source: SSAValue,
+    b: Builder,
+    buffer: Buffer,
     indices: Sequence[Index],
     type: Attribute,
     dimensions: Sequence[int | None] | None = None,
@@ -135,19 +149,16 @@ def _locate(
     is_read: bool,
 ) -> _Transfer:
     """A transfer with nothing left out, whose dimensions run along those of the buffer."""
-    buffer, shape = t.buffer(source), shape_of(type)
-    rank = len(buffer.sizes)
+    shape, rank = shape_of(type), len(buffer.sizes)
     if element_type(row_type(type)) != buffer.element:
         raise Unsupported("needs a vector of the buffer's element type")
-    if not is_read and not isinstance(source.type, MemRefType):
-        raise Unsupported("writes to a tensor; bufferize it to a memref first")
     if dimensions is None:
         if prod(shape[: max(len(shape) - rank, 0)]) != 1:
             raise Unsupported("has a vector of a higher rank than its buffer")
         dimensions = [d if d >= 0 else None for d in range(rank - len(shape), rank)]
     strides = [0 if d is None else buffer.strides[d] for d in dimensions] or [0]
-    start, limits = buffer.position(t.b, indices), [None] * len(strides)
-    return _Transfer(t.b, buffer, start, shape or (1,), strides, limits, None, is_read)
+    start, limits = buffer.position(b, indices), [None] * len(strides)
+    return _Transfer(b, buffer, start, shape or (1,), strides, limits, None, is_read)
 
 
 def read_whole(
@@ -155,14 +166,20 @@ def read_whole(
 ) -> Results:
     if llvm_type(type) == t.buffer(source).element:
         return load_element(t.b, t.buffer(source), indices, type)
-    return [tuple(_locate(t, source, indices, type, is_read=True).run([None] * row_count(type)))]
+    return [
+        tuple(
+            _locate(t.b, t.buffer(source), indices, type, is_read=True).run(
+                [None] * row_count(type)
+            )
+        )
+    ]
 
 
 def write_whole(t: Translator, value: SSAValue, target: SSAValue, indices: Sequence[Index]) -> None:
     if llvm_type(value.type) == t.buffer(target).element:
         store_element(t, value, t.buffer(target), indices)
     else:
-        _locate(t, target, indices, value.type, is_read=False).run(t.rows(value))
+        _locate(t.b, t.buffer(target), indices, value.type, is_read=False).run(t.rows(value))
 
 
 @RULES("vector.load")
@@ -180,51 +197,102 @@ def _masked(t: Translator, op: vector.MaskedLoadOp | vector.MaskedStoreOp) -> Re
     value, is_read = op.operands[-1], bool(op.results)
     if shape_of(op.mask.type) != shape_of(value.type):
         raise Unsupported("needs a mask of the shape of its vector")
-    transfer = _locate(t, op.base, t.indices(op.indices), value.type, is_read=is_read)
+    transfer = _locate(t.b, t.buffer(op.base), t.indices(op.indices), value.type, is_read=is_read)
     rows = replace(transfer, mask=t.rows(op.mask)).run(t.rows(value))
     return [tuple(rows)] if is_read else []
 
 
-def _transfer(
+def _scalars_of(b: Builder, buffer: Buffer, held: Attribute) -> Buffer:
+    """A buffer of vectors of the type `held`, with their dimensions after its own."""
+    element, (*outer, width) = element_type(row_type(held)), shape_of(held) or (1,)
+    if packed_bytes(element) is None:
+        raise Unsupported(f"needs the scalars of {held} to have 8, 16, 32 or 64 bits")
+    # LLVM pads each row to a power of two.
+    *strides, _ = row_major(b, [1, *outer, 1 << (width - 1).bit_length()])
+    size, inner = strides[0], [*strides[1:], 1][: len(shape_of(held))]
+    return replace(
+        buffer,
+        element=element,
+        offset=b.mul(buffer.offset, size),
+        sizes=[*buffer.sizes, *shape_of(held)],
+        strides=[*(b.mul(stride, size) for stride in buffer.strides), *inner],
+    )
+
+
+@RULES("vector.type_cast")
+def _type_cast(t: Translator, op: Operation) -> Results:
+    (old, new), buffer = (*op.operand_types, *op.result_types), t.buffer(op.operands[0])
+    assert is_memref(old) and is_memref(new)
+    types = old.element_type, new.element_type
+    if len({bool(shape_of(type)) for type in types}) > 1:
+        row = row_type(max(types, key=shape_of))
+        if packed_bytes(element_type(row)) is None or row_width(row).bit_count() != 1:
+            raise Unsupported(
+                f"views {row} as scalars, but it is packed or padded in memory; use "
+                "vector.transfer_read and vector.transfer_write"
+            )
+    start = t.b.advance(buffer.aligned, buffer.offset, buffer.element)
+    view = contiguous(t.b, llvm_type(new.element_type), start, new.get_shape())
+    return [replace(view, allocated=buffer.allocated)]
+
+
+def _in_memory_order(
     t: Translator, op: vector.TransferReadOp | vector.TransferWriteOp, type: Attribute
-) -> _Transfer:
-    b, shape, indices = t.b, shape_of(type), t.indices(op.indices)
-    if t.buffer(op.source).element != element_type(row_type(type)):
-        raise Unsupported("needs a buffer of the vector's element type, not of vectors")
+) -> tuple[_Transfer, list[int]]:
+    """The transfer without its broadcasts and transposition, and the vector's dimensions in it.
+
+    That is also the order of a mask's dimensions.
+    """
+    b, shape, indices, buffer = t.b, shape_of(type), t.indices(op.indices), t.buffer(op.source)
     is_read, results = op.name == "vector.transfer_read", op.permutation_map.data.results
-    dimensions = [r.position if isinstance(r, AffineDimExpr) else None for r in results]
-    in_memory = sorted((d, own) for own, d in enumerate(dimensions) if d is not None)
-    broadcasts = results.count(AffineConstantExpr(0)) if is_read else 0
-    if not (
-        len(shape) == len(results) == len(op.in_bounds) == len(dict(in_memory)) + broadcasts
-        and op.permutation_map.data.num_dims == len(indices) == len(t.buffer(op.source).sizes)
-    ):
-        raise Unsupported("has a permutation_map or in_bounds that does not fit its types")
-    transfer = _locate(t, op.source, indices, type, dimensions, is_read=is_read)
+    dimensions = {r.position: own for own, r in enumerate(results) if isinstance(r, AffineDimExpr)}
+    clipped = {d for d, own in dimensions.items() if not op.in_bounds.data[own].value.data}
+    held = get_element_type_or_self(op.source.type)
+    if shape[len(results) :] != shape_of(held):
+        raise Unsupported("needs a vector whose last dimensions are those of the buffer's elements")
+    if is_vector(held):
+        dimensions |= {len(indices) + d: len(results) + d for d in range(held.get_num_dims())}
+        buffer, indices = _scalars_of(b, buffer, held), indices + [0] * held.get_num_dims()
+    if not is_read and not isinstance(op.source.type, MemRefType):
+        raise Unsupported("writes to a tensor; run pcf-bufferize first")
+    along = sorted(dimensions)
+    order = [dimensions[d] for d in along]
+    moved = VectorType(element_type(type), [shape[own] for own in order])
+    transfer = _locate(b, buffer, indices, moved, along, is_read=is_read)
 
     limits = list(transfer.limits)
-    for d, own in in_memory:
-        if not op.in_bounds.data[own].value.data:
-            limit = b.sub(transfer.buffer.sizes[d], indices[d])
-            limits[own] = None if isinstance(limit, int) and limit >= shape[own] else limit
-    if op.mask is None:
-        return replace(transfer, limits=limits)
-    # A mask's dimensions are in the buffer's order, and it has none for a broadcast.
-    mask_shape = [shape[own] for _, own in in_memory]
-    if list(shape_of(op.mask.type) or [1]) != (mask_shape or [1]):
-        raise Unsupported(f"needs a mask of the shape {mask_shape or [1]}")
-    mask = rearrange(b, t.rows(op.mask), mask_shape, shape, lambda p: [p[o] for _, o in in_memory])
-    return replace(transfer, limits=limits, mask=mask)
+    for at, d in enumerate(along):
+        if d in clipped:
+            limit = b.sub(buffer.sizes[d], indices[d])
+            limits[at] = None if isinstance(limit, int) and limit >= transfer.shape[at] else limit
+    masks = [t.rows(each.mask) for each in (op, masking(op)) if each and each.mask is not None]
+    mask = tuple(b.fold("and", rows) for rows in zip(*masks, strict=True))
+    return replace(transfer, limits=limits, mask=mask or None), order
 
 
 @RULES("vector.transfer_read")
 def _transfer_read(t: Translator, op: vector.TransferReadOp) -> Results:
-    transfer, padding = _transfer(t, op, op.result.type), None
+    b, type = t.b, result_type(op)
+    transfer, order = _in_memory_order(t, op, type)
+    count = prod(transfer.shape[:-1])
+    padding: Sequence[SSAValue | None] = [None] * count
     if transfer.mask is not None or any(limit is not None for limit in transfer.limits):
-        padding = t.b.splat(t.scalar(op.padding), transfer.shape[-1])
-    return [tuple(transfer.run([padding] * row_count(op.result.type)))]
+        padding = t.rows(op.padding)
+        if not shape_of(op.padding.type):
+            padding = [b.splat(t.scalar(op.padding), transfer.shape[-1])]
+        padding = [*padding] * (count // len(padding))
+    rows = tuple(transfer.run(padding))
+
+    def spread(rows: Rows) -> Rows:
+        shape = transfer.shape[: len(order)]
+        return rearrange(b, rows, shape, shape_of(type), lambda at: [at[own] for own in order])
+
+    if (around := masking(op)) and around.passthru is not None:
+        return [blend(b, spread(t.rows(around.mask)), spread(rows), t.rows(around.passthru))]
+    return [spread(rows)]
 
 
 @RULES("vector.transfer_write")
 def _transfer_write(t: Translator, op: vector.TransferWriteOp) -> None:
-    _transfer(t, op, op.vector.type).run(t.rows(op.vector))
+    transfer, order = _in_memory_order(t, op, op.vector.type)
+    transfer.run(transposed(t.b, t.rows(op.vector), shape_of(op.vector.type), order))
