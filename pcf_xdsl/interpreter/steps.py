@@ -37,7 +37,7 @@ _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 _Names: TypeAlias = str | type[Operation]
 
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
-_OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "scf", "tensor")
+_OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "printf", "scf", "tensor")
 _MODULES = {name: [name] for name in _OWN_MODULE} | {
     **{name: ["iree"] for name in ("amdgpu", "hal", "iree_gpu", "iree_tensor_ext")},
     "affine": ["affine", "memref"],

@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.ops import Index
-from pcf_xdsl.builders.llvm.types import integer_width, is_vector, row_width, shape_of
+from pcf_xdsl.builders.llvm.types import integer_width, is_vector, row_of, row_width, shape_of
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm import floats
@@ -73,11 +73,14 @@ class _Kind:
         flags = Site(t.b, t.symbols, op, element).fast_math
         self._flags = {"fastmathFlags": flags} if self.is_float else {}
 
+    def _apply(self, name: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+        return combine(self.t, self.op, name, row_of(self.element, row_width(lhs.type)), lhs, rhs)
+
     def combine(self, total: SSAValue, term: SSAValue) -> SSAValue:
-        return combine(self.t, self.op, self.name, self.element, total, term)
+        return self._apply(self.name, total, term)
 
     def multiply(self, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
-        return combine(self.t, self.op, f"mul{self._suffix}", self.element, lhs, rhs)
+        return self._apply(f"mul{self._suffix}", lhs, rhs)
 
     def add_product(self, total: SSAValue, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         if self.name == "addf":

@@ -26,8 +26,10 @@ from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 _F32_FRACTION, _F64_FRACTION, _F64_BIAS = 23, 52, 1023
 
 _NEED_REAL_FLOATS = (
-    *("printf.", "vector.contract", "vector.multi_reduction", "vector.outerproduct"),
-    *("vector.print", "vector.reduction", "vector.scan"),
+    "vector.multi_reduction",
+    "vector.outerproduct",
+    "vector.reduction",
+    "vector.scan",
 )
 
 

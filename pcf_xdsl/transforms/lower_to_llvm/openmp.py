@@ -2,16 +2,15 @@
 
 from xdsl.dialects import llvm, omp
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, SymbolRefAttr, UnitAttr, i1, i32, i64
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from pcf_xdsl.builders.code import Condition
 from pcf_xdsl.builders.llvm.function import CONSTANTS
 from pcf_xdsl.builders.llvm.types import PTR, struct
-from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.constants import zero_initializer
 from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS, Captures
 from pcf_xdsl.transforms.lower_to_llvm.translator import Rules, Translator
+from pcf_xdsl.transforms.lower_to_llvm.worksharing import region_with_variables
 
 RULES = Rules()
 
@@ -22,15 +21,6 @@ _ALIGNMENT = 16
 _EXIT = "omp.terminator"
 _BIND = omp.ProcBindKindEnum
 _PROC_BIND = {_BIND.PRIMARY: 2, _BIND.MASTER: 2, _BIND.CLOSE: 3, _BIND.SPREAD: 4}
-
-
-def _refuse_clauses(**clauses: object) -> None:
-    for name, given in clauses.items():
-        if given:
-            raise Unsupported(
-                f"has the clause '{name}', which is not lowered; write it out with buffers in the "
-                "region, or finish with mlir-opt"
-            )
 
 
 def _close_over(b: Builder) -> list[SSAValue]:
@@ -63,11 +53,13 @@ def _outline(t: Translator, op: omp.ParallelOp) -> tuple[str, list[SSAValue]]:
     """
     name = t.symbols.fresh(f"{t.name}.omp")
     with t.building(body := Builder((), op.location)):
-        t.region(op.region, (), _EXIT)
+        region_with_variables(t, op, _EXIT)
         body.append(llvm.ReturnOp())
         captured = _close_over(body)
         buffers = Captures(t, op)
-        marked = buffers.unaliased(captured)
+        # The op's own variables are reached by no op in its region, and under a lock.
+        has_variables = op.private_vars or op.reduction_vars
+        marked = buffers.unaliased(() if has_variables else captured)
         buffers.assume_apart(t, captured, marked)
         function = t.symbols.define(t.symbols.fresh(f"{name}.body"), t.finish())
     if marked:
@@ -86,11 +78,6 @@ def _outline(t: Translator, op: omp.ParallelOp) -> tuple[str, list[SSAValue]]:
 
 @RULES("omp.parallel")
 def _parallel(t: Translator, op: omp.ParallelOp) -> None:
-    _refuse_clauses(
-        allocate=len(op.allocate_vars),
-        private=len(op.private_vars),
-        reduction=len(op.reduction_vars),
-    )
     b, (name, captured) = t.b, _outline(t, op)
     type = struct([value.type for value in captured])
     record = b.stack(type, alignment=_ALIGNMENT)
@@ -110,30 +97,23 @@ def _barrier(t: Translator, _: Operation) -> None:
     t.symbols.call_c(t.b, "GOMP_barrier", (), None)
 
 
-def _run_if(t: Translator, condition: Condition, region: Region) -> None:
-    def run() -> None:
-        t.region(region, (), _EXIT)
-
-    t.b.if_else(condition, run)
-
-
 @RULES("omp.master", "omp.masked")
 def _masked(t: Translator, op: Operation) -> None:
     b = t.b
     chosen = t.scalar(op.operands[0]) if op.operands else b.constant(0, i32)
     thread = t.symbols.call_c(b, "omp_get_thread_num", (), i32)[0]
-    _run_if(t, b.compare("eq", b.resize(thread, chosen.type, signed=True), chosen), op.regions[0])
+
+    def run() -> None:
+        t.region(op.regions[0], (), _EXIT)
+
+    b.if_else(b.compare("eq", b.resize(thread, chosen.type, signed=True), chosen), run)
 
 
 @RULES("omp.single")
 def _single(t: Translator, op: omp.SingleOp) -> None:
-    _refuse_clauses(
-        allocate=len(op.allocate_vars),
-        copyprivate=len(op.copyprivate_vars),
-        private=len(op.private_vars),
-    )
     # libomp returns an int and libgomp a bool; the lowest bit is the answer in both.
-    _run_if(t, t.symbols.call_c(t.b, "GOMP_single_start", (), i1)[0], op.region)
+    (is_first,) = t.symbols.call_c(t.b, "GOMP_single_start", (), i1)
+    t.b.if_else(is_first, lambda: region_with_variables(t, op, _EXIT))
     if op.nowait is None:
         _barrier(t, op)
 

@@ -31,9 +31,14 @@ def tool(name, *flags, stdin=""):
 
 def run_in_mlir(text):
     """The i64 that `@main` returns once MLIR has finished lowering `text` and run it."""
+    return int(output_of_mlir(text))
+
+
+def output_of_mlir(text):
+    """What that run prints, followed by that i64."""
     lowered = tool("mlir-opt-22", *_TO_LLVM, stdin=text).strip()
     if nested := re.fullmatch(r"(?s)module \{\s*(module\b.*)\}", lowered):
         lowered = nested[1]
     folder = tool("llvm-config-22", "--libdir").strip()
     libraries = f"--shared-libs={folder}/libomp.so,{folder}/libmlir_c_runner_utils.so.22.1"
-    return int(tool("mlir-runner-22", "--entry-point-result=i64", libraries, stdin=lowered))
+    return tool("mlir-runner-22", "--entry-point-result=i64", libraries, stdin=lowered)
