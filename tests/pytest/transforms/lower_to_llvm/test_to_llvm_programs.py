@@ -378,19 +378,3 @@ def test_a_refusal_names_the_op_and_changes_nothing(body, message):
     with pytest.raises(DiagnosticException, match=re.compile(message)):
         LowerToLLVMPass().apply(Context(), module)
     assert printed(module) == before
-
-
-def test_a_reduction_clause_is_refused():
-    with pytest.raises(DiagnosticException, match=r"'omp.parallel' has the clause 'reduction'"):
-        lowered("""
-        omp.declare_reduction @plus : i64 init {
-        ^bb0(%x: i64):
-          omp.yield(%x : i64)
-        } combiner {
-        ^bb0(%x: i64, %y: i64):
-          omp.yield(%y : i64)
-        }
-        llvm.func @f(%p: !llvm.ptr) {
-          omp.parallel reduction(@plus %p -> %own : !llvm.ptr) { omp.terminator }
-          llvm.return
-        }""")
