@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.structured import why_not_reorderable
+from pcf_xdsl.dialects.extensions.linalg import structured
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg.decompositions import DecomposeComposite, decompose
 from pcf_xdsl.transforms.lower_linalg.loops import StructuredToLoops
@@ -30,7 +34,16 @@ class LowerLinalgToLoopsPass(ModulePass):
     name = "lower-linalg-to-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for pattern in (DecomposeComposite(on_tensors=False), StructuredToLoops()):
-            # Inner ops first, since a body is copied into its loops.
-            ops = [inner for inner in walk(op) if inner.name.startswith("linalg.")]
-            rewrite_each(reversed(ops), pattern)
+        rewrite_each(_linalg_ops(op), DecomposeComposite(on_tensors=False))
+        analysis, ops = Analysis(op), _linalg_ops(op)
+        unshared = {
+            view.op
+            for view in map(structured, ops)
+            if view and view.reduction_loops and why_not_reorderable(view, analysis) is None
+        }
+        rewrite_each(ops, StructuredToLoops(unshared))
+
+
+def _linalg_ops(module: ModuleOp) -> list[Operation]:
+    """Inner ops first, since a body is copied into its loops."""
+    return [op for op in walk(module) if op.name.startswith("linalg.")][::-1]

@@ -1,6 +1,7 @@
 """A structured op as the nest of loops that defines it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container
+from dataclasses import dataclass
 
 from xdsl.dialects import affine, memref
 from xdsl.dialects.builtin import AffineMapAttr, MemRefType, TensorType
@@ -10,11 +11,14 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, Affine
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from pcf_xdsl.builders.code import Code, Values
+from pcf_xdsl.builders.shaped import size_of
 from pcf_xdsl.dialects.extensions.linalg import CompositeOp, Structured, structured
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.transforms.lower_linalg.decompositions import size_of
+
+_HINTS = "loop_annotation"
 
 
+@dataclass(frozen=True)
 class StructuredToLoops(RewritePattern):
     """One `scf.for` for each loop of a structured op, around its loads, body and stores.
 
@@ -22,6 +26,9 @@ class StructuredToLoops(RewritePattern):
 
         PatternRewriteWalker(StructuredToLoops()).rewrite_module(module)
     """
+
+    unshared: Container[Operation] = ()
+    """Ops whose outputs nothing else touches while they run. Their sums stay in registers."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         view = structured(op)
@@ -33,36 +40,69 @@ class StructuredToLoops(RewritePattern):
             )
         if view is None:
             return
-        code = Code(rewriter)
-        sizes = [size_of(code, operand, dim) for operand, dim in view.loop_sources()]
-        code.nest(sizes, (), lambda point, _: _run_body(code, view, point))
+        _Nest(Code(rewriter), view).build(op in self.unshared)
         rewriter.erase(op)
 
 
-def _run_body(code: Code, view: Structured, point: Values) -> Values:
-    places: dict[AffineExpr, SSAValue] = {}
+class _Nest:
+    def __init__(self, code: Code, view: Structured) -> None:
+        self.code, self.view = code, view
+        self.sizes = [size_of(code, operand, dim) for operand, dim in view.loop_sources()]
+        self.outputs = range(len(view.inputs), len(view.operands))
 
-    def indices(map: AffineMap) -> Sequence[SSAValue]:
-        for expr in map.results:
-            if expr not in places:
-                places[expr] = _evaluate(code, expr, point)
-        return [places[expr] for expr in map.results]
+    def build(self, is_unshared: bool) -> None:
+        code, view = self.code, self.view
+        outer = view.num_loops
+        if is_unshared and all(map(view.reads, self.outputs)):
+            used = (loop for i in self.outputs for loop in view.maps[i].used_dims())
+            outer = max(used, default=-1) + 1
 
-    values: dict[SSAValue, SSAValue] = {}
-    for position, (operand, arg) in enumerate(zip(view.operands, view.body.args, strict=True)):
-        if not isinstance(operand.type, MemRefType):
-            values[arg] = operand
-        elif view.reads(position):
-            values[arg] = code.value(memref.LoadOp.get(operand, indices(view.maps[position])))
-    for op in list(view.body.ops)[:-1]:
-        if isinstance(op, IndexOp):
-            values[op.result] = point[op.dim.value.data]
-        else:
-            code.insert(op.clone(values))
-    maps = view.maps[len(view.inputs) :]
-    for value, output, map in zip(view.yielded, view.outputs, maps, strict=True):
-        code.insert(memref.StoreOp.get(values.get(value, value), output, indices(map)))
-    return ()
+        def element(point: Values, _: Values) -> Values:
+            """One element of each output, through the innermost loops that stay on it."""
+            old = [self._load(i, point) for i in self.outputs]
+            new = self._loops(point, view.num_loops, old, self._round)
+            for position, value in zip(self.outputs, new, strict=True):
+                place = self._place(position, point)
+                code.insert(memref.StoreOp.get(value, view.operands[position], place))
+            return ()
+
+        runs = code.all([code.compare(size, "sgt", 0) for size in self.sizes[outer:]])
+        code.if_else(runs, lambda: self._loops((), outer, (), element))
+
+    def _loops(
+        self, point: Values, depth: int, carried: Values, body: Callable[[Values, Values], Values]
+    ) -> Values:
+        if len(point) == depth:
+            return body(point, carried)
+        hints = self.view.op.attributes.get(_HINTS) if len(point) == len(self.sizes) - 1 else None
+        return self.code.loop(
+            0,
+            self.sizes[len(point)],
+            carried,
+            lambda index, values: self._loops([*point, index], depth, values, body),
+            attributes={_HINTS: hints} if hints else None,
+        )
+
+    def _round(self, point: Values, old: Values) -> Values:
+        view = self.view
+        inputs = [self._load(position, point) for position in range(len(view.inputs))]
+        values = dict[SSAValue, SSAValue](zip(view.body.args, [*inputs, *old], strict=True))
+        for op in list(view.body.ops)[:-1]:
+            if isinstance(op, IndexOp):
+                values[op.result] = point[op.dim.value.data]
+            else:
+                self.code.insert(op.clone(values))
+        return [values.get(value, value) for value in view.yielded]
+
+    def _load(self, position: int, point: Values) -> SSAValue:
+        """The element, or the operand itself if it is a scalar or the body ignores it."""
+        operand = self.view.operands[position]
+        if not (isinstance(operand.type, MemRefType) and self.view.reads(position)):
+            return operand
+        return self.code.value(memref.LoadOp.get(operand, self._place(position, point)))
+
+    def _place(self, position: int, point: Values) -> Values:
+        return [_evaluate(self.code, expr, point) for expr in self.view.maps[position].results]
 
 
 def _evaluate(code: Code, expr: AffineExpr, point: Values) -> SSAValue:
