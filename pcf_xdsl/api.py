@@ -49,8 +49,9 @@ def _context(given: Context | None, allow_unregistered: bool = False) -> Context
     return given
 
 
-def _read(source: Source, ctx: Context) -> ModuleOp:
-    module = parse_source(ctx, source)
+def _read(source: Source, ctx: Context | None, allow_unregistered: bool) -> ModuleOp:
+    # Whoever has a context of their own may print through it, as xDSL's drivers do.
+    module = parse_source(_context(ctx, allow_unregistered), source, shares_blobs=ctx is not None)
     verify(module)
     return module
 
@@ -66,7 +67,7 @@ def parse(
 
     Without a `ctx`, the dialects of xDSL and of every installed plugin are known.
     """
-    return _read(Source.of(name, text), _context(ctx, allow_unregistered))
+    return _read(Source.of(name, text), ctx, allow_unregistered)
 
 
 def parse_file(
@@ -79,7 +80,7 @@ def parse_file(
         raise file_error(path, "read the file", error) from None
     if is_binary(data, str(path)):
         return read_binary(str(path), data)
-    return _read(decode(str(path), data), _context(ctx, allow_unregistered))
+    return _read(decode(str(path), data), ctx, allow_unregistered)
 
 
 def _passes(pipeline: Pipeline) -> list[ModulePass]:

@@ -30,6 +30,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.type import get_element_type_or_self
 
 from pcf_xdsl.interpreter.findings import Unsupported
+from pcf_xdsl.support.limits import MAX_RUN_WIDTH
 
 Array: TypeAlias = NDArray[Any]
 
@@ -102,6 +103,8 @@ def _element(type: Attribute) -> Element:
     match type:
         case IndexType():
             return _integer(type, INDEX_WIDTH, True)
+        case IntegerType() if type.bitwidth > MAX_RUN_WIDTH:
+            raise Unsupported(f"the interpreter's integers have at most {MAX_RUN_WIDTH:,} bits")
         case IntegerType() if type.bitwidth > 0:
             signed = type.bitwidth > 1 and type.signedness.data is not Signedness.UNSIGNED
             return _integer(type, type.bitwidth, signed)

@@ -16,6 +16,7 @@ from pcf_xdsl.native.cpu.checks import Checks
 from pcf_xdsl.native.cpu.runtime import STOPS, Call, Runtime, runtime
 from pcf_xdsl.native.cpu.runtime.libraries import in_process, is_openmp_symbol
 from pcf_xdsl.native.cpu.symbols import Linkage, is_definition, rename_definitions, top_level_ops
+from pcf_xdsl.native.cpu.weights import detach_weights
 from pcf_xdsl.native.export import to_llvm_ir
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewriter_at, walk
@@ -78,6 +79,7 @@ class Program:
         _share_locks(module)
         self._renamed = rename_definitions(module, shadows_c_symbol)
         self._checks.insert(module)
+        self._weights = detach_weights(module)
         self._text = to_llvm_ir(module)
         symbols = Linkage(module).symbols
         imports = self._resolve(module, [op for op in symbols.values() if not is_definition(op)])
@@ -96,10 +98,10 @@ class Program:
         symbols = Symbols()
         used = {to for op in walk(module) for to in symbols.referenced_by(op)}
         names = {op.sym_name.data for op in used if isinstance(op, llvm.FuncOp | llvm.GlobalOp)}
-        imports = dict[str, int]()
+        imports = {name: memory.ctypes.data for name, memory in self._weights.items()}
         for op in declarations:
             name = op.sym_name.data
-            if name not in names or name.startswith("llvm."):
+            if name in imports or name not in names or name.startswith("llvm."):
                 continue
             address = self._runtime.resolve(name, "GOMP_barrier" in names, self._keeps_buffers)
             if address is None:
@@ -113,8 +115,11 @@ class Program:
 
     def address(self, symbol: str) -> int:
         """The address of a function or a global that the module defines with external linkage."""
+        name = self._renamed.get(symbol, symbol)
+        if name in self._weights:
+            return self._weights[name].ctypes.data
         try:
-            return self._addresses[self._renamed.get(symbol, symbol)]
+            return self._addresses[name]
         except KeyError:
             raise JITException(f"the program does not export @{symbol}") from None
 

@@ -154,8 +154,8 @@ def _all_bytes(type: Attribute, value: DenseIntOrFPElementsAttr) -> bytes:
     return data
 
 
-def as_bytes(type: Attribute, value: Attribute) -> str | None:
-    """A long array as a string with its type, which takes no call for each element."""
+def memory_image(type: Attribute, value: Attribute) -> bytes | None:
+    """The bytes of a long array that is not all zeros, if its elements need no padding."""
     if (elements := elements_of(value)) is None or _element_count(type) < _LONG_ARRAY:
         return None
     element, inner = elements.get_element_type(), type
@@ -164,7 +164,10 @@ def as_bytes(type: Attribute, value: Attribute) -> str | None:
     if inner != element or Layout.of(element).written != (size := held_size(element)):
         return None
     data = as_written(element, _all_bytes(type, elements))
-    if size not in (1, 2, 4, 8) or not data.strip(b"\0"):
-        return None
+    return data if size in (1, 2, 4, 8) and data.strip(b"\0") else None
+
+
+def byte_string(data: bytes) -> str:
+    """A constant with its type. Unlike `constant`, this takes no call for each element."""
     escaped = data.hex("\\")
     return f'[{len(data)} x i8] c"\\{escaped}"'

@@ -10,7 +10,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.native.cpu.symbols import Linkage, is_definition
 from pcf_xdsl.native.export.bodies import Body, Initializer
-from pcf_xdsl.native.export.constants import as_bytes, constant, ir_type, quoted
+from pcf_xdsl.native.export.constants import byte_string, constant, ir_type, memory_image, quoted
 from pcf_xdsl.native.export.instructions import alignment, flag, number, words
 from pcf_xdsl.native.export.metadata import Metadata
 
@@ -61,8 +61,8 @@ def _section(op: Operation) -> str:
 def global_text(op: llvm.GlobalOp, name: str, linkage: Linkage) -> str:
     type, align = str(ir_type(op.global_type)), alignment(op)
     value = "undef" if is_definition(op) else ""
-    if op.value is not None and (string := as_bytes(op.global_type, op.value)):
-        type, value, align = "", string, align or ", align 16"
+    if op.value is not None and (data := memory_image(op.global_type, op.value)):
+        type, value, align = "", byte_string(data), align or ", align 16"
     elif op.value is not None:
         value = constant(op.global_type, op.value)
     elif op.body.blocks:

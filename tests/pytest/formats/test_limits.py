@@ -88,6 +88,12 @@ def test_a_splat_that_is_not_expanded_still_fills_its_buffer():
         pcf_xdsl.lower(program(10**10), "lower-to-llvm")
 
 
+def test_the_interpreter_refuses_integers_too_wide_to_compute_with():
+    text = "func.func @main() { %a = arith.constant 3 : i10000000\n return }"
+    with pytest.raises(DiagnosticException, match="16,384 bits"):
+        pcf_xdsl.run(pcf_xdsl.parse(text))
+
+
 def test_the_recursion_limit_stays_up_until_the_last_thread_leaves():
     before, inside, may_leave = sys.getrecursionlimit(), Event(), Event()
 

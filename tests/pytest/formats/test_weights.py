@@ -2,11 +2,14 @@
 
 import re
 import tracemalloc
+from io import StringIO
 
 import numpy as np
 import pytest
 from peers import tool
+from xdsl.context import Context
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, Float32Type
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 import pcf_xdsl
@@ -125,6 +128,28 @@ def test_the_drivers_and_the_peers_keep_blobs(tmp_path, capsys):
         modules = map(pcf_xdsl.parse, output.split("// -----"))
         assert [pcf_xdsl.run(module, "main", 0) for module in modules] == [1, 3]
     assert tool("mlir-opt-22", stdin=str(pcf_xdsl.parse(first))) == tool("mlir-opt-22", stdin=first)
+
+
+def test_a_callers_own_context_prints_the_blobs_as_in_xdsl():
+    pcf_xdsl.register(ctx := Context())
+    module, printer = pcf_xdsl.parse(lookup(np.array([5, 6], "f4")), ctx=ctx), Printer(StringIO())
+    printer.print_op(module)
+    printer.print_metadata(ctx.loaded_dialects)
+    assert pcf_xdsl.run(pcf_xdsl.parse(printer.stream.getvalue()), "main", 1) == 6
+
+
+def test_a_large_global_that_is_written_starts_anew_for_each_compilation():
+    type = f"memref<{1 << 18}xi32>"
+    module = pcf_xdsl.parse(f"""memref.global @g : {type} = dense<7>
+      func.func @main(%i: index, %new: i32) -> i32 {{
+        %g = memref.get_global @g : {type}
+        %old = memref.load %g[%i] : {type}
+        memref.store %new, %g[%i] : {type}
+        return %old : i32
+      }}""")
+    first, second = pcf_xdsl.jit(module), pcf_xdsl.jit(module)
+    assert [first(9, 1), first(9, 2), second(9, 3)] == [7, 1, 7]
+    assert len(first.llvm_ir(optimized=False)) < 100_000
 
 
 def test_a_reproducers_settings_are_skipped():
