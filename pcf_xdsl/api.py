@@ -18,7 +18,7 @@ from pcf_xdsl.formats.text.parsing import decode, file_error, parse_source
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.support.source import Source
-from pcf_xdsl.support.verifier import verify
+from pcf_xdsl.support.verifier import require_op, verify
 from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
 
 if TYPE_CHECKING:
@@ -156,6 +156,7 @@ def to_spirv(module: Operation) -> bytes:
     """
     from pcf_xdsl.formats.spirv_binary.writer import write_binary
 
+    require_op(module)
     return write_binary(module)
 
 
@@ -171,6 +172,7 @@ def dispatch(
     """Run a SPIR-V compute shader on the CPU. `buffers` maps (set, binding) to NumPy arrays."""
     from pcf_xdsl.native.shaders.dispatch import dispatch
 
+    require_op(module)
     with deep_stack():
         dispatch(
             _context(ctx),

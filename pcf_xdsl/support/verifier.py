@@ -6,8 +6,9 @@ xDSL counts a region's blocks once per block, and prints the whole module into e
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
-from xdsl.dialects.builtin import FunctionType, SymbolRefAttr
+from xdsl.dialects.builtin import FunctionType, SymbolRefAttr, UnregisteredOp
 from xdsl.ir import ErasedSSAValue, Operation
 from xdsl.irdl import IRDLOperation, OpDef, traits_def
 from xdsl.traits import IsTerminator, NoTerminator, SymbolUserOpInterface
@@ -15,8 +16,10 @@ from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from pcf_xdsl.support.diagnostics import OpError, describe, op_name
 from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.rewriting import ancestors
 from pcf_xdsl.support.symbols import nearest_symbol
 
+_UNREGISTERED = "builtin.unregistered"
 _CALLEES = {"func.call": "func.func", "llvm.call": "llvm.func"}
 
 
@@ -24,8 +27,18 @@ class VerifyError(OpError, VerifyException):
     """An op that does not verify."""
 
 
+def require_op(module: object) -> None:
+    """Raise a `TypeError` for text, a path or whatever else was given in place of a module."""
+    if not isinstance(module, Operation):
+        raise TypeError(
+            f"expected a module, not a {type(module).__name__}; "
+            "make one with pcf_xdsl.parse(text) or pcf_xdsl.parse_file(path)"
+        )
+
+
 def verify(root: Operation, when: str = "") -> None:
     """Raise `VerifyError` for the first invalid op. `when` follows "does not verify"."""
+    require_op(root)
     with deep_stack():
         for op, problem, cause in _problems(root):
             raise VerifyError(op, f"does not verify{when}: {problem}") from cause
@@ -44,10 +57,20 @@ def _problems(op: Operation) -> Iterator[tuple[Operation, str, Exception | None]
     try:
         _verify_itself(op)
     except DiagnosticException as error:
-        yield op, error.problem if isinstance(error, OpError) else str(error), None
+        problem = error.problem if isinstance(error, OpError) else str(error)
+        yield op, _with_real_name(problem, op), None
     except Exception as error:
         # Some of xDSL's verifiers assert, or index into what they have not checked.
         yield op, describe(error), error
+
+
+def _with_real_name(problem: str, op: Operation) -> str:
+    """Verifiers call an unregistered op by its class, whether it is inside `op` or around it."""
+    if _UNREGISTERED not in problem:
+        return problem
+    inside = (inner for region in op.regions for block in region.blocks for inner in block.ops)
+    found = next((o for o in chain(inside, ancestors(op)) if isinstance(o, UnregisteredOp)), None)
+    return problem if found is None else problem.replace(_UNREGISTERED, op_name(found))
 
 
 def _verify_itself(op: Operation) -> None:

@@ -406,10 +406,23 @@ class ReturnOp(IRDLOperation):
     traits = lazy_traits_def(
         lambda: (IsTerminator(), NoMemoryEffect(), HasParent(GenericOp, LoopOp))
     )
-    assembly_format = "attr-dict"
 
     def __init__(self) -> None:
         super().__init__()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        if parser.parse_optional_unresolved_operand() is not None:
+            parser.raise_error(
+                f"'{cls.name}' takes no values; give the op a tensor or memref result, "
+                "and write to its reference with pcf.write_slice",
+                start,
+            )
+        return cls.create(attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes)
 
 
 @irdl_op_definition

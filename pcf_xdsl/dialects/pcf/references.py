@@ -23,7 +23,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    MessageConstraint,
     irdl_op_definition,
+    irdl_to_attr_constraint,
     operand_def,
     prop_def,
     result_def,
@@ -197,7 +199,12 @@ class WriteSliceOp(SliceOp):
 
     name = "pcf.write_slice"
 
-    source = operand_def(Piece)
+    source = operand_def(
+        MessageConstraint(
+            irdl_to_attr_constraint(Piece),
+            "a slice is a tensor, vector or memref; for a scalar, use vector.broadcast",
+        )
+    )
     dest = operand_def(SRefType)
     offsets = var_operand_def(IndexType)
     sizes = var_operand_def(IndexType)
@@ -262,7 +269,13 @@ class ReadSliceOp(_FromSliceOp):
 
     name = "pcf.read_slice"
 
-    result = result_def(TensorType[Attribute] | VectorType[Attribute])
+    result = result_def(
+        MessageConstraint(
+            irdl_to_attr_constraint(TensorType[Attribute] | VectorType[Attribute]),
+            "a slice is read as a tensor or vector; take a scalar from that with vector.extract, "
+            "or get a memref with pcf.get_memref",
+        )
+    )
 
     traits = traits_def(MemoryReadEffect(), _FoldsSlice())
 

@@ -1,7 +1,10 @@
 """Names that no dialect here defines: IREE's attributes are kept, and ops are explained."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
 
 from xdsl.dialects.builtin import UnregisteredAttr
 from xdsl.ir import Attribute, Operation
@@ -22,11 +25,20 @@ class ForeignNamesParser(Parser):
                 # xDSL keeps the form `#dialect<name ...>` as it is.
                 self.ctx.load_attr_or_type(UnregisteredAttr.with_name_and_type(attr_name, is_type))
             elif not is_opaque and (known is None or issubclass(known, UnregisteredAttr)):
+                self._refuse_misspelled(attr_name)
                 kind = opaque("!" * is_type + attr_name)
                 return kind.new(kind.parse_parameters(self))
         return super()._parse_dialect_type_or_attribute_body(
             attr_name, is_type, is_opaque, starting_opaque_pos
         )
+
+    def _refuse_misspelled(self, name: str) -> None:
+        """Kept as text, a misspelled scope or mapping would lose its meaning in silence."""
+        prefix, _, rest = name.partition(".")
+        dialect = self.ctx.get_optional_dialect(prefix)
+        known = [kind.name.partition(".")[2] for kind in (dialect.attributes if dialect else ())]
+        for close in get_close_matches(rest, known, 1, 0.92):
+            self.raise_error(f"'{name}' is not registered; did you mean {prefix}.{close}?")
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         try:
@@ -41,5 +53,27 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1, 0.8))
 
 
+@cache
+def _lacking() -> dict[str, list[str]]:
+    text = files(__package__).joinpath("lacking_ops.txt").read_text()
+    rows = re.findall(r"(?m)^(\w+):(.*(?:\n .*)*)", text)
+    return {dialect: names.split() for dialect, names in rows}
+
+
 def _advice(name: str, known: Sequence[str]) -> str:
-    return suggestion(name, known)
+    dialect, _, rest = name.partition(".")
+    lacking = _lacking().get(dialect, ())
+    if rest in lacking or "*" in lacking:
+        owner, tool = ("IREE", "iree-opt") if _is_irees(name) else ("MLIR", "mlir-opt")
+        return (
+            f": it is an op of {owner} that pcf_xdsl does not read yet. To run it, lower it with "
+            f"{tool} first. To pass it through, print the file with {tool} "
+            "--mlir-print-op-generic, and read that with --allow-unregistered-dialect "
+            "(in Python, allow_unregistered=True)"
+        )
+    return suggestion(name, [*known, *(f"{dialect}.{other}" for other in lacking)])
+
+
+def _is_irees(name: str) -> bool:
+    bundled = ("check", "chlo", "io_parameters", "stablehlo", "tm_tensor", "torch", "vhlo", "vm")
+    return name.startswith(bundled) or (is_iree_name(name) and not name.startswith("amdgpu."))

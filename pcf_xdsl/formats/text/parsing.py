@@ -80,14 +80,23 @@ def parse_source(
         notes = [(span.start, note or error.ref_text or "") for span, note in error.refs]
         raise SourceError(source, error.span.start, error.msg, notes) from None
     except ParseError as error:
-        raise SourceError(source, error.span.start, error.msg) from None
+        raise SourceError(source, error.span.start, _in_op(error.msg, parser)) from None
     except RecursionError:
         offset = parser.lexer.pos if parser else 0
         raise SourceError(source, offset, "this expression is nested too deeply") from None
     except Exception as error:
         # Attributes verify as they are built, and xDSL's custom parsers assert.
         offset = parser.op_start if parser else 0
-        raise SourceError(source, offset, f"cannot read this: {describe(error)}") from error
+        raise SourceError(
+            source, offset, _in_op(f"cannot read this: {describe(error)}", parser)
+        ) from error
+
+
+def _in_op(message: str, parser: "_LocatingParser | None") -> str:
+    """xDSL's messages do not say which op was being read."""
+    name = parser.op_name if parser else None
+    first, newline, rest = message.partition("\n")
+    return message if name is None or name in first else f"{first} (in '{name}'){newline}{rest}"
 
 
 class _ValueTable(dict[str, tuple[SSAValue, ...]]):
@@ -103,6 +112,8 @@ class _LocatingParser(LimitedParser):
         self.ssa_values = _ValueTable()
         self.op_start = self.pos
         """Where the innermost op or alias that is being read begins."""
+        self.op_name: str | None = None
+        """The name of that op, once it is known."""
         self._source = source
         self._filename = StringAttr(source.name)
         self._first_uses: dict[str, int] = {}
@@ -128,10 +139,11 @@ class _LocatingParser(LimitedParser):
         return module
 
     def parse_operation(self) -> Operation:
-        outer, self.op_start = self.op_start, self.pos
+        outer = self.op_start, self.op_name
+        self.op_start, self.op_name = self.pos, None
         op = super().parse_operation()
         self._locate(op, self.op_start)
-        self.op_start = outer
+        self.op_start, self.op_name = outer
         return op
 
     def _locate(self, op: Operation, offset: int) -> None:
@@ -179,6 +191,16 @@ class _LocatingParser(LimitedParser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         try:
-            return super()._get_op_by_name(name)
+            kind = super()._get_op_by_name(name)
         except ParseError as error:
             self.raise_error(error.msg, self.op_start)
+        self.op_name = name
+        return kind
+
+    def parse_unresolved_operand(self, msg: str = "operand expected") -> UnresolvedOperand:
+        token = self._current_token
+        if token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.FLOAT_LIT):
+            self.raise_error(
+                f"expected a value, not the literal {token.text}; define one with arith.constant"
+            )
+        return super().parse_unresolved_operand(msg)
