@@ -37,6 +37,11 @@ def _is_above_llvm(op: Operation) -> bool:
 
 STAGES = (
     Stage(
+        "convert-hal-bindings",
+        "convert_hal_bindings.ConvertHALBindingsPass",
+        _named("hal.executable", "hal.interface.binding.", "hal.interface.constant."),
+    ),
+    Stage(
         "convert-spirv-to-llvm", "convert_spirv_to_llvm.ConvertSPIRVToLLVMPass", _named("spirv.")
     ),
     Stage("lower-linalg-to-loops", "lower_linalg.LowerLinalgToLoopsPass", _named("linalg.")),
