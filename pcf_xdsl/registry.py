@@ -41,6 +41,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     name: lazy(f"transforms.{name.replace('-', '_')}", class_name)
     for name, class_name in {
         "convert-forall-to-pcf": "ConvertForallToPCFPass",
+        "convert-hal-bindings": "ConvertHALBindingsPass",
         "convert-spirv-to-llvm": "ConvertSPIRVToLLVMPass",
         "convert-sref-to-memref": "ConvertSRefToMemRefPass",
         "lower-omp-scan": "LowerOMPScanPass",
@@ -48,7 +49,9 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "lower-scf-to-cf": "LowerSCFToCFPass",
         "lower-structural-pcf": "LowerStructuralPCFPass",
         "lower-to-llvm": "LowerToLLVMPass",
+        "map-workgroups-to-threads": "MapWorkgroupsToThreadsPass",
         "pcf-approximate-math": "PCFApproximateMathPass",
+        "pcf-bufferize": "PCFBufferizePass",
         "pcf-contraction-kernels": "PCFContractionKernelsPass",
         "pcf-fuse-elementwise": "PCFFuseElementwisePass",
         "pcf-group": "PCFGroupPass",

@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Operation
 
+from pcf_xdsl.analysis.behavior import is_tensor
 from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.pipeline import apply_pass
@@ -35,6 +36,16 @@ def _is_above_llvm(op: Operation) -> bool:
     return not op_name(op).startswith(("llvm.", "builtin.module"))
 
 
+def _has_tensors(op: Operation) -> bool:
+    signature = op.properties.get("function_type")
+    types = (*signature.inputs, *signature.outputs) if isinstance(signature, FunctionType) else ()
+    return any(map(is_tensor, (*op.result_types, *types)))
+
+
+def _gives_pcf_tensor(op: Operation) -> bool:
+    return op.name in ("pcf.generic", "pcf.loop") and any(map(is_tensor, op.result_types))
+
+
 STAGES = (
     Stage(
         "convert-hal-bindings",
@@ -44,6 +55,7 @@ STAGES = (
     Stage(
         "convert-spirv-to-llvm", "convert_spirv_to_llvm.ConvertSPIRVToLLVMPass", _named("spirv.")
     ),
+    Stage("pcf-bufferize", "pcf_bufferize.PCFBufferizePass", _has_tensors, _gives_pcf_tensor),
     Stage("lower-linalg-to-loops", "lower_linalg.LowerLinalgToLoopsPass", _named("linalg.")),
     Stage(
         "lower-omp-scan",

@@ -31,7 +31,8 @@ def _check_results(op: pcf.ParallelOp) -> None:
     for result, is_tied in zip(op.results, op.is_tied, strict=True):
         if not isa(type := result.type, MemRefType):
             raise OpError(
-                op, f"has a result of type {type}, so it must be bufferized first (to memrefs)"
+                op,
+                f"has a result of type {type}, so it must be bufferized first; run pcf-bufferize",
             )
         check_strided(op, type)
         if not is_tied.value.data:

@@ -47,8 +47,7 @@ class ForallToParallel(SCFLowering[ForallOp]):
         if op.shared_outs:
             raise OpError(
                 op,
-                "has shared_outs, which branches cannot express; "
-                "run convert-forall-to-pcf and lower-pcf first, or bufferize it",
+                "has shared_outs, which branches cannot express; run pcf-bufferize first",
             )
         if not op.terminator.region.block.is_empty:
             raise OpError(op.terminator, "holds ops but has no shared_outs; move them to the body")

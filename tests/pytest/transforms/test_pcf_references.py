@@ -229,7 +229,7 @@ SAME = "func.call @same(%fresh) : (memref<4xi64>) -> memref<4xi64>"
               scf.yield %fresh : memref<4xi64>
             }}
             {COPY_OUT.format("%escaped")}""",
-            0,
+            1,
         ),
         (
             f"{FRESH}\n{COPY_OUT.format('%fresh')}\n{DROP}",

@@ -1,0 +1,122 @@
+"""Freeing the buffers that a pass allocated, through branches and loops.
+
+Where only a run tells whether a block argument or a result owns its buffer, an `i1` travels
+with it. Where only a run tells whether two values are one buffer, their addresses are compared.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from xdsl.dialects import arith, cf, memref
+from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.builders.code import Code, Condition
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.support.carried import append_operand, append_value
+from pcf_xdsl.support.cfg import new_block
+from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.transforms.deallocation.ownership import Handover, Ownership
+
+
+def deallocate(module: ModuleOp, buffers: Iterable[SSAValue]) -> None:
+    """Free each of `buffers`, which are new where they are defined, after its last use.
+
+    One that its function returns goes to the caller. One that an op may keep or free is left
+    alone, and so is GPU shared memory, which belongs to the kernel.
+    """
+    buffers = [buffer for buffer in buffers if not _is_on_gpu(buffer)]
+    if buffers:
+        with deep_stack():
+            ownership = Ownership(Analysis(module), buffers)
+        _Freeing(ownership).run()
+
+
+def _is_on_gpu(buffer: SSAValue) -> bool:
+    return SSAValue.get(buffer, type=memref.MemRefType).type.memory_space.name.startswith("gpu.")
+
+
+class _Freeing:
+    def __init__(self, ownership: Ownership) -> None:
+        self._ownership = ownership
+        self._flags: dict[SSAValue, SSAValue] = {}
+
+    def run(self) -> None:
+        ownership = self._ownership
+        for handover in ownership.handovers:
+            for item in handover.passed:
+                for value in item.receivers:
+                    if ownership.needs_flag(value) and value not in self._flags:
+                        self._flags[value] = append_value(value.owner, i1)
+        for owner, after in reversed(ownership.deaths):
+            first = after.first_op if isinstance(after, Block) else None
+            code = Code.before(first) if first else Code.after(after)
+            self._free(code, owner, self._owns(owner))
+        for branch, owners in ownership.at_terminator.items():
+            if isinstance(branch, pcf.BranchCondReturnOp):
+                code = Code.before(branch)
+                for owner in owners:
+                    self._free(code, owner, code.all([branch.condition, self._owns(owner)]))
+        for handover in ownership.handovers:
+            self._hand_over(handover)
+
+    def _owns(self, owner: SSAValue) -> Condition:
+        return self._flags.get(owner, True)
+
+    def _free(self, code: Code, owner: SSAValue, condition: Condition) -> None:
+        def free() -> None:
+            op = code.insert(memref.DeallocOp.get(owner))
+            if isinstance(owner.owner, Operation):
+                op.location = owner.owner.location
+
+        code.if_else(condition, free)
+
+    def _hand_over(self, handover: Handover) -> None:
+        op, successor, passed, fates = handover
+        flagged = [n for n, item in enumerate(passed) if self._flags.keys() & item.receivers]
+        if not flagged and all(fate.is_sure for fate in fates):
+            return
+        values = [item.value for item in passed]
+        if successor is not None and not isinstance(op, cf.BranchOp):
+            op = _split_edge(op, successor, len(values))
+        code = Code.before(op)
+        inherited: list[list[Condition]] = [[] for _ in passed]
+        for owner, heirs, is_sure in fates:
+            left = self._owns(owner)
+            for heir in heirs:
+                if is_sure:
+                    inherited[heir].append(left)
+                    left = False
+                    continue
+                ours, theirs = _address(code, owner), _address(code, values[heir])
+                if heir in flagged:
+                    inherited[heir].append(code.all([left, code.compare(ours, "eq", theirs)]))
+                left = code.all([left, code.compare(ours, "ne", theirs)])
+            self._free(code, owner, left)
+        for number in flagged:
+            append_operand(op, code.boolean(_any(code, inherited[number])))
+
+
+def _address(code: Code, buffer: SSAValue) -> SSAValue:
+    return code.value(memref.ExtractAlignedPointerAsIndexOp.get(buffer))
+
+
+def _any(code: Code, conditions: Sequence[Condition]) -> Condition:
+    values = [condition for condition in conditions if isinstance(condition, SSAValue)]
+    if any(condition is True for condition in conditions) or not values:
+        return any(condition is True for condition in conditions)
+    return reduce(lambda a, b: code.value(arith.OrIOp(a, b)), values)
+
+
+def _split_edge(branch: Operation, successor: int, num_values: int) -> Operation:
+    """Send one edge of `branch` through a new block, and return the jump that ends it."""
+    target, block = branch.successors[successor], branch.parent
+    assert block is not None and block.parent is not None
+    between = new_block(target.arg_types[:num_values], branch.location)
+    block.parent.insert_block_after(between, block)
+    branch.successors[successor] = between
+    code = Code.before(branch)
+    with code.at(InsertPoint.at_end(between)):
+        return code.insert(cf.BranchOp(target, *between.args))
