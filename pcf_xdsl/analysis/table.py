@@ -1,10 +1,10 @@
 """The behavior of the ops that do not carry it as a trait, by name."""
 
-from collections.abc import Iterator
 from functools import cache
 
 from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
+from xdsl.irdl import IRDLOperation
 from xdsl.traits import (
     MemoryEffect,
     MemoryEffectKind,
@@ -16,62 +16,23 @@ from xdsl.traits import (
 from pcf_xdsl.analysis.behavior import (
     Behavior,
     Effect,
-    Passes,
     Runs,
     Storage,
     entry_arguments,
     last_operands,
 )
+from pcf_xdsl.analysis.passing import (
+    into_reductions,
+    leave_initializer,
+    leave_reduction,
+    leave_while,
+    references,
+    to_next_round,
+    to_results,
+)
 from pcf_xdsl.dialects import pcf
 
 _ALL = ("*",)
-
-
-def _to_results(op: Operation, last: Operation) -> Passes:
-    return last_operands(last, op.results)
-
-
-def _to_next_round(op: Operation, giver: Operation | None = None) -> Passes:
-    return last_operands(giver or op, entry_arguments(op)[1:], op.results)
-
-
-def _leave_while(op: Operation, last: Operation) -> Passes:
-    if last.parent_region() is op.regions[0]:
-        return last_operands(last, entry_arguments(op, 1), op.results)
-    return last_operands(last, entry_arguments(op))
-
-
-def _reduced(loop: Operation, position: int) -> list[SSAValue]:
-    """What a value of an `scf.parallel`'s reduction may become: either side, or the result."""
-    block = loop.regions[0].first_block
-    reduce = block.last_op if block else None
-    has_region = reduce is not None and position < len(reduce.regions)
-    sides = entry_arguments(reduce, position) if reduce and has_region else ()
-    return [*sides, *loop.results[position : position + 1]]
-
-
-def _into_reductions(loop: Operation, giver: Operation | None = None) -> Passes:
-    positions = last_operands(giver or loop, loop.results)
-    return {position: _reduced(loop, index) for index, position in enumerate(positions)}
-
-
-def _leave_reduction(reduce: Operation, last: Operation) -> Passes:
-    loop, region = reduce.parent_op(), last.parent_region()
-    assert loop is not None and region is not None
-    return {0: _reduced(loop, reduce.regions.index(region))}
-
-
-def _leave_initializer(op: Operation, last: Operation) -> Passes:
-    assert isinstance(op, pcf.GenericOp)
-    return last_operands(last, op.leading_args) if isinstance(last, pcf.YieldOp) else {}
-
-
-def _references(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
-    assert isinstance(op, pcf.ParallelOp)
-    for out, result, reference in zip(op.outs, op.results, op.refs, strict=True):
-        if isinstance(out, SSAValue):
-            yield out, result
-        yield out if isinstance(out, SSAValue) else result, reference
 
 
 def _sync(op: Operation) -> Effect:
@@ -106,45 +67,45 @@ _ROWS: list[tuple[Behavior, str]] = [
         PURE,
         """affine.{max,min,yield} arith.{constant,extsi,remui} cf.{br,cond_br,switch}
         gpu.{block_dim,grid_dim,num_subgroups,return,subgroup_size,terminator,yield}
-        hal.interface.{constant.load,workgroup.count} func.{constant,return} iree_codegen.yield
+        hal.interface.{constant.load,workgroup.count} func.return iree_codegen.yield
         linalg.{index,yield} llvm.{br,cond_br,icmp,return,switch,unreachable}
         llvm.intr.{assume,fabs,lifetime.end,lifetime.start,stackrestore}
         memref.{alloca_scope.return,atomic_yield,dim,rank} omp.{terminator,yield}
         pcf.{br.cond_return,return,yield} pcf_ext.yield scf.{condition,reduce.return,yield}
         tensor.{generate,pad,parallel_insert_slice,yield} util.{assume.int,return}
-        vector.{bitcast,create_mask,reduction,yield}""",
+        vector.{bitcast,contract,create_mask,multi_reduction,outerproduct,reduction,yield}""",
     ),
     (
         Behavior(passes=lambda op: {1: op.results, 2: op.results}),
         "arith.select llvm.select spirv.Select",
     ),
     (Behavior(passes=lambda op: last_operands(op, op.results)), "util.optimization_barrier"),
-    (Behavior(calls=True), "func.{call,call_indirect} llvm.call spirv.FunctionCall util.call"),
+    (Behavior(calls=True), "func.call llvm.call spirv.FunctionCall util.call"),
     (
-        Behavior(runs=Runs.ONCE, yields=_to_results),
+        Behavior(runs=Runs.ONCE, yields=to_results),
         """affine.if memref.alloca_scope scf.{execute_region,forall.in_parallel,if,index_switch}
         vector.mask""",
     ),
-    (Behavior(runs=Runs.LOOP, passes=_to_next_round, yields=_to_next_round), "affine.for scf.for"),
+    (Behavior(runs=Runs.LOOP, passes=to_next_round, yields=to_next_round), "affine.for scf.for"),
     (
         Behavior(
             runs=Runs.LOOP,
             passes=lambda op: last_operands(op, entry_arguments(op)),
-            yields=_leave_while,
+            yields=leave_while,
         ),
         "scf.while",
     ),
     (
-        Behavior(runs=Runs.PARALLEL_LOOP, passes=_into_reductions, yields=_into_reductions),
+        Behavior(runs=Runs.PARALLEL_LOOP, passes=into_reductions, yields=into_reductions),
         "scf.parallel",
     ),
-    (Behavior(runs=Runs.PARALLEL_LOOP, yields=_leave_reduction), "scf.reduce"),
-    (Behavior(runs=Runs.PARALLEL_LOOP, yields=_to_results), "affine.parallel"),
+    (Behavior(runs=Runs.PARALLEL_LOOP, yields=leave_reduction), "scf.reduce"),
+    (Behavior(runs=Runs.PARALLEL_LOOP, yields=to_results), "affine.parallel"),
     (Behavior(runs=Runs.PARALLEL_LOOP), "omp.loop_nest scf.forall"),
     (
         Behavior(runs=Runs.NEVER),
         """builtin.module func.func gpu.{func,module} hal.executable
-        hal.executable.{condition,constant.block,export,variant} llvm.{func,mlir.global}
+        hal.executable.{condition,export,variant} llvm.{func,mlir.global}
         memref.global omp.{critical.declare,declare_reduction,private} spirv.{func,module}
         util.{func,global,initializer}""",
     ),
@@ -158,16 +119,16 @@ _ROWS: list[tuple[Behavior, str]] = [
     # PCF
     (
         Behavior(
-            views=_references,
+            views=references,
             allocates=Storage.HEAP,
             effects=_sync,
             runs=Runs.PER_WORKER,
-            yields=_leave_initializer,
+            yields=leave_initializer,
         ),
         "pcf.generic",
     ),
     (
-        Behavior(views=_references, allocates=Storage.HEAP, effects=_sync, runs=Runs.PARALLEL_LOOP),
+        Behavior(views=references, allocates=Storage.HEAP, effects=_sync, runs=Runs.PARALLEL_LOOP),
         "pcf.loop",
     ),
     (Behavior(effects=Effect.WAIT, runs=Runs.PARALLEL_LOOP), "pcf_ext.scan"),
@@ -182,8 +143,8 @@ _ROWS: list[tuple[Behavior, str]] = [
     # A binding may overlap any other, and a constant pointer points anywhere.
     (
         PURE,
-        """gpu.dynamic_shared_memory hal.interface.binding.subspan llvm.{inttoptr,mlir.constant}
-        llvm.mlir.{poison,undef,zero} ub.poison""",
+        """hal.interface.binding.subspan llvm.{inttoptr,mlir.constant}
+        llvm.mlir.{poison,undef,zero} ub.{poison,unreachable}""",
     ),
     (
         Behavior(views=(0,)),
@@ -221,6 +182,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     ),
     (Behavior(writes=(0,)), "vector.{compressstore,maskedstore,scatter}"),
     (Behavior(reads=(0,), writes=(1,)), "memref.copy pcf.write_slice"),
+    (Behavior(reads=(0,), writes=(1,), runs=Runs.PARALLEL_LOOP), "linalg.{copy,fill}"),
     (Behavior(reads=(0,), effects=_ordering), "llvm.load"),
     (Behavior(writes=(1,), keeps=(0,), effects=_ordering), "llvm.store"),
     (Behavior(reads=(1,), writes=(0,), effects=_volatility), "llvm.intr.{memcpy,memmove,memset}"),
@@ -250,6 +212,41 @@ _ROWS: list[tuple[Behavior, str]] = [
         Behavior(reads=_ALL, writes=(1,), runs=Runs.PARALLEL_LOOP),
         "linalg.{pack,softmax,unpack}",
     ),
+    # SPIR-V
+    (
+        PURE,
+        """spirv.{ArrayLength,Branch,BranchConditional,ConvertUToPtr,Return,ReturnValue,Switch}
+        spirv.{KHR.CooperativeMatrixLength,KHR.CooperativeMatrixMulAdd,Unreachable}
+        spirv.mlir.{merge,yield}""",
+    ),
+    (
+        Behavior(runs=Runs.ONCE, yields=to_results),
+        "spirv.{SpecConstantOperation,mlir.loop,mlir.selection}",
+    ),
+    (Behavior(keeps=_ALL, allocates=Storage.STACK), "spirv.Variable"),
+    (Behavior(views=(0,)), "spirv.{AccessChain,InBoundsPtrAccessChain,PtrAccessChain}"),
+    # Two variables may be bound to one buffer.
+    (PURE, "spirv.mlir.addressof"),
+    (Behavior(keeps=_ALL), "spirv.ConvertPtrToU"),
+    (Behavior(reads=(0,)), "spirv.Load"),
+    (Behavior(writes=(0,), keeps=(1,)), "spirv.Store"),
+    (Behavior(reads=(1,), writes=(0,)), "spirv.CopyMemory"),
+    (
+        Behavior(reads=(0,), writes=(0,), effects=Effect.WAIT),
+        """spirv.Atomic{And,CompareExchange,CompareExchangeWeak,Exchange,IAdd,IDecrement}
+        spirv.Atomic{IIncrement,ISub,Load,Or,SMax,SMin,Store,UMax,UMin,Xor}
+        spirv.EXT.AtomicF{Add,Max,Min} spirv.KHR.CooperativeMatrix{Load,Store}""",
+    ),
+    (
+        Behavior(effects=Effect.WAIT),
+        """spirv.Group{Broadcast,FAdd,FMax,FMin,IAdd,SMax,SMin,UMax,UMin}
+        spirv.KHR.{GroupFMul,GroupIMul,SubgroupBallot} spirv.{ControlBarrier,MemoryBarrier}""",
+    ),
+    (
+        Behavior(effects=Effect.READ | Effect.WRITE),
+        """spirv.Image spirv.Image{DrefGather,Fetch,QuerySize,Read,SampleExplicitLod}
+        spirv.Image{SampleImplicitLod,SampleProjDrefImplicitLod,Write}""",
+    ),
     # Workers and the world
     (
         Behavior(per_worker=True),
@@ -257,7 +254,8 @@ _ROWS: list[tuple[Behavior, str]] = [
     ),
     (
         Behavior(effects=Effect.WAIT, runs=Runs.PARALLEL_LOOP),
-        """gpu.{all_reduce,barrier,shuffle,subgroup_reduce,wait} llvm.fence
+        """gpu.{all_reduce,barrier,rotate,shuffle,subgroup_broadcast,subgroup_reduce,wait}
+        llvm.fence
         omp.{barrier,cancel,cancellation_point,flush,taskwait,taskyield} pcf_ext.barrier""",
     ),
     (_openmp(Runs.PER_WORKER), "omp.{parallel,teams}"),
@@ -269,7 +267,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     ),
     (
         Behavior(reads=_ALL, effects=Effect.OUTPUT),
-        """cf.assert gpu.printf llvm.intr.{debugtrap,trap}
+        """cf.assert llvm.intr.{debugtrap,trap}
         printf.{print_char,print_format,print_int} vector.print""",
     ),
     (Behavior(effects=Effect.READ), "util.global.load"),
@@ -288,10 +286,11 @@ TABLE = {name: row for row, text in _ROWS for word in text.split() for name in _
 
 def _structured(op_type: type[Operation]) -> Behavior | None:
     """A linalg op reads its operands and writes its outputs, which some classes call `init`."""
-    outputs = tuple(name for name in ("outputs", "init") if hasattr(op_type, name))
-    if op_type.name.startswith("linalg.") and outputs:
-        return Behavior(reads=_ALL, writes=outputs, runs=Runs.PARALLEL_LOOP)
-    return None
+    if not (op_type.name.startswith("linalg.") and issubclass(op_type, IRDLOperation)):
+        return None
+    names = dict(op_type.get_irdl_definition().operands)
+    outputs = tuple(name for name in ("outputs", "init") if name in names)
+    return Behavior(reads=_ALL, writes=outputs, runs=Runs.PARALLEL_LOOP) if outputs else None
 
 
 @cache

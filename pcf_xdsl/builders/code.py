@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     i1,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
@@ -308,9 +309,12 @@ class Code:
             return ()
         # The result types are known only now; the arms were built in place, to see their ancestors.
         arms = [placeholder.detach_region(region) for region in regions]
-        placeholder.detach()
-        placeholder.erase()
+        self._rewriter_at(placeholder).erase(placeholder)
         return self.insert(scf.IfOp(condition, [value.type for value in values], *arms)).results
+
+    def _rewriter_at(self, op: Operation) -> PatternRewriter:
+        """A driver of patterns has to hear of the ops that go."""
+        return rewriter_at(op, self.builder if isinstance(self.builder, PatternRewriter) else None)
 
     def inline(self, region: Region, arguments: Values) -> Values:
         """Move the ops of `region` here, and return what it yields.
@@ -326,14 +330,14 @@ class Code:
         exits = [op for op in ends if op.name.endswith(".yield")]
         if entry.next_block is None:
             values = tuple(exits[0].operands)
-            entry.erase_op(exits[0])
+            self._rewriter_at(exits[0]).erase(exits[0])
             for op in list(entry.ops):
                 self.insert(entry.detach_op(op))
             return values
         wrapper = ExecuteRegionOp(exits[0].operand_types, Region())
         region.move_blocks(wrapper.region)
         for op in exits:
-            rewriter_at(op).replace(op, scf.YieldOp(*op.operands))
+            self._rewriter_at(op).replace(op, scf.YieldOp(*op.operands))
         return self.insert(wrapper).results
 
     def call(self, region: Region, arguments: Values) -> Values:

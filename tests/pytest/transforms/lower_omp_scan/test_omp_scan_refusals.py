@@ -31,6 +31,37 @@ def with_clause(clause, **parts):
     return scan_loop(wrapper=f"omp.wsloop {clause} {REDUCTION} {{ NEST }}", **parts)
 
 
+PAIR = "memref<2xindex>"
+OWN = f"%t = memref.alloca() : {PAIR}\n"
+# What makes %v in the team, and what the second phase does before it reads that.
+OWN_ARRAYS = {
+    "collapsed": [
+        f"""%t = memref.alloca() : memref<1x2xindex>
+        %v = memref.collapse_shape %t [[0, 1]] : memref<1x2xindex> into {PAIR}"""
+    ],
+    "yielded": [f"{OWN}%v = scf.execute_region -> {PAIR} {{ scf.yield %t : {PAIR} }}"],
+    "from a callee": [f"%v = func.call @make() : () -> {PAIR}"],
+    "through memory": [
+        f"""{OWN}%slot = memref.alloca() : memref<{PAIR}>
+        memref.store %t, %slot[] : memref<{PAIR}>
+        %v = memref.load %slot[] : memref<{PAIR}>"""
+    ],
+    "set up before the loop": [f"{OWN.replace('%t', '%v')}memref.store %c0, %v[%c0] : {PAIR}"],
+    "partly rewritten": [OWN.replace("%t", "%v"), f"memref.store %c0, %v[%c0] : {PAIR}"],
+}
+
+
+def in_own_array(make, rewrite=""):
+    return scan_loop(
+        f"""%k = arith.remui %i, %c2 : index
+        memref.store %i, %v[%k] : {PAIR} {INCLUSIVE} {rewrite}
+        %again = memref.load %v[%k] : {PAIR}""",
+        around=f"omp.parallel {{ {make}\n LOOP\n omp.terminator }}",
+        before=PLUS
+        + f"func.func @make() -> {PAIR} {{ %m = memref.alloc() : {PAIR} return %m : {PAIR} }}",
+    )
+
+
 REFUSED = {
     "critical": (
         scan_loop(f"omp.critical {{ {INCLUSIVE} omp.terminator }}"),
@@ -143,6 +174,10 @@ REFUSED = {
         ),
         "'memref.store' may write",
     ),
+    **{
+        f"in a thread's array, {how}": (in_own_array(*parts), "'memref.store' may write")
+        for how, parts in OWN_ARRAYS.items()
+    },
     "cleanup": (
         scan_loop(
             before=PLUS
@@ -228,6 +263,19 @@ def test_refused(case):
     with pytest.raises(OpError, match=message):
         LowerOMPScanPass().apply(Context(), module)
     assert str(module) == before
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        f"memref.store %c0, %v[%k] : {PAIR}",
+        f"linalg.fill ins(%c0 : index) outs(%v : {PAIR})",
+        f"scf.for %j = %c0 to %c2 step %c1 {{ memref.store %j, %v[%j] : {PAIR} }}",
+    ],
+)
+def test_the_second_phase_may_read_what_it_has_overwritten(rewrite):
+    module = pcf_xdsl.parse(in_own_array(OWN.replace("%t", "%v"), rewrite))
+    assert "pcf_ext.scan" in str(pcf_xdsl.lower(module, "lower-omp-scan"))
 
 
 @pytest.mark.parametrize(
