@@ -6,14 +6,24 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import ShapedType, TensorType, UnrankedTensorType
+from xdsl.dialects.builtin import TensorType, UnrankedTensorType, VectorType
 from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.interpreter.arrays import is_quick
 from pcf_xdsl.interpreter.elements import Array, element_of
 from pcf_xdsl.interpreter.findings import Fault, shape_text
 from pcf_xdsl.interpreter.memory import Tensor
-from pcf_xdsl.interpreter.steps import Action, Function, action, definition_of, function, reader
+from pcf_xdsl.interpreter.steps import (
+    Action,
+    Binary,
+    Function,
+    Unary,
+    action,
+    definition_of,
+    function,
+    reader,
+)
 
 if TYPE_CHECKING:
     from pcf_xdsl.interpreter.machine import Machine
@@ -25,6 +35,14 @@ class Kernel(NamedTuple):
     scalar: Function
     on_arrays: Function | None = None
     """A faster equal for arrays, used if all the op's types are `is_quick`."""
+
+    @staticmethod
+    def unary(scalar: Unary, on_arrays: Unary | None = None) -> Kernel:
+        return Kernel(scalar, on_arrays)
+
+    @staticmethod
+    def binary(scalar: Binary, on_arrays: Binary | None = None) -> Kernel:
+        return Kernel(scalar, on_arrays)
 
 
 _One = TypeVar("_One", bound=Callable[[Any], Kernel])
@@ -90,7 +108,7 @@ def _on_arrays(op: Operation, kernel: Kernel, type: Attribute) -> Function:
 
 
 def _extended(machine: Machine, op: Operation, kernel: Kernel, type: Attribute) -> Function:
-    if not isinstance(type, ShapedType | UnrankedTensorType):
+    if not isa(type, VectorType | TensorType | UnrankedTensorType):
         return kernel.scalar
     compute = _on_arrays(op, kernel, type)
 
@@ -104,4 +122,4 @@ def _extended(machine: Machine, op: Operation, kernel: Kernel, type: Attribute) 
             raise Fault(f"needs tensors of one shape, not {' and '.join(sorted(shapes))}")
         return Tensor(on_vectors(*arrays))
 
-    return on_tensors if isinstance(type, TensorType | UnrankedTensorType) else on_vectors
+    return on_vectors if isinstance(type, VectorType) else on_tensors

@@ -1,7 +1,7 @@
 """The affine dialect."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,12 @@ from pcf_xdsl.dialects.extensions.affine.parallel import (
     parallel_ranges,
     parallel_reductions,
 )
+from pcf_xdsl.dialects.extensions.memref.dma import Place, transfer_of
+from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, Unsupported
+from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, OutOfBounds, Unsupported
 from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.memory import Window
 from pcf_xdsl.interpreter.ops.arith import BINARY
 from pcf_xdsl.interpreter.ops.scf import loop_range, points
 from pcf_xdsl.interpreter.ops.vector import plain_lanes
@@ -179,3 +182,43 @@ def define_vector_store(machine: Machine, op: affine.VectorStoreOp) -> Action:
     value, memref, indices = id(op.value), id(op.memref), _indices(op)
     shape = shape_of(op.value.type)
     return lambda env: plain_lanes(env[memref], indices(env), shape, None).write(op, env[value])
+
+
+@action("affine.dma_start", "memref.dma_start")
+def define_transfer(machine: Machine, op: Operation) -> Action:
+    """The transfer is done at once."""
+    transfer = transfer_of(op)
+    numbers, places = reader([transfer.size, *transfer.runs]), transfer.places
+
+    def side(place: Place, is_slower: bool) -> Callable[[Env], tuple[MemRef, Window]]:
+        indices = _applied(place.map, place.operands)
+
+        def elements(env: Env) -> tuple[MemRef, Window]:
+            view: MemRef = env[id(place.buffer)]
+            count, *runs = numbers(env)
+            distance, length = runs or (count, max(count, 1))
+            if count < 0 or length < 1 or count % length:
+                raise Fault(f"cannot move {count} elements in runs of {length}")
+            strides = [(distance if is_slower else length) * view.unit, view.unit]
+            window = Window(view.position(indices(env)), [count // length, length], strides)
+            (low, high), (start, end) = window.extent(), view.window.extent()
+            if count and not start <= low < high <= end:
+                raise Fault(f"is out of bounds: it reaches past {view.name}", OutOfBounds)
+            return view, window
+
+        return elements
+
+    is_slower = transfer.source_is_slower
+    read, written = side(places["src"], is_slower), side(places["dst"], not is_slower)
+
+    def move(env: Env) -> Values:
+        (source, old), (dest, new) = read(env), written(env)
+        dest.scatter(op, new, source.copy_out(op, old))
+        return ()
+
+    return move
+
+
+@action("affine.dma_wait", "memref.dma_wait")
+def define_wait(machine: Machine, op: Operation) -> Action:
+    return lambda env: ()

@@ -64,9 +64,9 @@ def _plain(compute: Binary, on_arrays: Binary | None = None) -> Maker:
     def make(e: Element) -> Kernel:
         fit, quick = e.fit, on_arrays or compute
         if e.is_native:
-            return Kernel(lambda a, b: fit(compute(a, b)), quick)
+            return Kernel.binary(lambda a, b: fit(compute(a, b)), quick)
         wide = np.float64 if e.is_float else np.int64
-        return Kernel(
+        return Kernel.binary(
             lambda a, b: fit(compute(a, b)),
             lambda a, b: arrays.fitted(e, quick(a.astype(wide), b.astype(wide))),
         )
@@ -97,7 +97,7 @@ def _signed_quotient(compute: Binary) -> Maker:
 def _unsigned(compute: Binary, on_arrays: Binary | None = None) -> Maker:
     def make(e: Element) -> Kernel:
         fit, mask, quick = e.fit, e.unsigned(-1), on_arrays or compute
-        return Kernel(
+        return Kernel.binary(
             lambda a, b: fit(compute(a & mask, b & mask)),
             lambda a, b: arrays.fitted(e, quick(arrays.unsigned(e, a), arrays.unsigned(e, b))),
         )
@@ -115,7 +115,9 @@ def _shift(compute: Binary, *, signed: bool) -> Maker:
             count = np.minimum(arrays.unsigned(e, b), e.width).astype(a.dtype)
             return arrays.fitted(e, compute(a, count))
 
-        return Kernel(lambda a, b: e.fit(compute(read(a), min(e.unsigned(b), e.width))), on_arrays)
+        return Kernel.binary(
+            lambda a, b: e.fit(compute(read(a), min(e.unsigned(b), e.width))), on_arrays
+        )
 
     return make
 
@@ -205,7 +207,7 @@ def _integer_comparison(op: Operation, predicate: int) -> Kernel:
     if predicate < 2 or (predicate < 6 and e.width > 1):
         return Kernel(compare, compare)
     read, read_all = (e.signed, arrays.signed) if predicate < 6 else (e.unsigned, arrays.unsigned)
-    return Kernel(
+    return Kernel.binary(
         lambda a, b: compare(read(a), read(b)), lambda a, b: compare(read_all(e, a), read_all(e, b))
     )
 
@@ -297,7 +299,10 @@ def define_cmpf(op: arith.CmpfOp) -> Kernel:
 
 @kernel("arith.select")
 def _selection(op: Operation) -> Kernel:
-    return Kernel(lambda condition, if_true, if_false: if_true if condition else if_false, np.where)
+    def select(condition: int, if_true: Any, if_false: Any) -> Any:
+        return if_true if condition else if_false
+
+    return Kernel(select, np.where)
 
 
 @function(arith.SelectOp, "llvm.select")
@@ -327,7 +332,7 @@ def define_extended(op: Operation) -> list[Kernel]:
             a, b = (read_all(low, each).astype(np.int64) for each in operands)
             return arrays.fitted(element, combine(a, b) >> shift)
 
-        return Kernel(
+        return Kernel.binary(
             lambda a, b: element.fit(combine(read(a), read(b)) >> shift),
             on_arrays if low.width <= 32 else None,
         )

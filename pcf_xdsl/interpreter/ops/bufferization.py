@@ -8,7 +8,7 @@ from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, shape_text
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor
-from pcf_xdsl.interpreter.ops.memref import free
+from pcf_xdsl.interpreter.ops.memref import free, has_own_layout
 from pcf_xdsl.interpreter.ops.tensor import check_shape, empty
 from pcf_xdsl.interpreter.steps import Action, Unary, Values, action, function, reader, shape_reader
 from pcf_xdsl.interpreter.workers import Env
@@ -30,6 +30,8 @@ def define_new_buffer(machine: Machine, op: Operation) -> Unary:
         content = source.copy_out(op, source.window) if isinstance(source, MemRef) else source
         made = machine.memory.holding(op.results[0], content)
         made.buffer.is_read_only = "read_only" in op.properties
+        if has_own_layout(op.result_types[0]):
+            made.buffer.base = None
         return made
 
     return copy

@@ -17,13 +17,13 @@ def _resize(*, signed: bool) -> Callable[[Element, Element], Kernel]:
     def cast(old: Element, new: Element) -> Kernel:
         read, fit = old.signed if signed else old.unsigned, new.fit
         read_all = arrays.signed if signed else arrays.unsigned
-        return Kernel(lambda a: fit(read(a)), lambda a: arrays.fitted(new, read_all(old, a)))
+        return Kernel.unary(lambda a: fit(read(a)), lambda a: arrays.fitted(new, read_all(old, a)))
 
     return cast
 
 
 def _fit(old: Element, new: Element) -> Kernel:
-    return Kernel(new.fit, lambda a: arrays.fitted(new, a))
+    return Kernel.unary(new.fit, lambda a: arrays.fitted(new, a))
 
 
 def _to_float(*, signed: bool) -> Callable[[Element, Element], Kernel]:
@@ -32,7 +32,7 @@ def _to_float(*, signed: bool) -> Callable[[Element, Element], Kernel]:
         read_all = arrays.signed if signed else arrays.unsigned
         # On its way to bf16, a wider integer would be rounded to f64 first.
         is_exact = new.is_native or old.width <= 53
-        return Kernel(
+        return Kernel.unary(
             lambda a: new.from_integer(read(a)),
             (lambda a: arrays.fitted(new, read_all(old, a))) if is_exact else None,
         )
@@ -46,11 +46,11 @@ def _to_integer(old: Element, new: Element) -> Kernel:
         size = np.abs(whole).astype(np.uint64)
         return arrays.fitted(new, np.where(whole < 0, -size, size))
 
-    return Kernel(lambda a: new.fit(int(a)) if math.isfinite(a) else 0, on_arrays)
+    return Kernel.unary(lambda a: new.fit(int(a)) if math.isfinite(a) else 0, on_arrays)
 
 
 def _bitcast(old: Element, new: Element) -> Kernel:
-    return Kernel(
+    return Kernel.unary(
         lambda a: new.from_bits(old.to_bits(a)),
         lambda a: arrays.from_bits(new, arrays.to_bits(old, a)),
     )

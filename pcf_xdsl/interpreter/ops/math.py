@@ -100,10 +100,13 @@ _FLOAT_OF_OP = {
 
 
 def _in_double(compute: Function, element: Element) -> Kernel:
-    return Kernel(
-        lambda *operands: element.fit(float(compute(*operands))),
-        lambda *operands: arrays.fitted(element, compute(*(o.astype(float) for o in operands))),
-    )
+    def scalar(*operands: float) -> float:
+        return element.fit(float(compute(*operands)))
+
+    def on_arrays(*operands: Array) -> Array:
+        return arrays.fitted(element, compute(*(each.astype(float) for each in operands)))
+
+    return Kernel(scalar, on_arrays)
 
 
 @kernel(*_FLOAT_OF_OP)
@@ -122,10 +125,10 @@ def define_float_to_integer_power(op: Operation) -> Kernel:
 
     def power(base: Any, exponent: Any) -> Any:
         # The sign comes from the integer, because a large odd one is even as a float.
-        size = np.float_power(np.abs(base), exponent * 1.0)
+        size: Any = np.float_power(np.abs(base), exponent * 1.0)
         return np.where(exponent & 1, np.copysign(size, base), size)
 
-    return Kernel(
+    return Kernel.binary(
         lambda base, exponent: element.fit(float(power(base, integer.signed(exponent)))),
         lambda base, exponent: arrays.fitted(
             element, power(base, arrays.signed(integer, exponent))
@@ -135,7 +138,7 @@ def define_float_to_integer_power(op: Operation) -> Kernel:
 
 @kernel("math.clampf")
 def define_clamp(op: Operation) -> Kernel:
-    def clamp(lower: Any, higher: Any) -> Function:
+    def clamp(lower: Any, higher: Any) -> Callable[[Any, Any, Any], Any]:
         return lambda value, least, most: higher(lower(value, most), least)
 
     element = element_of(op.result_types[0])
@@ -164,14 +167,18 @@ def define_classification(op: Operation) -> Kernel:
 def define_flush(op: Operation) -> Kernel:
     element = element_of(op.result_types[0])
     least = least_normal(element.type)
-    return _in_double(lambda x: x * (np.abs(x) >= least), element)
+
+    def flush(x: Any) -> Any:
+        return x * (abs(x) >= least)
+
+    return _in_double(flush, element)
 
 
 @kernel(*_BITS_OF_OP)
 def define_bits(op: Operation) -> Kernel:
     compute, element = _BITS_OF_OP[op.name], element_of(op.result_types[0])
     on_arrays = np.abs if compute is _BITS["absi"] and element.is_native else None
-    return Kernel(lambda a: element.fit(compute(element, a)), on_arrays)
+    return Kernel.unary(lambda a: element.fit(compute(element, a)), on_arrays)
 
 
 @kernel("math.fma", "vector.fma", "llvm.intr.fma", "llvm.intr.fmuladd")

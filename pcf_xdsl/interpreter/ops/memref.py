@@ -4,11 +4,12 @@ from typing import Any
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, MemRefType, NoneAttr
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.memref import GenericAtomicRMWOp, ReallocOp
 from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS, arith_name
+from pcf_xdsl.dialects.extensions.memref.ops import allows_row_major
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import Fault, Unsupported
@@ -27,11 +28,16 @@ from pcf_xdsl.interpreter.steps import (
 from pcf_xdsl.interpreter.workers import Env
 
 
+def has_own_layout(type: Attribute) -> bool:
+    """Whether a new buffer, which is always row-major here, is not laid out as `type` says."""
+    return isa(type, MemRefType) and not allows_row_major(type)
+
+
 @action(memref.AllocOp, memref.AllocaOp)
 def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Action:
     result, shape = op.memref, shape_reader(op.memref.type, op.dynamic_sizes)
     space = result.type.memory_space if isa(result.type, MemRefType) else NoneAttr()
-    has_layout = isa(result.type, MemRefType) and not isinstance(result.type.layout, NoneAttr)
+    has_layout = has_own_layout(result.type)
     sharers = [] if isinstance(space, NoneAttr) else machine.grid.sharers(space)
     on_stack = isinstance(op, memref.AllocaOp) and not sharers
 

@@ -27,6 +27,7 @@ from pcf_xdsl.dialects.extensions.affine.parallel import (
     parallel_ranges,
     parallel_reductions,
 )
+from pcf_xdsl.dialects.extensions.memref.dma import transfer_of
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.access import load_element, store_element
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import combine, divide_rounding
@@ -224,3 +225,27 @@ def _if(t: Translator, op: affine.IfOp) -> Results:
         lambda: to_parts(b, t.region(op.else_region, (), "affine.yield", types), types),
     )
     return from_parts(parts, types)
+
+
+@RULES("affine.dma_start", "memref.dma_start")
+def _transfer(t: Translator, op: Operation) -> None:
+    """The transfer is done at once."""
+    b, transfer = t.b, transfer_of(op)
+    places, count = [transfer.places[side] for side in ("src", "dst")], t.index(transfer.size)
+    element = t.buffer(places[0].buffer).element
+    source, dest = (
+        t.buffer(buffer).address(b, _evaluate(t, map, map.results, operands))
+        for buffer, map, operands in places
+    )
+    if not transfer.runs:
+        return b.move(dest, source, count, element)
+    distance, length = t.indices(transfer.runs)
+    read, written = (distance, length) if transfer.source_is_slower else (length, distance)
+    with b.for_(b.apply("sdiv", count, length)) as run:
+        new = b.advance(dest, b.mul(run, written), element)
+        b.move(new, b.advance(source, b.mul(run, read), element), length, element)
+
+
+@RULES("affine.dma_wait", "memref.dma_wait")
+def _wait(t: Translator, op: Operation) -> None:
+    pass

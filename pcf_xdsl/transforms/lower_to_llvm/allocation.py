@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from pcf_xdsl.builders.llvm.ops import Index
 from pcf_xdsl.builders.llvm.types import PTR, is_vector, least_bytes
+from pcf_xdsl.dialects.extensions.memref.ops import allows_row_major
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rules, Translator
@@ -43,8 +44,8 @@ def _new_layout(
 
 def layout_for(b: Builder, type: MemRefType, sizes: Sequence[Index]) -> tuple[list[Index], Index]:
     """The offset, sizes and strides of a new buffer of `type`, and its length in elements."""
-    stated, plain = static_layout(type), static_layout(MemRefType(type.element_type, type.shape))
-    if all(field in (None, own) for field, own in zip(stated, plain, strict=True)):
+    stated = static_layout(type)
+    if allows_row_major(type):
         return [0, *sizes, *row_major(b, sizes)], b.product(sizes)
     given = (stated[0] or 0, *stated[len(sizes) + 1 :])
     steps = [step for step in given if step is not None and step >= 0]

@@ -27,4 +27,4 @@ def _sizeof(t: Translator, op: Operation) -> Results:
 
 @RULES("index.cmp")
 def _compare(t: Translator, op: index.CmpOp) -> Results:
-    return [(t.b.compare(op.pred.data.value, t.scalar(op.lhs), t.scalar(op.rhs)),)]
+    return [(t.b.compare(str(op.pred.data), t.scalar(op.lhs), t.scalar(op.rhs)),)]

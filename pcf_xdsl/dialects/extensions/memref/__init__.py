@@ -4,6 +4,7 @@ from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._shapes import verify_compatible as verify_compatible
 from pcf_xdsl.dialects.extensions._stand_in import reader
 from pcf_xdsl.dialects.extensions.memref.atomics import AtomicYieldOp, GenericAtomicRMWOp
+from pcf_xdsl.dialects.extensions.memref.dma import DmaStartOp
 from pcf_xdsl.dialects.extensions.memref.ops import (
     DistinctObjectsOp,
     PrefetchOp,
@@ -31,5 +32,5 @@ EXTENSION = Extension(
         *(AtomicYieldOp, DistinctObjectsOp, GenericAtomicRMWOp, PrefetchOp),
         *(ReallocOp, ReshapeOp, TransposeOp),
     ],
-    stand_ins=[*map(reader, STAND_INS)],
+    stand_ins=[*map(reader, STAND_INS), DmaStartOp],
 )

@@ -49,6 +49,15 @@ from pcf_xdsl.support.mixed import print_mixed
 from pcf_xdsl.support.syntax import add_attributes, parse_indices, parse_optional_indices
 
 
+def allows_row_major(type: MemRefType) -> bool:
+    """Whether the default layout is one of those that `type` stands for."""
+    plain, strides = MemRefType(type.element_type, type.shape).get_strides(), type.get_strides()
+    if plain is None or strides is None or len(plain) != len(strides):
+        return False
+    pairs = zip((type.get_offset(), *strides), (0, *plain), strict=True)
+    return all(stated in (None, own) for stated, own in pairs)
+
+
 def _verify_row_major(*types: Attribute) -> None:
     for type in types:
         if isa(type, MemRefType) and not isinstance(type.layout, NoneAttr):

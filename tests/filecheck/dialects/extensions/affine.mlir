@@ -115,3 +115,12 @@ func.func @affine_parallel_nest(%f: f32, %n: index, %m: memref<4xf32>) {
   }
   return
 }
+
+// CHECK-LABEL: func.func @affine_transfer(
+// CHECK-NEXT:   "affine.dma_start"(%slow, %n, %fast, %tag, %n) {src_map = affine_map<(d0) -> (d0)>, dst_map = affine_map<() -> (0)>, tag_map = affine_map<() -> ()>} :
+// CHECK-NEXT:   "affine.dma_wait"(%tag, %n) {tag_map = affine_map<() -> ()>} :
+func.func @affine_transfer(%n: index, %slow: memref<4xf32>, %fast: memref<4xf32, 1>, %tag: memref<i32>) {
+  affine.dma_start %slow[%n], %fast[0], %tag[], %n : memref<4xf32>, memref<4xf32, 1>, memref<i32>
+  affine.dma_wait %tag[], %n : memref<i32>
+  return
+}

@@ -110,3 +110,11 @@ func.func @space_zero_is_the_default(%m: memref<i32, 0>, %u: memref<*xi32, 0 : i
   %x = memref.load %m[] : memref<i32>
   return
 }
+
+// CHECK-LABEL: func.func @memref_transfer(
+// CHECK-NEXT:   "memref.dma_start"(%slow, %n, %fast, %n, %n, %tag, %n, %n) :
+func.func @memref_transfer(%n: index, %slow: memref<4xf32>, %fast: memref<4xf32, 1>, %tag: memref<i32>) {
+  memref.dma_start %slow[%n], %fast[%n], %n, %tag[], %n, %n : memref<4xf32>, memref<4xf32, 1>, memref<i32>
+  memref.dma_wait %tag[], %n : memref<i32>
+  return
+}

@@ -214,3 +214,8 @@ func.func @vectors(%m: memref<4xf32>, %i: index, %x: f32) {
   }) : (f32) -> f32
   return
 }
+
+func.func @transfers(%n: index, %slow: memref<f32>, %fast: memref<f32, 1>, %tag: memref<i32>) {
+  "memref.dma_start"(%slow, %fast, %n, %tag) {operandSegmentSizes = array<i32: 1, 0, 1, 0, 1, 1, 0>} : (memref<f32>, memref<f32, 1>, index, memref<i32>) -> ()
+  return
+}

@@ -115,6 +115,20 @@ PROGRAMS = {
         %r = arith.addi %all, %whole : i64""",
         -5,
     ),
+    "transfers": (
+        """%fast = memref.alloc() : memref<4xi64, strided<[1]>, 1>
+        %tag = memref.alloca() : memref<i32>
+        %square = memref.reinterpret_cast %fast to offset: [0], sizes: [2, 2], strides: [2, 1]
+            : memref<4xi64, strided<[1]>, 1> to memref<2x2xi64, 1>
+        affine.dma_start %m[1, symbol(%c2)], %square[0, 0], %tag[], %c4, %c4, %c2
+            : memref<3x4xi64>, memref<2x2xi64, 1>, memref<i32>
+        affine.dma_wait %tag[], %c4 : memref<i32>
+        memref.dma_start %square[%c0, %c1], %m[%c0, %c0], %c3, %tag[]
+            : memref<2x2xi64, 1>, memref<3x4xi64>, memref<i32>
+        memref.dma_wait %tag[], %c3 : memref<i32>
+        %r = memref.load %m[%c0, %c1] : memref<3x4xi64>""",
+        11,
+    ),
     "stride_of_a_unit_dimension": (
         """%cube = memref.alloca() : memref<3x4x5xi32>
         %s = memref.subview %cube[0, 0, 0] [1, 1, 2] [1, 1, 1]
