@@ -48,7 +48,7 @@ _MODULES = {name: [name] for name in _OWN_MODULE} | {
     "iree_codegen": ["bufferization", "iree"],
     "linalg": ["linalg"],
     "llvm": ["cf", "func", "llvm", "math"],
-    "memref": ["memref", "views"],
+    "memref": ["memref", "views", "affine"],
     "pcf_ext": ["pcf"],
     "ub": ["arith", "cf"],
     "util": ["func", "iree"],

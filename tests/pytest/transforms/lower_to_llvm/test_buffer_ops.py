@@ -41,7 +41,10 @@ PROGRAMS = {
     "generic_atomic_rmw": (
         """%old = memref.generic_atomic_rmw %m[%c1, %c2] : memref<3x4xi64> {
         ^bb0(%x: i64):
-          %square = arith.muli %x, %x : i64
+          %square = scf.for %i = %c0 to %c1 step %c1 iter_args(%y = %x) -> i64 {
+            %z = arith.muli %y, %y : i64
+            scf.yield %z : i64
+          }
           memref.atomic_yield %square : i64
         }
         %new = memref.load %m[%c1, %c2] : memref<3x4xi64>
@@ -108,7 +111,14 @@ PROGRAMS = {
           affine.yield %x : i64
         }
         %top = affine.parallel (%i) = (0) to (3) reduce ("maximumf") -> f32 {
-          %x = arith.constant -4.0 : f32
+          %is_first = index.cmp eq(%i, %c0)
+          %x = scf.if %is_first -> f32 {
+            %high = arith.constant -4.0 : f32
+            scf.yield %high : f32
+          } else {
+            %low = arith.constant -7.0 : f32
+            scf.yield %low : f32
+          }
           affine.yield %x : f32
         }
         %whole = arith.fptosi %top : f32 to i64
