@@ -58,8 +58,8 @@ _MODULES = {name: [name] for name in _OWN_MODULE} | {
 
 
 def definition_of(name: str) -> Callable[[Machine, Operation], Step] | None:
-    if name not in _DEFINITIONS:
-        for module in _MODULES.get(name.partition(".")[0], ()):
+    for module in _MODULES.get(name.partition(".")[0], ()):
+        if name not in _DEFINITIONS:
             import_module(f"pcf_xdsl.interpreter.ops.{module}")
     return _DEFINITIONS.get(name)
 

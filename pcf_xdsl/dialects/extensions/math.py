@@ -4,7 +4,6 @@ from typing import ClassVar, Self
 
 from xdsl.dialects import math
 from xdsl.dialects.arith import FastMathFlagsAttr
-from xdsl.dialects.builtin import ReducedPrecisionFloatType, bf16, f16, f32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -27,13 +26,6 @@ from pcf_xdsl.support.syntax import add_attributes
 __all__ = ["ClampFOp", "ErfcOp", "IsFiniteOp", "IsInfOp", "IsNaNOp", "IsNormalOp", "SincosOp"]
 
 _ENDING = "(`fastmath` `` $fastmath^)? attr-dict `:`"
-
-
-def least_normal(type: Attribute) -> float:
-    """The least positive value of a float type that is not subnormal."""
-    if isinstance(type, ReducedPrecisionFloatType):
-        return 2.0 ** (type.SEMANTICS.has_zero - type.SEMANTICS.exponent_bias)
-    return 2.0 ** (-14 if type == f16 else -126 if type in (bf16, f32) else -1022)
 
 
 class _FloatOp(IRDLOperation):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from pcf_xdsl.dialects.extensions.math import least_normal
+from pcf_xdsl.dialects.extensions.arith.ops import least_normal
 from pcf_xdsl.interpreter import arrays
 from pcf_xdsl.interpreter.elements import Array, Element, element_of
 from pcf_xdsl.interpreter.findings import DivisionByZero, Fault
@@ -126,7 +126,7 @@ def define_float_to_integer_power(op: Operation) -> Kernel:
     def power(base: Any, exponent: Any) -> Any:
         # The sign comes from the integer, because a large odd one is even as a float.
         size: Any = np.float_power(np.abs(base), exponent * 1.0)
-        return np.where(exponent & 1, np.copysign(size, base), size)
+        return np.copysign(size, np.where(exponent & 1, base, 1.0))
 
     return Kernel.binary(
         lambda base, exponent: element.fit(float(power(base, integer.signed(exponent)))),

@@ -9,8 +9,8 @@ from xdsl.ir import Attribute, SSAValue
 from pcf_xdsl.builders.code import Values
 from pcf_xdsl.builders.llvm.ops import FALSE
 from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width
+from pcf_xdsl.dialects.extensions.arith.ops import least_normal
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
-from pcf_xdsl.dialects.extensions.math import least_normal
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import Formula, Site, floating, plain, rowwise
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder

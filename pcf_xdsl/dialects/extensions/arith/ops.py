@@ -2,8 +2,16 @@
 
 from typing import Any, ClassVar
 
-from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i32
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    ReducedPrecisionFloatType,
+    UnitAttr,
+    bf16,
+    f16,
+    f32,
+    i32,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import (
     IntSetConstraint,
@@ -12,6 +20,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_prop_def,
+    prop_def,
     result_def,
     traits_def,
 )
@@ -32,6 +41,13 @@ def rounding_mode(op: Operation) -> str:
     """How `op` rounds a float, as its custom form says it."""
     mode = op.properties.get("roundingmode")
     return _ROUNDING_MODES[mode.value.data if isinstance(mode, IntegerAttr) else 0]
+
+
+def least_normal(type: Attribute) -> float:
+    """The least positive value of a float type that is not subnormal."""
+    if isinstance(type, ReducedPrecisionFloatType):
+        return 2.0 ** (type.SEMANTICS.has_zero - type.SEMANTICS.exponent_bias)
+    return 2.0 ** (-14 if type == f16 else -126 if type in (bf16, f32) else -1022)
 
 
 def cast_format(flags: str = "") -> str:
@@ -86,10 +102,17 @@ class MinimumNumFOp(arith.FloatingPointLikeBinaryOperation):
 
 
 @irdl_op_definition
-class FlushDenormalsOp(math.FloatingPointLikeUnaryMathOperation):
+class FlushDenormalsOp(IRDLOperation):
     name = "arith.flush_denormals"
 
+    T: ClassVar = VarConstraint("T", arith.floatingPointLike)
+
+    operand = operand_def(T)
+    result = result_def(T)
+    fastmath = prop_def(arith.FastMathFlagsAttr, default_value=arith.FastMathFlagsAttr("none"))
+
     traits = traits_def(Pure())
+    assembly_format = "$operand (`fastmath` `` $fastmath^)? attr-dict `:` type($result)"
 
 
 @irdl_op_definition
@@ -174,8 +197,8 @@ class RoundingCast(IRDLOperation):
 
 
 class _FloatCast(RoundingCast):
-    input = operand_def(math.floatingPointLike)
-    result = result_def(math.floatingPointLike)
+    input = operand_def(arith.floatingPointLike)
+    result = result_def(arith.floatingPointLike)
     fastmath = opt_prop_def(arith.FastMathFlagsAttr)
     roundingmode = opt_prop_def(ROUNDING_MODE)
 
@@ -198,8 +221,8 @@ class ScalingExtFOp(_FloatCast):
 
     name = "arith.scaling_extf"
 
-    input = operand_def(math.floatingPointLike)
-    scale = operand_def(math.floatingPointLike)
+    input = operand_def(arith.floatingPointLike)
+    scale = operand_def(arith.floatingPointLike)
 
 
 @irdl_op_definition
@@ -208,8 +231,8 @@ class ScalingTruncFOp(_FloatCast):
 
     name = "arith.scaling_truncf"
 
-    input = operand_def(math.floatingPointLike)
-    scale = operand_def(math.floatingPointLike)
+    input = operand_def(arith.floatingPointLike)
+    scale = operand_def(arith.floatingPointLike)
 
 
 ADDED = (

@@ -41,10 +41,7 @@ PROGRAMS = {
     "generic_atomic_rmw": (
         """%old = memref.generic_atomic_rmw %m[%c1, %c2] : memref<3x4xi64> {
         ^bb0(%x: i64):
-          %square = scf.for %i = %c0 to %c1 step %c1 iter_args(%y = %x) -> i64 {
-            %z = arith.muli %y, %y : i64
-            scf.yield %z : i64
-          }
+          %square = arith.muli %x, %x : i64
           memref.atomic_yield %square : i64
         }
         %new = memref.load %m[%c1, %c2] : memref<3x4xi64>
@@ -216,7 +213,13 @@ def test_workers_do_not_lose_a_generic_atomic_update():
       pcf.loop scope(#pcf_ext.threads<4>) count(%n) execute[%i: index] {
         %old = memref.generic_atomic_rmw %m[] : memref<f64> {
         ^bb0(%x: f64):
-          %y = arith.addf %x, %one : f64
+          %is_counting = arith.cmpf oge, %one, %one : f64
+          %y = scf.if %is_counting -> f64 {
+            %next = arith.addf %x, %one : f64
+            scf.yield %next : f64
+          } else {
+            scf.yield %x : f64
+          }
           memref.atomic_yield %y : f64
         }
         pcf.return

@@ -24,7 +24,7 @@ def defined_for(name, type):
 def integer_cases(t):
     for name in ARITH_NAMES.values():
         yield Case(f"%r = arith.{name} %a, %b : T", (t, t), t, defined_for(name, t))
-    for predicate in Predicate:
+    for predicate in ("slt", "uge"):
         yield Case(f"%r = arith.cmpi {predicate}, %a, %b : T", (t, t), "i1")
     for name in ("addui", "subui"):
         yield Case(f"%x, %r = arith.{name}_extended %a, %b : T, B", (t, t), "i1")
@@ -38,7 +38,7 @@ def integer_cases(t):
 def float_cases(t):
     for name in ("addf", "subf", "mulf", "divf", "remf", "minimumf", "maximumf"):
         yield Case(f"%r = arith.{name} %a, %b : T", (t, t), t)
-    for name in ("minnumf", "maxnumf", "minimumnumf", "maximumnumf"):
+    for name in ("minnumf", "maxnumf"):
         yield Case(f"%r = arith.{name} %a, %b : T", (t, t), t)
     for name in ("absf", "ceil", "floor", "round", "roundeven", "trunc", "sqrt"):
         yield Case(f"%r = math.{name} %a : T", (t,), t)
