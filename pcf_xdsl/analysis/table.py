@@ -198,6 +198,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     (
         Behavior(_ALL, _ALL, keeps=_ALL, effects=Effect.WAIT),
         """gpu.{host_register,host_unregister,memcpy} memref.{dma_start,dma_wait}
+        affine.{dma_start,dma_wait}
         omp.{map.info,target_data,target_enter_data,target_exit_data,target_update}""",
     ),
     # Tensors, which may stay in the buffer that they come from
