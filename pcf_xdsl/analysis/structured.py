@@ -68,6 +68,10 @@ def independent_loops(view: Structured) -> list[int]:
     ]
 
 
+def is_elementwise(view: Structured) -> bool:
+    return len(view.outputs) == 1 and len(independent_loops(view)) == view.num_loops
+
+
 def sliceable_loops(view: Structured) -> set[int]:
     """The loops of which a part needs just a slice of each operand, with the same maps."""
     loops = set(range(view.num_loops))

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg import DecomposeComposite
 from pcf_xdsl.transforms.pcf_fuse_elementwise.inlining import inline_producers
+from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import reduce_into_transposes, sink_collapses
 from pcf_xdsl.transforms.pcf_fuse_elementwise.preparing import (
     compute_only_slices,
     resolve_sizes,
@@ -16,6 +17,8 @@ from pcf_xdsl.transforms.pcf_fuse_elementwise.preparing import (
 from pcf_xdsl.transforms.tiling.passes import Chosen, Step, chosen_views
 
 __all__ = ["PCFFuseElementwisePass"]
+
+_PREPARATIONS = reduce_into_transposes, sink_collapses, compute_only_slices, unroll_short_reductions
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,6 @@ class PCFFuseElementwisePass(Step):
     def apply_to(self, ctx: Context, module: ModuleOp, chosen: Chosen) -> None:
         rewrite_each(filter(chosen, walk(module)), DecomposeComposite())
         resolve_sizes(list(filter(chosen, walk(module))))
-        for step in compute_only_slices, unroll_short_reductions:
+        for step in _PREPARATIONS:
             step([view for view in chosen_views(module, chosen) if view.op.results])
         inline_producers(module, [view for view in chosen_views(module, chosen) if view.op.results])

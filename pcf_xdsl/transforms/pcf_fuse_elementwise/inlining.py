@@ -15,19 +15,21 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr
 
+from pcf_xdsl.analysis.structured import is_elementwise
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.shaped import empty_like
 from pcf_xdsl.dialects.extensions.linalg import Structured
-from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims, shape_of
+from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.support.fast_math import forbid
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.pcf_fuse_elementwise.preparing import is_elementwise
+from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import linearized, reassociation
 from pcf_xdsl.transforms.tiling.bodies import (
     NewGeneric,
     Point,
     has_static_windows,
     own_point,
     reached,
+    round_at,
 )
 from pcf_xdsl.transforms.tiling.costs import body_cost, usual_extents, usual_shape
 from pcf_xdsl.transforms.tiling.passes import replace
@@ -83,7 +85,7 @@ class _Plan:
             self.inlined.add(op)
             for root, element in sites:
                 self._taken_in[root] += len(view.body.ops)
-                self._read_by(root, view, round_at(view, element), len(view.operands))
+                self._read_by(root, view, round_at(view.maps[-1], element), len(view.operands))
             if stays or len(sites) > 1:
                 # Copies that round differently would make, say, `x - max(x)` positive.
                 for inner in view.body.ops:
@@ -105,7 +107,7 @@ class _Plan:
         )
         wide = shape_of(op.result if isinstance(op, tensor.ExpandShapeOp) else op.src)
         if (merges and DYNAMIC_INDEX not in wide) or all(
-            sum(wide[dim] != 1 for dim in group) <= 1 for group in _groups(op)
+            sum(wide[dim] != 1 for dim in group) <= 1 for group in reassociation(op)
         ):
             self.inlined.add(op)
             self._sites[op.src] |= {(root, source_element(op, element)) for root, element in sites}
@@ -141,29 +143,16 @@ class _Plan:
         return maker if maker and is_elementwise(maker) else None
 
 
-def round_at(view: Structured, element: Point) -> Point:
-    """The round in which an elementwise op writes `element`."""
-    dims = plain_dims(view.maps[-1]) or []
-    return tuple(element[dims.index(loop)] for loop in range(view.num_loops))
-
-
-def _groups(op: Reshape) -> list[list[int]]:
-    return [[dim.value.data for dim in group] for group in op.reassociation]
-
-
 def source_element(op: Reshape, element: Point) -> Point:
     zero = AffineConstantExpr(0)
     if isinstance(op, tensor.CollapseShapeOp):
         shape = shape_of(op.src)
-        given = {d: at for group, at in zip(_groups(op), element, strict=True) for d in group}
+        given = {d: at for group, at in zip(reassociation(op), element, strict=True) for d in group}
         return tuple(zero if size == 1 else given[dim] for dim, size in enumerate(shape))
     shape, found = shape_of(op.result), list[AffineExpr]()
-    for group in _groups(op):
-        first, *rest = [dim for dim in group if shape[dim] != 1] or group[:1]
-        index = element[first]
-        for dim in rest:
-            index = index * shape[dim] + element[dim]
-        found.append(index)
+    for group in reassociation(op):
+        dims = [dim for dim in group if shape[dim] != 1] or group[:1]
+        found.append(linearized([element[dim] for dim in dims], [shape[dim] for dim in dims]))
     return tuple(found)
 
 
@@ -204,7 +193,7 @@ class _Root:
         if (value, element) not in self.known:
             if isinstance(op, Operation) and op in self.plan.inlined:
                 view = self.plan.views[op]
-                point = round_at(view, element)
+                point = round_at(view.maps[-1], element)
                 (found,) = self.new.run(
                     view, point, self._arguments(view, point, len(view.operands))
                 )

@@ -8,7 +8,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
 
-from pcf_xdsl.analysis.structured import independent_loops, sliceable_loops
+from pcf_xdsl.analysis.structured import independent_loops, is_elementwise, sliceable_loops
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import empty, empty_like, size_of
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
@@ -31,10 +31,6 @@ def resolve_sizes(ops: Sequence[Operation]) -> None:
             if structured(op.source.owner) and dim in range(len(shape_of(op.source))):
                 code = Code.before(op)
                 replace(op, [code.index(size_of(code, op.source, dim or 0))])
-
-
-def is_elementwise(view: Structured) -> bool:
-    return len(view.outputs) == 1 and len(independent_loops(view)) == view.num_loops
 
 
 def compute_only_slices(views: Sequence[Structured]) -> None:

@@ -43,6 +43,11 @@ def reached(map: AffineMap, point: Point) -> Point:
     )
 
 
+def round_at(permutation: AffineMap, element: Point) -> Point:
+    """The round at which a map that only permutes the loops takes `element`."""
+    return tuple(element[permutation.results.index(loop)] for loop in own_point(len(element)))
+
+
 def has_static_windows(view: Structured) -> bool:
     """Whether the sizes are static wherever an index is made of more than one plain loop.
 

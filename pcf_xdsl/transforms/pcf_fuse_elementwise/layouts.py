@@ -1,0 +1,141 @@
+"""Rewrites that take a transpose or a reshape from between two structured ops."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, TensorType, i64
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr
+
+from pcf_xdsl.analysis.structured import filler, is_elementwise
+from pcf_xdsl.builders.code import Code
+from pcf_xdsl.builders.shaped import empty_like, filled
+from pcf_xdsl.dialects.extensions.linalg import Structured, structured
+from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims, shape_of
+from pcf_xdsl.transforms.tiling.bodies import NewGeneric, own_point, reached, round_at
+from pcf_xdsl.transforms.tiling.passes import refreshed, replace
+from pcf_xdsl.transforms.tiling.tiles import extent
+
+Groups = Sequence[Sequence[int]]
+
+
+def reassociation(op: tensor.ExpandShapeOp | tensor.CollapseShapeOp) -> Groups:
+    return [[dim.value.data for dim in group] for group in op.reassociation]
+
+
+def reduce_into_transposes(views: Sequence[Structured]) -> None:
+    """A reduction whose result is only transposed writes it in that order in the first place."""
+    ops: set[Operation] = {view.op for view in views}
+    for view in views:
+        if view.op.parent is None or not (is_elementwise(view) and len(view.inputs) == 1):
+            continue
+        source, dims = refreshed(view).inputs[0], plain_dims(view.maps[0])
+        is_transpose = view.yielded[0] is view.body.args[0] and len(dims or ()) == view.num_loops
+        if not (is_transpose and source.has_one_use() and isinstance(source.owner, Operation)):
+            continue
+        maker = structured(source.owner) if source.owner in ops else None
+        if maker is None or len(maker.outputs) > 1 or is_elementwise(maker):
+            continue
+        if maker.op.parent is view.op.parent and (scalar := filler(maker.outputs[0])) is not None:
+            code, point = Code.before(view.op), own_point(maker.num_loops)
+            place = reached(view.maps[1], round_at(view.maps[0], maker.maps[-1].results))
+            init = filled(code, scalar, empty_like(code, view.op.results[0]))
+            sizes = [extent(code, maker, loop) for loop in range(maker.num_loops)]
+            new = NewGeneric(code, sizes, [init], [place])
+            arguments = [*new.inputs_of(maker, point), *new.accumulators]
+            replace(view.op, new.finish(new.run(maker, point, arguments)).results)
+
+
+def sink_collapses(views: Sequence[Structured]) -> None:
+    """An op that reads the collapsed result of an elementwise op gets loops of the wider shape.
+
+    Its own results are collapsed instead, so the reshape moves to the end of a chain.
+    """
+    for view in views:
+        if view.op.parent is None or None in view.loop_sizes():
+            continue
+        if any(plain_dims(map) is None for map in view.maps):
+            continue
+        view = refreshed(view)
+        for input, map in zip(view.inputs, view.maps, strict=False):
+            if parts := _split_sizes(input):
+                _widen(view, dict(zip(plain_dims(map) or (), parts, strict=True)))
+                break
+
+
+def _split_sizes(value: SSAValue) -> list[list[int]] | None:
+    """For each dimension, the sizes that were collapsed into it, if that is worth undoing."""
+    op = value.owner
+    if not (isinstance(op, tensor.CollapseShapeOp) and isinstance(op.src.owner, Operation)):
+        return None
+    maker, shape = structured(op.src.owner), shape_of(op.src)
+    if maker is None or not is_elementwise(maker) or DYNAMIC_INDEX in shape:
+        return None
+    parts = [[shape[dim] for dim in group] for group in reassociation(op)]
+    return parts if any(len(sizes) - sizes.count(1) > 1 for sizes in parts) else None
+
+
+def _widen(view: Structured, split: dict[int, list[int]]) -> None:
+    if any(DYNAMIC_INDEX in shape_of(operand) for operand in view.operands):
+        return
+    code, sizes, loops = Code.before(view.op), list[int](), list[range]()
+    for loop, size in enumerate(view.loop_sizes()):
+        parts = split.get(loop, [size or 0])
+        loops.append(range(len(sizes), len(sizes) + len(parts)))
+        sizes += parts
+    dims = [plain_dims(map) or [] for map in view.maps]
+    places = [tuple(AffineDimExpr(i) for loop in used for i in loops[loop]) for used in dims]
+    wide = [
+        _expanded(code, operand, [[sizes[i] for i in loops[loop]] for loop in used])
+        for operand, used in zip(view.operands, dims, strict=True)
+    ]
+    count = len(view.inputs)
+    new = NewGeneric(code, sizes, wide[count:], places[count:])
+    inputs = [new.element(wide[i], places[i]) if view.reads(i) else None for i in range(count)]
+    point = tuple(
+        linearized([AffineDimExpr(i) for i in part], [sizes[i] for i in part]) for part in loops
+    )
+    op = new.finish(new.run(view, point, [*inputs, *new.accumulators]))
+    results = [
+        _collapsed(code, result, [len(loops[loop]) for loop in used], old)
+        for result, used, old in zip(op.results, dims[count:], view.op.results, strict=True)
+    ]
+    replace(view.op, results)
+
+
+def linearized(indices: Sequence[AffineExpr], sizes: Sequence[int]) -> AffineExpr:
+    first, *rest = indices
+    for index, size in zip(rest, sizes[1:], strict=True):
+        first = first * size + index
+    return first
+
+
+def _groups_attr(lengths: Sequence[int]) -> ArrayAttr[ArrayAttr[IntegerAttr]]:
+    dims = iter(range(sum(lengths)))
+    return ArrayAttr(
+        ArrayAttr(IntegerAttr(next(dims), i64) for _ in range(length)) for length in lengths
+    )
+
+
+def _expanded(code: Code, value: SSAValue, parts: Groups) -> SSAValue:
+    shape = tuple(size for sizes in parts for size in sizes)
+    if shape == shape_of(value):
+        return value
+    type, op = TensorType(element_type(value), shape), value.owner
+    if isinstance(op, tensor.CollapseShapeOp) and op.src.type == type:
+        return op.src
+    if isinstance(op, tensor.EmptyOp):
+        return code.value(tensor.EmptyOp((), type))
+    if (scalar := filler(value)) is not None:
+        return filled(code, scalar, code.value(tensor.EmptyOp((), type)))
+    groups = _groups_attr([len(sizes) for sizes in parts])
+    return code.value(tensor.ExpandShapeOp(value, (), groups, shape, type))
+
+
+def _collapsed(code: Code, value: SSAValue, lengths: Sequence[int], like: SSAValue) -> SSAValue:
+    if value.type == like.type:
+        return value
+    properties = {"reassociation": _groups_attr(lengths)}
+    return code.value(
+        tensor.CollapseShapeOp(operands=[value], result_types=[like.type], properties=properties)
+    )
