@@ -12,10 +12,18 @@ Each element takes its terms in the same order as before, so only flags can chan
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import tensor, vector
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, BoolAttr, ModuleOp, VectorType
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    BoolAttr,
+    ModuleOp,
+    TensorType,
+    VectorType,
+)
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
@@ -162,10 +170,11 @@ class _Contraction:
                 for row, sum in zip(rows, sums, strict=True)
             ]
 
+        type = cast(TensorType, output.type)
         sums = [self._read(output, place, along, is_full) for place in places]
         for sum, place in zip(code.nest(self._depths(box), sums, reduce), places, strict=True):
             bounds, map = ArrayAttr([BoolAttr.from_bool(is_full)]), AffineMapAttr(along)
-            write = vector.TransferWriteOp(sum, output, place, bounds, None, map, output.type)
+            write = vector.TransferWriteOp(sum, output, place, bounds, None, map, type)
             output = code.value(write)
         return output
 

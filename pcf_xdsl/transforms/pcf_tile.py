@@ -138,4 +138,5 @@ def _in_turn(
         slice_of(code, v, *at) for v, at in zip(carried or view.outputs, windows, strict=True)
     ]
     pieces = tiled_op(code, view, [*inputs, *outputs], box).results
-    return [inserted(code, *pair, *at) for *pair, at in zip(pieces, carried, windows, strict=False)]
+    triples = zip(pieces, carried, windows, strict=False)
+    return [inserted(code, piece, into, *at) for piece, into, at in triples]

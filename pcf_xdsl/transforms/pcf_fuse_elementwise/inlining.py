@@ -209,6 +209,7 @@ class _Root:
 def _splat(value: SSAValue) -> DenseIntOrFPElementsAttr | None:
     op = value.owner
     if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseIntOrFPElementsAttr):
-        data, size = op.value.data.data, element_type(value).compile_time_size
-        return op.value if data == data[:size] * (len(data) // size) else None
+        data, size = op.value.data.data, op.value.get_element_type().compile_time_size
+        # Shifted by one element, the bytes of a splat are the same.
+        return op.value if data and memoryview(data)[size:] == memoryview(data)[:-size] else None
     return None

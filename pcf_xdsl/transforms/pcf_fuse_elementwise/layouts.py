@@ -36,7 +36,7 @@ def reduce_into_transposes(views: Sequence[Structured]) -> None:
         maker = structured(source.owner) if source.owner in ops else None
         if maker is None or len(maker.outputs) > 1 or is_elementwise(maker):
             continue
-        if maker.op.parent is view.op.parent and (scalar := filler(maker.outputs[0])) is not None:
+        if maker.op.parent is view.op.parent and (scalar := filler(*maker.outputs)) is not None:
             code, point = Code.before(view.op), own_point(maker.num_loops)
             place = reached(view.maps[1], round_at(view.maps[0], maker.maps[-1].results))
             init = filled(code, scalar, empty_like(code, view.op.results[0]))

@@ -79,8 +79,10 @@ def _strides(value: SSAValue) -> list[int]:
             break
         value = op.source
     shape = usual_shape(value)
-    known = static_strides(value.type) if isa(value.type, MemRefType) else None
-    return [(known and known[dim]) or prod(shape[dim + 1 :]) for dim in range(len(shape))]
+    known = (static_strides(value.type) if isa(value.type, MemRefType) else None) or [0] * len(
+        shape
+    )
+    return [stride or prod(shape[dim + 1 :]) for dim, stride in enumerate(known)]
 
 
 class Operand:

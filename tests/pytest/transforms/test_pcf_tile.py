@@ -13,7 +13,8 @@ A, B = (
 
 def matmul(a="7x9", b="9x5", c="7x5"):
     return pcf_xdsl.parse(f"""
-    func.func @main(%a: tensor<{a}xf32>, %b: tensor<{b}xf32>, %c: tensor<{c}xf32>) -> tensor<{c}xf32> {{
+    func.func @main(%a: tensor<{a}xf32>, %b: tensor<{b}xf32>, %c: tensor<{c}xf32>)
+        -> tensor<{c}xf32> {{
       %r = linalg.matmul ins(%a, %b : tensor<{a}xf32>, tensor<{b}xf32>)
                          outs(%c : tensor<{c}xf32>) -> tensor<{c}xf32>
       return %r : tensor<{c}xf32>
