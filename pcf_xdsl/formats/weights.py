@@ -185,8 +185,10 @@ def _print_rows(element: Any, values: Any, shape: tuple[int, ...], printer: Prin
             printer.print_list(rows, lambda row: _print_rows(element, row, shape[1:], printer))
     elif isinstance(value := values[0], tuple):
         printer.print_complex(cast(Any, value), element)
+    elif isinstance(value, float):
+        printer.print_float(value, element)
     else:
-        (printer.print_float if isinstance(value, float) else printer.print_int)(value, element)
+        printer.print_int(value, element)
 
 
 class Handle(str):

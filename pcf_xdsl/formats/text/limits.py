@@ -44,10 +44,11 @@ class LimitedParser(MLIRParser):
         self._extents: dict[str, _Extent] = {}
         self._max_alias_text = max_alias_text(len(input))
         self._region_depth = self._attribute_depth = 0
-        self._level_start = -1
+        self._level_start: int = -1
         # These are for the alias that is being defined, or else for the file's ops.
-        self._deepest = self._alias_text = 0
-        self._is_in_alias = False
+        self._deepest: int = 0
+        self._alias_text: int = 0
+        self._is_in_alias: bool = False
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None

@@ -88,7 +88,7 @@ def _softmax(code: Code, op: SoftmaxOp) -> SSAValue:
         return _updated(code, make_generic([array], [rows], [each, row], body))
 
     def exponential(builder: Builder, args: Values) -> Values:
-        return builder.insert(math.ExpOp(builder.insert(arith.SubfOp(*args[:2])))).results
+        return builder.insert(math.ExpOp(builder.insert(arith.SubfOp(args[0], args[1])))).results
 
     def quotient(builder: Builder, args: Values) -> Values:
         return builder.insert(arith.DivfOp(args[0], args[1])).results

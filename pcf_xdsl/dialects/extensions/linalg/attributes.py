@@ -1,5 +1,7 @@
 """The keywords that linalg ops take as attributes."""
 
+from typing import cast
+
 from xdsl.irdl import irdl_attr_definition
 from xdsl.utils.str_enum import StrEnum
 
@@ -18,7 +20,7 @@ class CastAttr(KeywordAttr[Cast]):
     KEYWORDS = Cast
 
 
-Function = StrEnum("Function", {name: name for name in FUNCTIONS})
+Function = cast(type[StrEnum], StrEnum("Function", {name: name for name in FUNCTIONS}))
 
 
 @irdl_attr_definition

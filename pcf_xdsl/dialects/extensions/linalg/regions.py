@@ -137,7 +137,7 @@ class ListedOp(StructuredOp, ABC):
 
     def listed(self) -> Sequence[int]:
         dims = self.properties.get(self.KEYWORD)
-        return dims.get_values() if INTEGERS.verifies(dims) else ()
+        return dims.get_values() if dims is not None and INTEGERS.verifies(dims) else ()
 
     def get_indexing_maps(self) -> ArrayAttr[AffineMapAttr]:
         ranks = [len(shape_of(operand)) for operand in self.operands]

@@ -87,6 +87,8 @@ class Scalars:
     def apply(self, name: str, *operands: SSAValue) -> SSAValue:
         """The function `name` of `FUNCTIONS`, by the op for the operands' type."""
         function, type = FUNCTIONS[name], operands[-1].type
+        if name in ("reciprocal", "square") and isinstance(type, AnyFloat):
+            operands = (self.constant(1, type) if name == "reciprocal" else operands[0], *operands)
         make = None
         if isinstance(type, AnyFloat):
             make = function.on_floats
@@ -96,9 +98,7 @@ class Scalars:
             make = function.on_complex
         if make is None:
             raise VerifyException(f"{name} is not defined on {type}")
-        if name == "reciprocal":
-            operands = (self.constant(1, type), *operands)
-        return self.add(make(*operands, *(operands if name == "square" else ())))
+        return self.add(make(*operands))
 
     def cast(self, value: SSAValue, to: Attribute) -> SSAValue:
         """`value` converted to the type `to`, as MLIR's named ops convert their inputs."""

@@ -8,15 +8,16 @@ array has an axis for each loop, with the ordered loops first.
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.exceptions import TooHardError
-from xdsl.dialects.builtin import MemRefType, TensorType
+from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 
 from pcf_xdsl.dialects.extensions.linalg import Structured
+from pcf_xdsl.dialects.extensions.linalg.base import is_shaped
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import Array, element_of, is_scalar
 from pcf_xdsl.interpreter.machine import ELEMENTS_PER_STEP, Machine
@@ -47,8 +48,7 @@ class OnArrays:
             value for value in dict.fromkeys(values_used(ops)) if value not in defined
         ]
         for value in (*args, *self._captured):
-            is_array = isinstance(value.type, TensorType | MemRefType) and value not in args
-            if not (is_scalar(value.type) or is_array):
+            if not is_scalar(value.type) and (value in args or not is_shaped(value.type)):
                 raise NoLanesError
         carried = set[SSAValue](args[self._num_inputs :])
         early, late = list[Operation](), list[Operation]()
@@ -160,7 +160,7 @@ class OnArrays:
             varying = [
                 (value, np.broadcast_to(array, lengths + array.shape[num_ordered:]))
                 for value in self._handed_on
-                if isinstance(array := lanes.get(value), np.ndarray) and array.ndim
+                if _has_axes(array := lanes.get(value))
             ]
             parts = [_part(result, block) for result in results]
             for point in np.ndindex(*lengths):
@@ -186,8 +186,12 @@ def _with_axes(array: Array, axes: Sequence[int]) -> Array:
     return np.asarray(array).transpose(axes) if np.ndim(array) else np.asarray(array)
 
 
+def _has_axes(value: object) -> TypeGuard[Array]:
+    return isinstance(value, np.ndarray) and value.ndim > 0
+
+
 def _part(array: Any, block: Sequence[slice]) -> Any:
-    if not isinstance(array, np.ndarray) or not array.ndim:
+    if not _has_axes(array):
         return array
     return array[
         *(part if n > 1 else slice(1) for part, n in zip(block, array.shape, strict=False))

@@ -75,7 +75,7 @@ def define_relayout(machine: Machine, op: PackOp | UnpackOp) -> Action:
         def pack(array: Array, padding: Any) -> Array:
             full = np.full(padded, padding, array.dtype)
             full[inside] = array
-            return full.reshape(split).transpose(axes).reshape(packed)
+            return np.reshape(full.reshape(split).transpose(axes), tuple[int, ...](packed))
 
         def unpack(array: Array, padding: Any) -> Array:
             tiled = array.reshape([split[axis] for axis in axes])

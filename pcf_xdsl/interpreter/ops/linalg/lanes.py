@@ -1,6 +1,7 @@
 """The scalar ops of a body, run on arrays that hold one lane for each point of the loops."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,17 +65,21 @@ def _function(machine: Machine, op: Operation) -> Function:
         constant = np.asarray(value_of(op.value, op.result.type), element_of(op.result.type).dtype)
         return lambda: constant
     if isinstance(op, tensor.ExtractOp | memref.LoadOp):
-        return lambda source, *indices: np.asarray(indexed(source, indices).read(machine, op))
+        return partial(_read, machine, op)
     if isinstance(op, tensor.DimOp | memref.DimOp):
         return _dim
     if isinstance(op, affine.ApplyOp):
         applied = op.map.data
         return lambda *args: np.asarray(*evaluate(applied.results, args, args[applied.num_dims :]))
     if isinstance(op, cf.AssertOp):
-        return lambda holds: _assert(holds, op.msg.data)
+        return partial(_assert, op.msg.data)
     if all(map(is_scalar, op.operand_types)) and (function := array_function(op)) is not None:
         return function
     raise NoLanesError
+
+
+def _read(machine: Machine, op: Operation, source: Any, *indices: Array) -> Array:
+    return np.asarray(indexed(source, indices).read(machine, op))
 
 
 def _dim(source: Any, index: Array) -> Array:
@@ -84,7 +89,7 @@ def _dim(source: Any, index: Array) -> Array:
     return np.asarray(np.array(source.shape)[index])
 
 
-def _assert(holds: Array, message: str) -> Values:
+def _assert(message: str, holds: Array) -> Values:
     if not holds.all():
         raise Fault(f"failed its assertion: {message}")
     return ()

@@ -22,7 +22,7 @@ from pcf_xdsl.interpreter.findings import DivisionByZero, Fault, OutOfBounds, sh
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Elements, Scattered, Tensor, Window, out_of_bounds
 
-TENSOR = "a tensor"
+_TENSOR = "a tensor"
 
 
 @dataclass
@@ -49,9 +49,8 @@ class Operand:
             return self.value.gather(op, self.elements)
         part = self.moved(op)
         if (point := part.first_undefined()) is not None:
-            position = self.elements.positions()[tuple(point)]
-            element = [int(index) for index in np.unravel_index(position, self.value.shape)]
-            machine.memory.note_unwritten(op, unwritten(element, TENSOR))
+            position = int(self.elements.positions()[tuple(point)])
+            machine.memory.note_unwritten(op, unwritten_at(position, self.value.shape))
         return part.data
 
     def write(self, op: Operation, source: Tensor) -> list[Tensor]:
@@ -63,8 +62,12 @@ class Operand:
         return [Tensor(result.data) if result.first_undefined() is None else result]
 
 
+def unwritten_at(position: int, shape: Sequence[int]) -> Fault:
+    return unwritten([int(index) for index in np.unravel_index(position, shape)], _TENSOR)
+
+
 def whole(value: MemRef | Tensor) -> Operand:
-    return Operand(value, value.window if isinstance(value, MemRef) else Window(0, value.shape))
+    return Operand(value, _window(value))
 
 
 def indexed(value: MemRef | Tensor, indices: Sequence[Any]) -> Operand:
@@ -80,7 +83,7 @@ def _window(value: MemRef | Tensor) -> Window:
 
 
 def _name(value: MemRef | Tensor) -> str:
-    return value.name if isinstance(value, MemRef) else TENSOR
+    return value.name if isinstance(value, MemRef) else _TENSOR
 
 
 def _check_bounds(value: MemRef | Tensor, indices: Sequence[Any]) -> None:
@@ -90,7 +93,7 @@ def _check_bounds(value: MemRef | Tensor, indices: Sequence[Any]) -> None:
     arrays = np.broadcast_arrays(*indices)
     outside = [(index < 0) | (index >= n) for index, n in zip(arrays, value.shape, strict=True)]
     first = np.logical_or.reduce(outside).argmax()
-    raise out_of_bounds([index.flat[first] for index in arrays], value.shape, _name(value))
+    raise out_of_bounds([index.item(first) for index in arrays], value.shape, _name(value))
 
 
 def evaluate(exprs: Sequence[AffineExpr], dims: Sequence[Any], symbols: Sequence[Any]) -> list[Any]:

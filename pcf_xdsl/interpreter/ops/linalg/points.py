@@ -8,10 +8,10 @@ from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Operation, Region, SSAValue
 
 from pcf_xdsl.dialects.extensions.linalg import Structured
-from pcf_xdsl.interpreter.access import MemRef, unwritten
+from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor, Window
-from pcf_xdsl.interpreter.ops.linalg.operands import TENSOR, Operand
+from pcf_xdsl.interpreter.ops.linalg.operands import Operand, unwritten_at
 from pcf_xdsl.interpreter.steps import Values
 from pcf_xdsl.interpreter.workers import Env
 
@@ -42,13 +42,13 @@ class _TensorCursor:
     def __init__(self, machine: Machine, op: Operation, tensor: Tensor) -> None:
         self.machine, self.op, self.shape = machine, op, tensor.shape
         self.data = tensor.data.flatten()
-        has_gaps = tensor.defined is not None
-        self.defined = tensor.defined.flatten() if has_gaps else np.ones(self.data.size, bool)
+        self.defined = np.full(
+            self.shape, True if tensor.defined is None else tensor.defined
+        ).ravel()
 
     def load(self, position: int, needs_value: bool) -> tuple[Any, bool]:
         if needs_value and not self.defined[position]:
-            element = [int(index) for index in np.unravel_index(position, self.shape)]
-            self.machine.memory.note_unwritten(self.op, unwritten(element, TENSOR))
+            self.machine.memory.note_unwritten(self.op, unwritten_at(position, self.shape))
         return self.data.item(position), needs_value or self.defined.item(position)
 
     def store(self, position: int, value: Any, is_defined: bool) -> None:
