@@ -213,3 +213,15 @@ def test_an_op_too_large_for_the_step_limit_does_not_start():
     long = np.ones(1 << 20, "f4")
     with pytest.raises(StepLimit):
         pcf_xdsl.run(pcf_xdsl.parse(text), "main", long, long, np.zeros((), "f4"))
+
+
+def test_a_vector_is_one_element():
+    type = "memref<3xvector<2xf32>>"
+    body = f"""%a = memref.alloc() : {type}
+      %v = arith.constant dense<[1.0, 4.0]> : vector<2xf32>
+      linalg.fill ins(%v : vector<2xf32>) outs(%a : {type})
+      linalg.map {{ arith.addf }} ins(%a, %a : {type}, {type}) outs(%a : {type})
+      %last = memref.load %a[%c2] : {type}
+      %x = vector.extract %last[1] : f32 from vector<2xf32>
+      return %x : f32"""
+    assert run(body, "", "f32") == 8

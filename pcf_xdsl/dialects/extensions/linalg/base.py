@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     MemRefType,
     TensorType,
+    VectorType,
 )
 from xdsl.dialects.linalg import Linalg
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
@@ -110,8 +111,13 @@ def verify_outputs(op: Operation, outputs: Sequence[SSAValue], body: Block) -> N
         raise VerifyException(f"expected the body to yield an element of each output: ({listed})")
 
 
-def verify_sizes(operands: Sequence[SSAValue], maps: Sequence[AffineMap]) -> None:
-    """Compare the static sizes along each loop; xDSL skips that when any size is dynamic."""
+def verify_operands(operands: Sequence[SSAValue], maps: Sequence[AffineMap], body: Block) -> None:
+    """Check ranks, elements and static sizes; xDSL skips the sizes when any is dynamic."""
+    if not len(operands) == len(maps) == len(body.args):
+        raise VerifyException("expected an indexing map and a body argument for each operand")
+    for operand, map, arg in zip(operands, maps, body.args, strict=True):
+        if len(shape_of(operand)) != len(map.results) or arg.type != element_type(operand):
+            raise VerifyException(f"its indexing maps and body do not fit {operand.type}")
     sizes: dict[int, int] = {}
     for position, (operand, map) in enumerate(zip(operands, maps, strict=True)):
         for dim, (size, result) in enumerate(zip(shape_of(operand), map.results, strict=True)):
@@ -140,6 +146,9 @@ class StructuredOp(StandIn, LinalgStructuredOperation, ABC):
         return self
 
     def verify_(self) -> None:
-        LinalgStructuredOperation.verify_(self)
+        # MLIR takes a vector as one element, where xDSL would index it.
+        if not any(isinstance(type, VectorType) for type in self.operand_types):
+            LinalgStructuredOperation.verify_(self)
+        maps = [map.data for map in self.get_indexing_maps()]
+        verify_operands(self.operands, maps, self.body.block)
         verify_outputs(self, self.outputs, self.body.block)
-        verify_sizes(self.operands, [map.data for map in self.get_indexing_maps()])

@@ -24,8 +24,8 @@ from pcf_xdsl.dialects.extensions.linalg.base import (
     reducing_iterators,
     result_types_for,
     shape_of,
+    verify_operands,
     verify_outputs,
-    verify_sizes,
 )
 from pcf_xdsl.dialects.extensions.linalg.named import NAMED_OPS, body_of, stock_body_is_wrong
 from pcf_xdsl.dialects.extensions.linalg.table import ROWS
@@ -137,13 +137,8 @@ class Structured:
 
     def verify(self) -> None:
         """Raise `VerifyException` for what xDSL's own classes leave unchecked."""
-        for operand, map, arg in zip(self.operands, self.maps, self.body.args, strict=False):
-            if len(shape_of(operand)) != len(map.results) or arg.type != element_type(operand):
-                raise VerifyException(f"its indexing maps and body do not fit {operand.type}")
-        if not len(self.operands) == len(self.maps) == len(self.body.args):
-            raise VerifyException("expected an argument of the body for each operand")
+        verify_operands(self.operands, self.maps, self.body)
         verify_outputs(self.op, self.outputs, self.body)
-        verify_sizes(self.operands, self.maps)
         if any(not 0 <= op.dim.value.data < self.num_loops for op in self.index_ops):
             raise VerifyException(f"a linalg.index names none of its {self.num_loops} loops")
 
