@@ -117,7 +117,7 @@ def _from_lane(
 
 
 _SOURCES: dict[str, Callable[[int, int], int]] = {
-    ShuffleMode.XOR: operator.xor,
+    ShuffleMode.XOR: lambda lane, offset: lane ^ offset,
     ShuffleMode.UP: operator.sub,
     ShuffleMode.DOWN: operator.add,
     ShuffleMode.IDX: lambda lane, offset: offset,

@@ -10,6 +10,7 @@ from typing import Any
 from xdsl.dialects import omp
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.omp import CriticalOp
 from pcf_xdsl.dialects.extensions.omp.clause_values import Construct, sharing_of, variables_of
@@ -54,7 +55,7 @@ def _with_variables(machine: Machine, op: Construct) -> Callable[[Env], None]:
     run = machine.run_region
 
     def allocate(private: SSAValue, type: Attribute, env: Env) -> MemRef:
-        shape = shape_of(private.type) if isinstance(private.type, MemRefType) else ()
+        shape = shape_of(private.type) if isa(private.type, MemRefType) else ()
         env[ALLOCAS].append(made := machine.memory.allocate(private, shape, type))
         return made
 

@@ -184,10 +184,14 @@ def _accumulate(
         if len(indices) == len(summed):
             return update(indices, rows)
         size = sizes[summed[len(indices)]]
+
+        def inner(index: Index, *rows: SSAValue) -> Values:
+            return loops([*indices, index], rows)
+
         if not is_unrolled:
-            return b.loop(size, lambda index, *rows: loops([*indices, index], rows), rows)
+            return b.loop(size, inner, rows)
         for index in range(size):
-            rows = loops([*indices, index], rows)
+            rows = inner(index, *rows)
         return rows
 
     return [tuple(loops([], total.rows))]

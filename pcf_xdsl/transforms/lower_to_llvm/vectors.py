@@ -67,15 +67,16 @@ class Picker:
         b, rows, width = self._b, self._rows, self._width
         used = tuple(dict.fromkeys(number // width for number in numbers))
         places = [(used.index(number // width), number % width) for number in numbers]
+        first, last = rows[used[0]], rows[used[-1]]
         if places == [(0, lane) for lane in range(width)]:
-            return rows[used[0]]
+            return first
         if len(numbers) == 1:
-            return b.lane(rows[used[0]], numbers[0] % width)
+            return b.lane(first, numbers[0] % width)
         # One element in all lanes stays a splat, which LLVM can take straight from memory.
         if width > 1 and len(set(numbers)) > 1:
             if len(used) <= 2:
                 lanes = [row * width + lane for row, lane in places]
-                return b.shuffle(rows[used[0]], rows[used[-1]], lanes)
+                return b.shuffle(first, last, lanes)
             is_column = len({lane for _, lane in places}) == 1
             if is_column and len(used).bit_count() == width.bit_count() == 1:
                 return self._column(used, places)

@@ -5,6 +5,7 @@ them out itself under a static schedule, and otherwise asks the OpenMP runtime.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects import omp
@@ -97,7 +98,7 @@ def _loop_wrapper(t: Translator, op: omp.WsLoopOp | omp.SimdOp) -> None:
 class _Loop(NamedTuple):
     start: SSAValue
     step: SSAValue
-    count: SSAValue
+    trips: SSAValue
 
 
 def _as_index(t: Translator, value: SSAValue) -> SSAValue:
@@ -177,7 +178,7 @@ def _each_point(
         point.insert(0, b.apply("urem", rest, count))
         rest = b.apply("udiv", rest, count)
     length = b.apply("intr.smin", b.sub(counts[-1], point[-1]), b.sub(end, number))
-    b.loop(b.add(point[-1], length), lambda last: body(*point[:-1], last), start=point[-1])
+    b.loop(b.add(point[-1], length), partial(body, *point[:-1]), start=point[-1])
     b.jump(header, [b.value(b.add(number, length))])
     b.enter(after)
 
@@ -191,7 +192,7 @@ def _loop_nest(t: Translator, op: omp.LoopNestOp) -> None:
 
     def body(*numbers: SSAValue) -> None:
         if len(numbers) < len(loops):
-            b.loop(loops[len(numbers)].count, lambda number: body(*numbers, number))
+            b.loop(loops[len(numbers)].trips, partial(body, *numbers))
             return
         values = [
             b.value(b.add(loop.start, b.mul(number, loop.step, exact=False), exact=False))
@@ -202,7 +203,7 @@ def _loop_nest(t: Translator, op: omp.LoopNestOp) -> None:
 
     if not shared:
         return body()
-    counts = [loop.count for loop in loops[:shared]]
+    counts = [loop.trips for loop in loops[:shared]]
     size = None if chunk is None else b.apply("intr.smax", _as_index(t, chunk), 1)
 
     def run(start: Index, end: Index) -> None:

@@ -1,7 +1,7 @@
 """The syntax, traits and checks that several vector ops share."""
 
 from collections.abc import Sequence, Set
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import I64, ArrayAttr, IntegerAttr, VectorType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -41,7 +41,7 @@ class BareProperties(CustomDirective):
 
 def printed_in_generic_form(op: _OpT) -> _OpT:
     """For an op whose custom form MLIR 22 and IREE spell differently. Both read this one."""
-    op.print = Operation.print
+    cast(Any, op).print = Operation.print
     return op
 
 
@@ -56,7 +56,7 @@ class NoEffectUnlessMasked(MemoryEffect):
 
 def shape(value: SSAValue) -> tuple[int, ...]:
     """The shape of a vector; that of a scalar is empty."""
-    return value.type.get_shape() if isinstance(value.type, VectorType) else ()
+    return value.type.get_shape() if isa(value.type, VectorType) else ()
 
 
 def element(value: SSAValue) -> Attribute:

@@ -163,7 +163,7 @@ class ContractOp(_WithFastMath):
         return add_attributes(cls.create(operands=operands, result_types=[result]), entries)
 
     def print(self, printer: Printer) -> None:
-        words = ArrayAttr(StringAttr(kind.data.value) for kind in self.iterator_types)
+        words = ArrayAttr(StringAttr(str(kind.data)) for kind in self.iterator_types)
         entries = {name: value for name, value in self.properties.items() if value != _NO_FLAGS}
         printer.print_op_attributes(dict(sorted((entries | {"iterator_types": words}).items())))
         _print_operands(printer, self)

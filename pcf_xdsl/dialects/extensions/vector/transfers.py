@@ -1,6 +1,6 @@
 """xDSL's transfers, with the text that it reads wrongly."""
 
-from typing import Self, cast
+from typing import Any, cast
 
 from xdsl.dialects import vector
 from xdsl.dialects.builtin import AffineMapAttr, MemRefType, TensorType, VectorType, i1
@@ -61,7 +61,7 @@ class _Transfer(StandIn):
         op.verify_permutation_map(op, map)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse(cls, parser: Parser) -> Any:
         is_read = issubclass(cls, vector.TransferReadOp)
         names = [parser.parse_unresolved_operand()]
         if not is_read:

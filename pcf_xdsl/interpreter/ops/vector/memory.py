@@ -255,7 +255,7 @@ def _selection(
 
     def select(env: Env) -> tuple[Array, Scattered]:
         mask = env[id(op.mask)] & env[id(around.mask)] if around else env[id(op.mask)]
-        steps = np.arange(mask.sum()) if offsets is None else env[id(offsets)][mask]
+        steps: Array = np.arange(int(mask.sum())) if offsets is None else env[id(offsets)][mask]
         return mask, _past(env[id(op.base)], indices(env), steps)
 
     return select

@@ -67,7 +67,7 @@ def _reduced_first(array: Array, kept: Sequence[int]) -> Array:
     return array.transpose([*reduced, *kept]).reshape([-1, *(array.shape[d] for d in kept)])
 
 
-def _add_product(kind: str, element: Element) -> Function:
+def _add_product(kind: str, element: Element) -> Callable[[Array, Array, Array], Array]:
     if kind == "add" and element.is_float:
         fused = on_arrays(fma_kernel(element), element)
         return lambda total, a, b: fused(a, b, total)
