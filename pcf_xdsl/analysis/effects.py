@@ -1,17 +1,23 @@
 """What an op, a region or a function may read, write, free or wait for."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
+from xdsl.traits import is_speculatable
 
 from pcf_xdsl.analysis.aliases import Aliases
 from pcf_xdsl.analysis.behavior import Effect, Runs, Storage, is_buffer
 from pcf_xdsl.analysis.calls import Calls, is_external, is_function, is_query
 from pcf_xdsl.analysis.table import behavior_of
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.support.mixed import constant_of
 
+_DIVISION = re.compile(r"(div|rem)[su]i?$|\.[su](div|rem)$")
 _ON_MEMORY = Effect.READ | Effect.WRITE | Effect.FREE
 
 
@@ -57,6 +63,26 @@ def is_pure(op: Operation) -> bool:
     This needs no `Analysis`, so it does not look into calls.
     """
     return not any(own_effects(inner) & ~Effect.KEEP for inner in _running(op))
+
+
+def may_trap(op: Operation) -> bool:
+    """Whether a pure op may fail on some operands, so that it must stay under its conditions."""
+    if op.name.startswith(("arith.", "index.", "llvm.")) and _DIVISION.search(op.name):
+        return constant_of(op.operands[1]) in (None, 0, -1)
+    if op.name == "memref.dim":
+        return constant_of(op.operands[1]) is None
+    if isinstance(mapping := op.properties.get("map"), AffineMapAttr):
+        parts = (part for result in mapping.data.results for part in result.dfs())
+        return any(
+            isinstance(part, AffineBinaryOpExpr)
+            and part.kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul)
+            and not isinstance(part.rhs, AffineConstantExpr)
+            for part in parts
+        )
+    if op.name.startswith("affine.delinearize"):
+        return len(op.operands) > 1
+    # One operand leaves no index to be out of bounds, and no divisor.
+    return len(op.operands) > 1 and (op.name.endswith(".extract") or not is_speculatable(op))
 
 
 class Access(NamedTuple):

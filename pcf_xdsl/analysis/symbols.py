@@ -1,7 +1,6 @@
 """Which op a name means."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation
@@ -53,6 +52,6 @@ class Symbols:
         values: list[Attribute] = [*user.properties.values(), *user.attributes.values()]
         for value in values:
             if type(value) is ArrayAttr:
-                values += cast("ArrayAttr[Attribute]", value).data
+                values += value.data
             elif type(value) is SymbolRefAttr and (target := self.lookup(user, value)):
                 yield target

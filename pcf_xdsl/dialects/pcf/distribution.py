@@ -16,7 +16,7 @@ from pcf_xdsl.support.creating import create, create_grouped
 from pcf_xdsl.support.mixed import Mixed, materialize, split_mixed
 
 _INDEX = IndexType()
-_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
+_BOUNDS: Sequence[str] = ("staticLowerBound", "staticUpperBound", "staticStep")
 
 
 def _emit(

@@ -20,7 +20,7 @@ def check_references(analysis: Analysis) -> Sharing:
             _check_results(op)
         elif isinstance(op, pcf.SliceOp):
             check_slice(op)
-        elif isinstance(op, pcf.AllocOp):
+        else:
             memory_space_for(op, op.result.type.scope)
     values = (value for op in analysis.ops for value in values_of(op))
     check_carriers(analysis, [value for value in values if type(value.type) is pcf.SRefType])

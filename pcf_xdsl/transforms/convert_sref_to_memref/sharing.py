@@ -44,7 +44,7 @@ class Sharing:
         for op in self._analysis.ops_of(pcf.AllocOp, pcf.ParallelOp):
             if isinstance(op, pcf.AllocOp):
                 yield op, op.result.type.scope, op.result
-            elif isinstance(op, pcf.ParallelOp):
+            else:
                 for result, is_tied in zip(op.results, op.is_tied, strict=True):
                     if not is_tied.value.data:
                         yield op, op.scope, result

@@ -34,6 +34,8 @@ from pcf_xdsl.support.mixed import Mixed, materialize, split_mixed
 from pcf_xdsl.support.rewriting import keeping_location
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to, subview_type
 
+_STATIC_LISTS: Sequence[str] = ("static_offsets", "static_sizes", "static_strides")
+
 
 def check_slice(op: pcf.SliceOp) -> None:
     """Refuse what is wrong by the static numbers alone, as MLIR would refuse its lowering."""
@@ -81,9 +83,7 @@ def _subview(op: pcf.SliceOp, buffer: SSAValue, rewriter: PatternRewriter) -> SS
     lists = offsets, sizes, strides
     view_type = subview_type(SSAValue.get(buffer, type=MemRefType).type, *lists)
     static, dynamic = zip(*map(split_mixed, lists), strict=True)
-    properties = dict(
-        zip(("static_offsets", "static_sizes", "static_strides"), static, strict=True)
-    )
+    properties = dict(zip(_STATIC_LISTS, static, strict=True))
     view = create_grouped(memref.SubviewOp, [[buffer], *dynamic], view_type, properties)
     rewriter.insert(view)
     view.attributes |= op.attributes

@@ -148,8 +148,9 @@ def _overwriter(op: Operation, memory: SSAValue) -> Operation | None:
         return op
     if isinstance(op, llvm.StoreOp):
         slot = memory.owner
-        is_whole = isinstance(slot, llvm.AllocaOp) and slot.elem_type == op.value.type
-        return op if is_whole and constant_of(slot.operands[0]) == 1 else None
+        if not isinstance(slot, llvm.AllocaOp):
+            return None
+        return op if slot.elem_type == op.value.type and constant_of(slot.size) == 1 else None
     if not isinstance(op, memref.StoreOp) or not isa(memory.type, MemRefType):
         return None
     extents = {

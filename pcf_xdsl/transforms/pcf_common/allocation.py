@@ -15,10 +15,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import IsolatedFromAbove, is_speculatable
+from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis import Runs, behavior_of, is_pure
+from pcf_xdsl.analysis.effects import may_trap
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import AllocOp
 from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
@@ -189,9 +190,7 @@ class _SizeHoister:
     def _can_copy(self, source: Operation) -> bool:
         in_entry = source.parent is self.root.regions[-1].first_block
         runs_anyway = in_entry and not isinstance(self.root, pcf.LoopOp)
-        may_trap = len(source.operands) == 2 and not is_speculatable(source)
-        is_safe = runs_anyway or not may_trap or isinstance(source, memref.DimOp)
-        return is_safe and not source.regions and is_pure(source)
+        return not source.regions and is_pure(source) and (runs_anyway or not may_trap(source))
 
     def _copy(self, source: Operation) -> None:
         uses_bound = any(operand in self.bounds for operand in source.operands)

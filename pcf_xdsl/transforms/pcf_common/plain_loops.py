@@ -27,8 +27,8 @@ class ForallToFor(RewritePattern):
             return
         code, indices = Code(rewriter), list[SSAValue]()
         triples = zip(op.mixed_lower_bounds, op.mixed_upper_bounds, op.mixed_steps, strict=True)
-        for bounds in [code.indices(triple) for triple in triples]:
-            loop = code.for_op(*bounds)
+        for start, stop, step in [code.indices(triple) for triple in triples]:
+            loop = code.for_op(start, stop, step)
             indices.append(loop.body.block.args[0])
             end = rewriter.insert(scf.YieldOp(), InsertPoint.at_end(loop.body.block))
             rewriter.insertion_point = InsertPoint.before(end)

@@ -121,6 +121,20 @@ def test_an_allocation_that_is_not_reached_may_have_any_size(guard):
     assert_leaves(text, [0, 1, 2, 3], n=3)
 
 
+@pytest.mark.parametrize(
+    "size",
+    [
+        "arith.remsi %c4, %n : index",
+        "arith.floordivsi %c4, %n : index",
+        "affine.apply affine_map<()[s0] -> (4 mod s0)>()[%n]",
+    ],
+)
+def test_a_division_is_not_taken_out_of_its_branch(size):
+    body = f"""%any = arith.cmpi ne, %n, %c0 : index
+    scf.if %any {{ %size = {size}\n%s = pcf.alloc(%size) : !pcf.sref<?xi8, #scope> }}"""
+    assert_refused(kernel(THREADS, team(body)), "a size is only known later")
+
+
 SHOW = "memref.store %given, %out[%j] : !m"
 
 
