@@ -73,7 +73,10 @@ class PCFOptMain(xDSLOptMain):
             stream, extension = super().get_input_stream()
         except OSError as error:
             raise file_error(self.args.input_file, "read the file", error) from None
-        return stream, extension if extension in self.available_frontends else "mlir"
+        # `parse_chunk` tells a SPIR-V binary from text by its contents.
+        return stream, extension if extension in self.available_frontends.keys() - {
+            "spv"
+        } else "mlir"
 
     def parse_chunk(
         self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
@@ -81,7 +84,7 @@ class PCFOptMain(xDSLOptMain):
         self._unfinished_chunks += 1
         if parse_spec(self.args.frontend or file_extension).name != "mlir":
             return super().parse_chunk(chunk, file_extension, start_offset)
-        if is_binary(data := chunk.read()):
+        if is_binary(data := chunk.read(), self.get_input_name()):
             return read_binary(self.get_input_name(), data)
         source = decode(self.get_input_name(), data, start_offset + 1)
         return parse_source(self.ctx, source, not self.args.no_implicit_module, shares_blobs=True)

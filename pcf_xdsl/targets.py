@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from io import TextIOWrapper
-from typing import IO, Any, Literal, cast
+from typing import IO, Any, Literal, TextIO, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -111,7 +111,7 @@ class SPIRVTarget(Target):
         if not isinstance(stream, TextIOWrapper) or stream.isatty():
             raise DiagnosticException("error: pcf-spv writes a binary; give a file with -o")
         stream.flush()
-        stream.buffer.write(data)
+        cast("TextIO", stream).buffer.write(data)
 
 
 def _driver_output(given: IO[str]) -> object:

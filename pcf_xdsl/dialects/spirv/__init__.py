@@ -6,6 +6,7 @@ The ops of a family have no names of their own here: `OPS["GL.Sin"]` is the clas
 from xdsl.ir import Dialect, Operation
 
 from pcf_xdsl.dialects.spirv import (
+    access,
     arithmetic,
     atomics,
     composites,
@@ -14,10 +15,12 @@ from pcf_xdsl.dialects.spirv import (
     geometry,
     groups,
     memory,
+    module,
     spec_constants,
     structure,
     unsupported,
 )
+from pcf_xdsl.dialects.spirv.access import LoadOp, StoreOp
 from pcf_xdsl.dialects.spirv.attributes import ATTRIBUTES, StorageClassAttr
 from pcf_xdsl.dialects.spirv.constants import ConstantOp, UndefOp
 from pcf_xdsl.dialects.spirv.control_flow import (
@@ -33,22 +36,10 @@ from pcf_xdsl.dialects.spirv.control_flow import (
 )
 from pcf_xdsl.dialects.spirv.debug import SourceLine, source_line, variable_name
 from pcf_xdsl.dialects.spirv.legacy import legacy_dialect
-from pcf_xdsl.dialects.spirv.memory import (
-    AccessChainOp,
-    AddressOfOp,
-    GlobalVariableOp,
-    LoadOp,
-    StoreOp,
-    VariableOp,
-)
+from pcf_xdsl.dialects.spirv.memory import AccessChainOp, AddressOfOp, GlobalVariableOp, VariableOp
+from pcf_xdsl.dialects.spirv.module import ModuleOp
 from pcf_xdsl.dialects.spirv.specialization import specialize, workgroup_size
-from pcf_xdsl.dialects.spirv.structure import (
-    EntryPointOp,
-    ExecutionModeOp,
-    FuncOp,
-    FunctionCallOp,
-    ModuleOp,
-)
+from pcf_xdsl.dialects.spirv.structure import EntryPointOp, ExecutionModeOp, FuncOp, FunctionCallOp
 from pcf_xdsl.dialects.spirv.types import (
     TYPES,
     ArrayType,
@@ -98,11 +89,13 @@ __all__ = [
 ]
 
 _PARTS = (
+    module,
     structure,
     control_flow,
     constants,
     spec_constants,
     memory,
+    access,
     arithmetic,
     geometry,
     composites,

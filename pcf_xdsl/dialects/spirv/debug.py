@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.spirv.memory import GlobalVariableOp, VariableOp
-from pcf_xdsl.dialects.spirv.structure import ModuleOp
+from pcf_xdsl.dialects.spirv.module import ModuleOp
 from pcf_xdsl.dialects.spirv.types import StructType, member_type
 from pcf_xdsl.support.rewriting import ancestors
 

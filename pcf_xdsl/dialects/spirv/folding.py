@@ -1,6 +1,5 @@
 """What an op of a constant expression gives. Every value is an attribute, or a list of values."""
 
-import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,48 +16,48 @@ def _quotient(x: int, y: int) -> int:
     return y and abs(x) // abs(y) * (-1 if (x < 0) != (y < 0) else 1)
 
 
-_ORDERS = {
-    "LessThan": operator.lt,
-    "LessThanEqual": operator.le,
-    "GreaterThan": operator.gt,
-    "GreaterThanEqual": operator.ge,
+_Binary = Callable[[int, int], int]
+_ORDERS: dict[str, _Binary] = {
+    "LessThan": int.__lt__,
+    "LessThanEqual": int.__le__,
+    "GreaterThan": int.__gt__,
+    "GreaterThanEqual": int.__ge__,
+}
+_UNARY: dict[str, Callable[[int], int]] = {
+    "UConvert": int,
+    "SConvert": int,
+    "SNegate": int.__neg__,
+    "Not": int.__invert__,
+    "LogicalNot": int.__invert__,
 }
 # What SPIR-V leaves undefined, such as a division by zero, gives some number.
-_UNSIGNED: dict[str, Callable[..., int]] = {
-    "UConvert": int,
-    "Not": operator.invert,
-    "IAdd": operator.add,
-    "ISub": operator.sub,
-    "IMul": operator.mul,
+_BINARY: dict[str, _Binary] = {
+    "IAdd": int.__add__,
+    "ISub": int.__sub__,
+    "IMul": int.__mul__,
     "UDiv": _quotient,
+    "SDiv": _quotient,
     "UMod": lambda x, y: x % (y or 1),
+    "SMod": lambda x, y: x % (y or 1),
+    "SRem": lambda x, y: x - y * _quotient(x, y),
     "ShiftLeftLogical": lambda x, y: x << (y % 64),
     "ShiftRightLogical": lambda x, y: x >> (y % 64),
-    "BitwiseOr": operator.or_,
-    "BitwiseXor": operator.xor,
-    "BitwiseAnd": operator.and_,
-    "LogicalOr": operator.or_,
-    "LogicalAnd": operator.and_,
-    "LogicalNot": operator.not_,
-    "LogicalEqual": operator.eq,
-    "LogicalNotEqual": operator.ne,
-    "IEqual": operator.eq,
-    "INotEqual": operator.ne,
-    **{f"U{name}": order for name, order in _ORDERS.items()},
-}
-_SIGNED: dict[str, Callable[..., int]] = {
-    "SConvert": int,
-    "SNegate": operator.neg,
-    "SDiv": _quotient,
-    "SRem": lambda x, y: x - y * _quotient(x, y),
-    "SMod": lambda x, y: x % (y or 1),
     "ShiftRightArithmetic": lambda x, y: x >> (y % 64),
-    **{f"S{name}": order for name, order in _ORDERS.items()},
+    "BitwiseOr": int.__or__,
+    "BitwiseXor": int.__xor__,
+    "BitwiseAnd": int.__and__,
+    "LogicalOr": int.__or__,
+    "LogicalAnd": int.__and__,
+    "LogicalEqual": int.__eq__,
+    "LogicalNotEqual": int.__ne__,
+    "IEqual": int.__eq__,
+    "INotEqual": int.__ne__,
+    **{sign + name: order for name, order in _ORDERS.items() for sign in "SU"},
 }
-_UNARY = "UConvert SConvert FConvert QuantizeToF16 Not SNegate LogicalNot CompositeExtract"
+_ON_INTEGERS: dict[str, Callable[..., int]] = {**_UNARY, **_BINARY}
 ARITY = (
-    dict.fromkeys([*_UNSIGNED, *_SIGNED, "VectorShuffle", "CompositeInsert"], 2)
-    | dict.fromkeys(_UNARY.split(), 1)
+    dict.fromkeys([*_UNARY, "FConvert", "QuantizeToF16", "CompositeExtract"], 1)
+    | dict.fromkeys([*_BINARY, "VectorShuffle", "CompositeInsert"], 2)
     | {"Select": 3}
 )
 """The ops that a shader's constant expressions may use, and how many operands each takes."""
@@ -112,9 +111,10 @@ def _with_member(composite: Attribute, path: Sequence[int], member: Attribute) -
 def _fold_scalar(name: str, operands: Sequence[Attribute], type: Attribute) -> Attribute:
     if name == "Select":
         return operands[1 if number_of(operands[0]) else 2]
-    if (name in _SIGNED or name in _UNSIGNED) and isa(type, IntegerType):
-        numbers = [number_of(operand, name in _SIGNED) for operand in operands]
-        return integer(int((_SIGNED.get(name) or _UNSIGNED[name])(*numbers)), type)
+    if name in _ON_INTEGERS and isa(type, IntegerType):
+        is_signed = name.startswith("S") and not name.endswith("Logical")
+        numbers = [number_of(operand, is_signed) for operand in operands]
+        return integer(int(_ON_INTEGERS[name](*numbers)), type)
     value = operands[0]
     is_float = name in ("FConvert", "QuantizeToF16")
     if not (is_float and isa(value, FloatAttr) and isinstance(type, AnyFloat)):

@@ -107,26 +107,28 @@ class AgreementOp(SubgroupOp):
 class MaskOp(SubgroupOp):
     """Reads the invocation's own mask, and needs nothing from the others."""
 
-    value = operand_def(_MASK)
-
 
 class MaskOwnBitOp(MaskOp):
+    value = operand_def(_MASK)
     result = result_def(i1)
     assembly_format = _OF_VALUE
 
 
 class MaskBitOp(MaskOp):
+    value = operand_def(_MASK)
     lane = operand_def(INT)
     result = result_def(i1)
     assembly_format = "$execution_scope $value `,` $lane attr-dict `:` type($value) `,` type($lane)"
 
 
 class MaskSearchOp(MaskOp):
+    value = operand_def(_MASK)
     result = result_def(INT)
     assembly_format = f"{_OF_VALUE} `,` type($result)"
 
 
 class MaskCountOp(MaskOp):
+    value = operand_def(_MASK)
     group_operation = prop_def(GroupOperationAttr)
     result = result_def(INT)
     assembly_format = (
@@ -164,7 +166,12 @@ class QuadExchangeOp(ExchangeOp):
         require(constant_index(self.lane) in (0, 1, 2, None), "the direction must be 0, 1 or 2")
 
 
-class RotationOp(ExchangeOp):
+class RotationOp(SubgroupOp):
+    """Gives the `value` of the invocation `lane` places on, round the subgroup or the cluster."""
+
+    value = operand_def(_SAME)
+    lane = operand_def(INT)
+    result = result_def(_SAME)
     cluster_size = opt_operand_def(INT)
     assembly_format = (
         "$execution_scope $value `,` $lane (`,` `cluster_size` `(` $cluster_size^ `)`)? attr-dict "

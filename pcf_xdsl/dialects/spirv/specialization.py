@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 
+import numpy as np
 from xdsl.dialects.builtin import (
     AnyFloat,
     ArrayAttr,
@@ -18,6 +19,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.spirv.folding import integer, number_of
+from pcf_xdsl.dialects.spirv.module import ModuleOp
 from pcf_xdsl.dialects.spirv.spec_constants import (
     SpecConstantCompositeOp,
     SpecConstantOp,
@@ -27,7 +29,6 @@ from pcf_xdsl.dialects.spirv.structure import (
     EntryPointOp,
     ExecutionModeIdOp,
     ExecutionModeOp,
-    ModuleOp,
     symbols_of,
 )
 from pcf_xdsl.dialects.spirv.syntax import words
@@ -103,7 +104,7 @@ def _resize_arrays(module: ModuleOp) -> None:
                 Rewriter.replace_value_with_new_type(value, type)
 
 
-def specialize(module: ModuleOp, values: Mapping[int | str, bool | int | float]) -> ModuleOp:
+def specialize(module: ModuleOp, values: Mapping[int | str, object]) -> ModuleOp:
     """A copy of a `spirv.module` whose specialization constants have `values` as their defaults.
 
     A key is a constant's `spec_id` or its name. Arrays whose length depends on one are resized.
@@ -121,6 +122,6 @@ def specialize(module: ModuleOp, values: Mapping[int | str, bool | int | float])
             listed = ", ".join(map(repr, known)) or "none"
             raise ValueError(f"the shader has no specialization constant {key!r}; it has {listed}")
         for op in known[key]:
-            _set_default(op, value)
+            _set_default(op, np.asarray(value).tolist())
     _resize_arrays(module)
     return module

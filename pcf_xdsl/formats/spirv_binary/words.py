@@ -20,6 +20,7 @@ MAX_BOUND = 2**22
 MAX_WORDS = 2**16 - 1
 """In one instruction."""
 HEADER_WORDS = 5
+_MAX_MESSAGE = 1000
 _CUT_OFF = "the file is cut off or damaged; compile the shader again"
 
 
@@ -27,6 +28,7 @@ class BinaryError(ParseError, DiagnosticException):
     """Reads `file: error: word 57: OpLoad <problem>`. Words count from 0."""
 
     def __init__(self, name: str, problem: str, offset: int | None = None) -> None:
+        problem = problem if len(problem) <= _MAX_MESSAGE else f"{problem[:_MAX_MESSAGE]}..."
         ParseError.__init__(self, Span(0, 0, Input("", name)), problem)
         where = "" if offset is None else f"word {offset}: "
         self._text = printable(f"{name}: error: {where}{problem}")

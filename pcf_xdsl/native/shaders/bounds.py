@@ -17,8 +17,8 @@ from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.llvm import LLVMBuilder
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
+from pcf_xdsl.dialects.spirv.access import AccessOp
 from pcf_xdsl.dialects.spirv.atomics import AtomicOp
-from pcf_xdsl.dialects.spirv.memory import AccessOp
 from pcf_xdsl.native.cpu.checks import MAX_STACK_BYTES, Checks
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewriter_at, walk

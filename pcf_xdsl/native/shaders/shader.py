@@ -11,8 +11,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.builders.llvm import FunctionBuilder
 from pcf_xdsl.dialects import spirv
+from pcf_xdsl.dialects.spirv.access import CopyMemoryOp
 from pcf_xdsl.dialects.spirv.constraints import INTS
-from pcf_xdsl.dialects.spirv.memory import CopyMemoryOp
 from pcf_xdsl.dialects.spirv.types import lanes_of
 from pcf_xdsl.native.cpu.engine import Program
 from pcf_xdsl.native.shaders.bounds import BoundsChecks, clear

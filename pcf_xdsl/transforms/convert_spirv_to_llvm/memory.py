@@ -14,10 +14,11 @@ from pcf_xdsl.builders.llvm.types import byte_array
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
+from pcf_xdsl.dialects.spirv.access import AccessOp, CopyMemoryOp
 from pcf_xdsl.dialects.spirv.atomics import AtomicCompareOp, AtomicOp
 from pcf_xdsl.dialects.spirv.attributes import MemoryAccessAttr
 from pcf_xdsl.dialects.spirv.constraints import pointee_of
-from pcf_xdsl.dialects.spirv.memory import AccessOp, CopyMemoryOp, constant_index
+from pcf_xdsl.dialects.spirv.memory import constant_index
 from pcf_xdsl.dialects.spirv.types import scalar_of, shaped_like
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.support.rewriting import rewriter_at

@@ -249,13 +249,14 @@ def _decoration(words: Sequence[int]) -> Decorations:
 class UniqueNames:
     """Hands out each name once: `x`, then `x_1`."""
 
-    def __init__(self) -> None:
+    def __init__(self, separator: str = "_") -> None:
+        self._separator = separator
         self._tries: dict[str, int] = {}
 
     def claim(self, wanted: str) -> str:
         name = wanted
         while name in self._tries:
             self._tries[wanted] += 1
-            name = f"{wanted}_{self._tries[wanted]}"
+            name = f"{wanted}{self._separator}{self._tries[wanted]}"
         self._tries[name] = 0
         return name

@@ -53,7 +53,7 @@ class Types:
         self._length_of = length_of
         self._known: dict[int, _Type] = {}
         self._signatures: dict[int, FunctionType] = {}
-        self._struct_names = UniqueNames()
+        self._struct_names = UniqueNames("$")
 
     def _entry(self, id: int) -> _Type:
         if id not in self._known:
@@ -71,6 +71,7 @@ class Types:
         return [] if self._index.definition(id).name == "TypeVoid" else [self[id]]
 
     def pointer(self, id: int) -> spirv.PointerType:
+        self._index.spend(self._entry(id).parts // 4)
         if not isinstance(type := self[id], spirv.PointerType):
             raise Unsupported(f"has the type {type}, which is not a pointer")
         return type

@@ -48,6 +48,10 @@ def _write_header(op: spirv.ModuleOp, out: Sections) -> None:
         out.version, capabilities, extensions = op.vce_triple.parts()
         if not (1, 0) <= out.version <= (1, 6):
             raise Unsupported("must require a version from 1.0 to 1.6")
+        variables = (each for each in op.body.ops if isinstance(each, spirv.GlobalVariableOp))
+        if any(each.storage_class == "Uniform" and each.is_storage_buffer for each in variables):
+            # BufferBlock ends there, though glslang's HLSL mode goes on using it.
+            out.version = min(out.version, (1, 3))
         # No op that we write needs another capability.
         out.need(*(name for name in capabilities if name in grammar.CAPABILITY.numbers))
         out.extensions |= dict.fromkeys(extensions)

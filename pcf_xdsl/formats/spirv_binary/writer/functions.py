@@ -149,16 +149,16 @@ class _Blocks:
             if source not in arrivals or (is_switch and arrivals[source] == ids):
                 arrivals[source] = ids
                 labels.append(self.targets[to].label)
-            elif is_switch and to is not merge:
+            elif is_switch and to is not merge and to not in structure.ends:
                 raise Unsupported("gives one case several lists of arguments; give each a block")
             else:
                 labels.append(detours.setdefault((to, ids), code.out.new_id()))
 
         if merge is not None:
             owner = block.parent_op()
-            is_header = isinstance(owner, spirv.SelectionOp) and merge is structure.merge
-            control = owner.selection_control.text if is_header else "None"
-            hints = _hints(grammar.SELECTION_CONTROL, control)
+            hints = 0
+            if isinstance(owner, spirv.SelectionOp) and merge is structure.merge:
+                hints = _hints(grammar.SELECTION_CONTROL, owner.selection_control.text)
             code.add("SelectionMerge", self.targets[merge].label, hints)
         if isinstance(op, spirv.BranchConditionalOp):
             weights = () if op.branch_weights is None else words(op.branch_weights)

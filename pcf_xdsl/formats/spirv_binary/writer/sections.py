@@ -87,9 +87,11 @@ class Sections:
 
     def decorate_like(self, id: int, op: Operation) -> None:
         """With those attributes of `op` that are decorations."""
-        for key, value in (op.properties | op.attributes).items():
+        for key, value in sorted((op.properties | op.attributes).items()):
             if (name := _DECORATIONS.get(key)) in grammar.FLAG_ATTRIBUTES:
-                self.decorate(id, name)
+                # Before 1.4 only a buffer can make this promise.
+                if name != "NonWritable" or "binding" in op.properties or self.version >= (1, 4):
+                    self.decorate(id, name)
                 if name == "NonUniform":
                     self.need("ShaderNonUniform")
                 elif name.endswith("Wrap") and self.version < (1, 4):

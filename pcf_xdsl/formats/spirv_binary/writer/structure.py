@@ -54,7 +54,7 @@ class Structure:
         """For a branch that no selection holds: the first block at which its arms all end."""
         position = self._position
         open_ends = set(successors(header)) - self._breaks
-        for block in self.order[position[header] + 1 :]:
+        for block in map(self.order.__getitem__, range(position[header] + 1, len(position))):
             if block not in open_ends:
                 continue
             if not self._tree.dominates(header, block):

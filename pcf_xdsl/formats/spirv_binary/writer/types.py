@@ -104,10 +104,10 @@ class Types:
                 return self._array(type)
             case spirv.StructType():
                 return self._struct(type)
+            case _ if "image" in type.name:
+                raise Unsupported(f"uses the type {type}, but images are not supported")
             case _:
-                feature = "images are not" if "image" in type.name else "a compute shader has no"
-                suffix = "supported" if "image" in type.name else "such type"
-                raise Unsupported(f"uses the type {type}, but {feature} {suffix}")
+                raise Unsupported(f"uses the type {type}, but a compute shader has no such type")
 
     def _array(self, type: spirv.ArrayType | spirv.RuntimeArrayType) -> int:
         element = self[type.element]
@@ -126,8 +126,9 @@ class Types:
     def _struct(self, type: spirv.StructType) -> int:
         out, is_laid_out = self._out, type in self._laid_out
         id = out.define("declarations", "TypeStruct", *(self[each] for each in type.members))
-        if type.identifier.data:
-            out.add("names", "Name", id, type.identifier.data)
+        # `Item$1` is `Item` in another layout. Mesa copies only between structs of one name.
+        if name := type.identifier.data.partition("$")[0]:
+            out.add("names", "Name", id, name)
         for index, name in enumerate(member_names(self._module, type)):
             if name:
                 out.add("names", "MemberName", id, index, name)

@@ -39,6 +39,18 @@ spirv.module @all Logical GLSL450 requires #spirv.vce<v1.3, [Shader], []> attrib
     %sum = spirv.GroupNonUniformIAdd <Subgroup> <Reduce> %a : i32 -> i32
     // CHECK: %peer = spirv.GroupNonUniformShuffleXor <Subgroup> %a, %a : i32, i32
     %peer = spirv.GroupNonUniformShuffleXor <Subgroup> %a, %a : i32, i32
+    // CHECK: %same = spirv.GroupNonUniformAllEqual <Subgroup> %a : i32, i1
+    %same = spirv.GroupNonUniformAllEqual <Subgroup> %a : i32, i1
+    %mask = spirv.GroupNonUniformBallot <Subgroup> %same : vector<4xi32>
+    // CHECK: %low = spirv.GroupNonUniformBallotFindLSB <Subgroup> %mask : vector<4xi32>, i32
+    %low = spirv.GroupNonUniformBallotFindLSB <Subgroup> %mask : vector<4xi32>, i32
+    // CHECK: %bits = spirv.GroupNonUniformBallotBitCount <Subgroup> <Reduce> %mask : vector<4xi32> -> i32
+    %bits = spirv.GroupNonUniformBallotBitCount <Subgroup> <Reduce> %mask : vector<4xi32> -> i32
+    %two = spirv.Constant 2 : i32
+    // CHECK: %across = spirv.GroupNonUniformQuadSwap <Subgroup> %a %two : i32, i32
+    %across = spirv.GroupNonUniformQuadSwap <Subgroup> %a %two : i32, i32
+    // CHECK: %on = spirv.GroupNonUniformRotateKHR <Subgroup> %a, %low, cluster_size(%two) : i32, i32, i32 -> i32
+    %on = spirv.GroupNonUniformRotateKHR <Subgroup> %a, %low, cluster_size(%two) : i32, i32, i32 -> i32
     spirv.Return
   }
 

@@ -77,6 +77,14 @@ INVALID = {
     "Uniform>": 'spirv.Load "Uniform" %p : !spirv.struct<(f32)>',
     "i32, Private>, not": "spirv.mlir.addressof @g : !spirv.ptr<i32, Workgroup>",
     "must be directly in a module": 'spirv.EntryPoint "GLCompute" @f',
+    "must be a runtime array": (
+        "spirv.ArrayLength %p[0] : !spirv.ptr<!spirv.struct<(f32)>, Input> -> i32"
+    ),
+    "have different members": "spirv.CopyLogical %v : vector<2xf32> to !spirv.array<2 x f32>",
+    "takes an integer": "spirv.GroupNonUniformIAdd <Subgroup> <Reduce> %x : f32 -> f32",
+    "a cluster size": "spirv.GroupNonUniformFAdd <Subgroup> <ClusteredReduce> %x : f32 -> f32",
+    "four 32-bit integers": "spirv.GroupNonUniformBallot <Subgroup> %c : i32",
+    "a square matrix": "spirv.GL.Determinant %v : vector<2xf32> -> f32",
     "offsets for all of its members": "spirv.Undef : !spirv.struct<(i32 [0], i32)>",
 }
 
