@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -30,6 +31,7 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
     "iree_codegen": lazy("dialects.iree.codegen", "IREECodegen"),
     "iree_gpu": lazy("dialects.iree.gpu", "IREEGPU"),
     "iree_tensor_ext": lazy("dialects.iree.tensor_ext", "IREETensorExt"),
+    "iree_vector_ext": lazy("dialects.iree.hints", "IREEVectorExt"),
     "pcf": lazy("dialects.pcf", "PCF"),
     "pcf_ext": lazy("dialects.pcf_ext", "PCFExt"),
     "spirv": lazy("dialects.spirv", "SPIRV"),
@@ -66,13 +68,22 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
 } | {"lower-linalg-to-loops": lazy("transforms.lower_linalg", "LowerLinalgToLoopsPass")}
 
 
+_YES, _NO = {"1", "true", "yes", "on", "all"}, {"0", "false", "no", "off", "none"}
+
+
 def _extension_names() -> list[str]:
     """The dialects of xDSL that we extend, less those that the environment turns off."""
-    turned_off = os.environ.get("PCF_XDSL_NO_EXTENSIONS", "").replace(",", " ").split()
+    words = set(os.environ.get("PCF_XDSL_NO_EXTENSIONS", "").lower().replace(",", " ").split())
     # Listed rather than imported, to keep `xdsl-opt` starting quickly.
     entries = os.listdir(os.path.join(os.path.dirname(__file__), "dialects", "extensions"))
     names = [entry.removesuffix(".py") for entry in entries if entry[0].isalpha()]
-    return [] if "1" in turned_off else [name for name in names if name not in turned_off]
+    if unknown := sorted(words - {*names, *_YES, *_NO}):
+        warnings.warn(
+            f"PCF_XDSL_NO_EXTENSIONS: {', '.join(unknown)} is ignored; "
+            f"set it to 1, or to some of {', '.join(sorted(names))}",
+            stacklevel=1,
+        )
+    return [] if words & _YES else [name for name in names if name not in words]
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,13 @@ class WorkerCounts:
         elif counts is not None:
             self._everywhere = _checked(counts)
 
+    def is_given(self, scope: type[ScopeAttr]) -> bool:
+        return self._everywhere is not None or scope in self._by_scope
+
     def prefer(self, scope: type[ScopeAttr], shape: tuple[int, ...]) -> None:
         """Use `shape` for `scope`, unless the user gave a count."""
-        if self._everywhere is None:
-            self._by_scope.setdefault(scope, shape)
+        if not self.is_given(scope):
+            self._by_scope[scope] = shape
 
     def shape(self, scope: ScopeAttr) -> tuple[int, ...]:
         """The number of workers along each of the scope's native dimensions."""

@@ -39,7 +39,10 @@ _Names: TypeAlias = str | type[Operation]
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
 _OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "printf", "scf", "tensor")
 _MODULES = {name: [name] for name in _OWN_MODULE} | {
-    **{name: ["iree"] for name in ("amdgpu", "hal", "iree_gpu", "iree_tensor_ext")},
+    **{
+        name: ["iree"]
+        for name in ("amdgpu", "hal", "iree_gpu", "iree_tensor_ext", "iree_vector_ext")
+    },
     "affine": ["affine", "memref"],
     "arith": ["arith", "math"],
     "bufferization": ["bufferization"],

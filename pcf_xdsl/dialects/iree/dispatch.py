@@ -23,7 +23,13 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.iree.executable import ExportOp, VariantOp
-from pcf_xdsl.dialects.iree.hal import ConstantLoadOp, InterfaceOp, SubspanOp
+from pcf_xdsl.dialects.iree.hal import (
+    ConstantLoadOp,
+    InterfaceOp,
+    SubspanOp,
+    WorkgroupCountOp,
+    WorkgroupIdOp,
+)
 from pcf_xdsl.dialects.iree.hints import DispatchConfigOp, WorkgroupCountHintOp
 from pcf_xdsl.dialects.iree.layout import PipelineLayoutAttr
 from pcf_xdsl.dialects.iree.tensor_ext import DispatchTensorType
@@ -179,6 +185,13 @@ class Launch:
             stated("workgroup_size", WORKGROUP_SIZE),
             subgroup[0] if subgroup else None,
         )
+
+
+def needs_its_grid(function: Operation) -> bool:
+    """Whether it asks for a workgroup's id but not the count, and so has no loop over the rest."""
+    ops = list(walk(function))
+    counted = {op.dimension for op in ops if isinstance(op, WorkgroupCountOp) and op.result.uses}
+    return any(isinstance(op, WorkgroupIdOp) and op.dimension not in counted for op in ops)
 
 
 def _numbers(attribute: Attribute | None) -> tuple[int, ...]:

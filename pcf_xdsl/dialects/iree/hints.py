@@ -11,9 +11,11 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     i64,
 )
+from xdsl.ir import Dialect
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
+    ParsePropInAttrDict,
     VarConstraint,
     irdl_op_definition,
     operand_def,
@@ -157,6 +159,22 @@ class BufferResourceCastOp(HintOp):
         "$source (`cacheSwizzleStride` `(` $swizzle_stride^ `)`)? attr-dict `:` type($source)"
     )
 
+
+@irdl_op_definition
+class ToLayoutOp(_UnaryHintOp):
+    """Says which lanes will hold which elements of a vector."""
+
+    name = "iree_vector_ext.to_layout"
+
+    layout = prop_def()
+    shared_memory_conversion = opt_prop_def()
+    mma_kind = opt_prop_def()
+
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = "$source `to` `layout` `(` $layout `)` attr-dict `:` type($source)"
+
+
+IREEVectorExt = Dialect("iree_vector_ext", [ToLayoutOp])
 
 CODEGEN_OPS = (
     *(DispatchConfigOp, FusionBarrierOp, IndexHintOp),

@@ -115,7 +115,7 @@ def define_cast(machine: Machine, op: amdgpu.FatRawBufferCastOp) -> Action:
 
 @action(
     *(hints.BufferResourceCastOp, hints.FusionBarrierOp, hints.IndexHintOp, hints.SwizzleHintOp),
-    *(hints.WorkgroupCountHintOp, tensor_ext.WorkloadOrdinalOp),
+    *(hints.ToLayoutOp, hints.WorkgroupCountHintOp, tensor_ext.WorkloadOrdinalOp),
 )
 def define_hint(machine: Machine, op: Operation) -> Action:
     return reader(op.operands[: len(op.results)])

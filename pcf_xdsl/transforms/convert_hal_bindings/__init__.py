@@ -28,6 +28,7 @@ from pcf_xdsl.dialects.iree.hints import WorkgroupCountHintOp
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, rewriter_at, walk
 from pcf_xdsl.transforms.convert_hal_bindings.executables import lift_executables, select_variants
+from pcf_xdsl.transforms.convert_hal_bindings.grid import loop_over_grid
 from pcf_xdsl.transforms.convert_hal_bindings.plain import DropHint, drop_target_attributes
 from pcf_xdsl.transforms.convert_hal_bindings.results import prepare_stored_results
 from pcf_xdsl.transforms.convert_hal_bindings.subspans import ConvertSlice, convert_subspan
@@ -60,6 +61,7 @@ def convert_dispatch(dispatch: Dispatch) -> None:
     drop_target_attributes(function)
     rewrite_each(walk(function), ConvertSlice(), EraseSelfCopy())
     _keep_launch(function, launch)
+    loop_over_grid(function)
 
 
 def _add_arguments(function: func.FuncOp | util.FuncOp, dispatch: Dispatch) -> list[SSAValue]:
