@@ -43,3 +43,21 @@ void mandelbrot(int32_t limit, int32_t *restrict out, int64_t n) {
       out[y * n + x] = k;
     }
 }
+
+void matmul_shared(const float *restrict a, const float *restrict b, float *restrict c, int64_t n) {
+  enum { TILE = 32 };
+  float tile[TILE][TILE];
+#pragma omp parallel
+  for (int64_t j0 = 0; j0 < n; j0 += TILE)
+    for (int64_t k0 = 0; k0 < n; k0 += TILE) {
+#pragma omp for schedule(static)
+      for (int64_t k = 0; k < TILE; k++)
+        for (int64_t j = 0; j < TILE; j++) tile[k][j] = b[(k0 + k) * n + j0 + j];
+#pragma omp for schedule(static)
+      for (int64_t i = 0; i < n; i++)
+        for (int64_t k = 0; k < TILE; k++) {
+          float aik = a[i * n + k0 + k];
+          for (int64_t j = 0; j < TILE; j++) c[i * n + j0 + j] += aik * tile[k][j];
+        }
+    }
+}
