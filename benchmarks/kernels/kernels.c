@@ -44,6 +44,13 @@ void mandelbrot(int32_t limit, int32_t *restrict out, int64_t n) {
     }
 }
 
+// A function of its own, since gcc's outlined regions lose `restrict`.
+static __attribute__((noinline)) void add_row(const float *restrict a, const float *restrict tile,
+                                              float *restrict c) {
+  for (int k = 0; k < 32; k++)
+    for (int j = 0; j < 32; j++) c[j] += a[k] * tile[k * 32 + j];
+}
+
 void matmul_shared(const float *restrict a, const float *restrict b, float *restrict c, int64_t n) {
   enum { TILE = 32 };
   float tile[TILE][TILE];
@@ -54,10 +61,6 @@ void matmul_shared(const float *restrict a, const float *restrict b, float *rest
       for (int64_t k = 0; k < TILE; k++)
         for (int64_t j = 0; j < TILE; j++) tile[k][j] = b[(k0 + k) * n + j0 + j];
 #pragma omp for schedule(static)
-      for (int64_t i = 0; i < n; i++)
-        for (int64_t k = 0; k < TILE; k++) {
-          float aik = a[i * n + k0 + k];
-          for (int64_t j = 0; j < TILE; j++) c[i * n + j0 + j] += aik * tile[k][j];
-        }
+      for (int64_t i = 0; i < n; i++) add_row(&a[i * n + k0], tile[0], &c[i * n + j0]);
     }
 }

@@ -110,7 +110,9 @@ class MapWorkgroupsToThreadsPass(ModulePass):
             is_parallel = all(_can_use_threads(each, analysis) for each in outer)
             # The iterations of a mapped forall wait for each other, which a loop cannot do.
             foralls = [each for each in analysis.ops_of(ForallOp) if each not in outer]
-            waits = any(each.mapping and Effect.WAIT in analysis.effects.of(each) for each in foralls)
+            waits = any(
+                each.mapping and Effect.WAIT in analysis.effects.of(each) for each in foralls
+            )
 
             for dialect in ("arith", "pcf", "pcf_ext"):
                 ctx.get_optional_dialect(dialect)

@@ -8,8 +8,9 @@ from importlib import import_module
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis.behavior import is_tensor
 from pcf_xdsl.support.diagnostics import op_name
@@ -17,6 +18,11 @@ from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.pipeline import apply_pass
 
 Need = Callable[[Operation], bool]
+
+_IREE_WORKERS = (
+    *("iree_codegen.workgroup_mapping", "iree_codegen.workgroup_scope"),
+    *("iree_gpu.lane_scope", "iree_gpu.subgroup_scope"),
+)
 
 
 class Stage(NamedTuple):
@@ -30,6 +36,12 @@ class Stage(NamedTuple):
 
 def _named(*prefixes: str) -> Need:
     return lambda op: op_name(op).startswith(prefixes)
+
+
+def _is_for_iree_workers(op: Operation) -> bool:
+    mapping = op.properties.get("mapping")
+    given = mapping.data if isa(mapping, ArrayAttr[Attribute]) else [op.properties.get("scope")]
+    return any(each is not None and each.name in _IREE_WORKERS for each in given)
 
 
 def _is_above_llvm(op: Operation) -> bool:
@@ -54,6 +66,11 @@ STAGES = (
     ),
     Stage(
         "convert-spirv-to-llvm", "convert_spirv_to_llvm.ConvertSPIRVToLLVMPass", _named("spirv.")
+    ),
+    Stage(
+        "map-workgroups-to-threads",
+        "map_workgroups_to_threads.MapWorkgroupsToThreadsPass",
+        _is_for_iree_workers,
     ),
     Stage("pcf-bufferize", "pcf_bufferize.PCFBufferizePass", _has_tensors, _gives_pcf_tensor),
     Stage("lower-linalg-to-loops", "lower_linalg.LowerLinalgToLoopsPass", _named("linalg.")),

@@ -23,6 +23,9 @@ from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.lower_to_llvm.constants import NOT_ALLOCATED
 from pcf_xdsl.transforms.lower_to_llvm.openmp import CRITICAL_LOCK
 
+_MOST_BLOCK_ARGUMENTS = 384
+"""A module with a wider block is not optimized: LLVM's time grows as the square of the width."""
+
 # Beside these, an intrinsic may be one of another CPU, or one that only a pass can remove.
 _PORTABLE_INTRINSICS = (
     "abs acos asin assume atan atan2 bitreverse bswap ceil copysign cos cosh ctlz ctpop cttz exp "
@@ -88,8 +91,13 @@ class Program:
             for name, op in symbols.items()
             if is_definition(op) and op.linkage.linkage.data == "external"
         ]
-        risky = any(map(_may_defeat_llvm, walk(module)))
-        code = (machine.object_code_apart if risky else machine.object_code)(self._text)
+        ops = list(walk(module))
+        widths = (len(block.args) for op in ops for block in op.successors)
+        self._level = 3 if max(widths, default=0) <= _MOST_BLOCK_ARGUMENTS else 0
+        risky = any(map(_may_defeat_llvm, ops))
+        code = (machine.object_code_apart if risky else machine.object_code)(
+            self._text, self._level
+        )
         self._addresses = machine.load(code, self._runtime.helpers | imports, exports)
 
     def _resolve(
@@ -124,11 +132,11 @@ class Program:
             raise JITException(f"the program does not export @{symbol}") from None
 
     def llvm_ir(self, optimized: bool) -> str:
-        return machine.optimized_ir(self._text) if optimized else self._text
+        return machine.optimized_ir(self._text, self._level) if optimized else self._text
 
     def assembly(self) -> str:
         """The optimized code, as text."""
-        return machine.assembly(self._text)
+        return machine.assembly(self._text, self._level)
 
     def call(
         self,

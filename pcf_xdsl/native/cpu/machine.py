@@ -48,12 +48,12 @@ def _optimized(text: str, level: int) -> tuple[Any, Any]:
     return machine, module
 
 
-def optimized_ir(text: str) -> str:
-    return str(_optimized(text, 3)[1])
+def optimized_ir(text: str, level: int = 3) -> str:
+    return str(_optimized(text, level)[1])
 
 
-def assembly(text: str) -> str:
-    machine, module = _optimized(text, 3)
+def assembly(text: str, level: int = 3) -> str:
+    machine, module = _optimized(text, level)
     return machine.emit_assembly(module)
 
 
@@ -62,10 +62,13 @@ def object_code(text: str, level: int = 3) -> bytes:
     return machine.emit_object(module)
 
 
-def object_code_apart(text: str) -> bytes:
+def object_code_apart(text: str, level: int = 3) -> bytes:
     """As `object_code`, in a child process: LLVM ends the process on code it cannot generate."""
     child = subprocess.run(
-        [sys.executable, "-m", __name__], input=text.encode(), capture_output=True, check=False
+        [sys.executable, "-m", __name__, str(level)],
+        input=text.encode(),
+        capture_output=True,
+        check=False,
     )
     if child.returncode:
         reason = child.stderr.decode(errors="replace").strip() or f"status {child.returncode}"
@@ -101,4 +104,4 @@ def load(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Map
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(object_code(sys.stdin.read()))
+    sys.stdout.buffer.write(object_code(sys.stdin.read(), int(sys.argv[1])))

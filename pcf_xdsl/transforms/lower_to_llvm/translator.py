@@ -148,7 +148,7 @@ class Translator:
     def _lower(self, op: Operation) -> None:
         self.b.location = op.location
         try:
-            results = self.rules.get(op.name, _pass_through)(self, op)
+            results = self.rules.get(op_name(op), _pass_through)(self, op)
         except Unsupported as problem:
             raise OpError(op, str(problem)) from None
         self._bind(op.results, results or ())
