@@ -151,10 +151,10 @@ def _mark_distinct(function: Operation, count: int, positions: Sequence[int]) ->
     function.properties["arg_attrs"] = ArrayAttr(attributes)
 
 
-def _unmark(function: llvm.FuncOp) -> None:
-    function.arg_attrs = function.arg_attrs and ArrayAttr(
+def _unmark(function: Operation) -> None:
+    function.properties["arg_attrs"] = ArrayAttr(
         DictionaryAttr({key: value for key, value in each.data.items() if key != NO_ALIAS})
-        for each in function.arg_attrs
+        for each in _argument_attributes(function)
     )
 
 
@@ -226,7 +226,10 @@ class NativeFunction:
         ]
         self._compiling = Lock()
         self._overlapping: _Variant | None = None
-        self._compile_plain = partial(_Variant, module, name, buffers, rules)
+        self._function, self._compile_plain = (
+            function,
+            partial(_Variant, module, name, buffers, rules),
+        )
         if buffers.can_specialize:
             if any(self._tensors.isdisjoint(pair) for pair in self._pairs):
                 module = module.clone()
@@ -301,5 +304,6 @@ class NativeFunction:
     def _for_overlap(self) -> _Variant:
         with self._compiling, deep_stack():
             if self._overlapping is None:
+                _unmark(self._function)
                 self._overlapping = self._compile_plain()
             return self._overlapping

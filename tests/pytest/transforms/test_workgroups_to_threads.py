@@ -35,7 +35,9 @@ ROW = """%scratch = pcf.alloc() : !shared
   %row = pcf.get_memref %scratch[0] [4] [1] : !shared to !view"""
 ON_THE_STACK = """%scratch = memref.alloca() : memref<4xindex>
   %row = memref.cast %scratch : memref<4xindex> to !view"""
-SCOPES = f"""pcf.loop sync true scope(#subgroups) count(%c4) execute[%i: index] {{ {FILL} pcf.return }}
+SCOPES = f"""pcf.loop sync true scope(#subgroups) count(%c4) execute[%i: index] {{
+    {FILL} pcf.return
+  }}
   pcf_ext.barrier scope(#subgroups)
   pcf.loop scope(#lanes) count(%c4) execute[%i: index] {{ {COPY} pcf.return }}"""
 FORALLS = f"""scf.forall (%i) in (4) {{ {FILL} }} {{mapping = [#gpu.thread<x>]}}
