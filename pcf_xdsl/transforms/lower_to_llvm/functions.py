@@ -201,6 +201,11 @@ def _forward(t: Translator, op: Operation) -> Results:
     return [t[operand] for operand in op.operands]
 
 
+@RULES("iree_codegen.workgroup_count_hint")
+def _ignore(t: Translator, op: Operation) -> None:
+    """A hint for whoever launches the function."""
+
+
 @RULES("builtin.unrealized_conversion_cast")
 def _conversion_cast(t: Translator, op: Operation) -> Results:
     if list(map(llvm_type, op.operand_types)) != list(map(llvm_type, op.result_types)):
