@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, scf
@@ -100,22 +100,23 @@ class Code:
 
     def constant(self, number: float, type: Attribute) -> SSAValue:
         """An integer, index or float, or a vector with `number` in every lane."""
-        element = type.element_type if isa(type, VectorType[Attribute]) else type
+        result_type: Any = type
+        element = cast(VectorType, type).element_type if isinstance(type, VectorType) else type
         value: Attribute
         if isa(element, IntegerType | IndexType):
             value = IntegerAttr(int(number), element, truncate_bits=element != _INDEX)
         elif isinstance(element, AnyFloat):
             value = FloatAttr(float(number), element)
         else:
-            raise TypeError(f"arith.constant holds no number of type {type}")
-        if element is not type:
-            value = DenseIntOrFPElementsAttr.from_list(type, [value.value.data])  # pyright: ignore
+            raise TypeError(f"arith.constant holds no number of type {result_type}")
+        if element != result_type:
+            value = DenseIntOrFPElementsAttr.from_list(result_type, [value.value.data])
         scopes = self._scopes()
         for point, made in scopes:
             if (known := made.get(value)) is not None and known.owner.parent is point.block:
                 return known
         result = self.value(
-            arith.ConstantOp.create(result_types=[type], properties={"value": value})
+            arith.ConstantOp.create(result_types=[result_type], properties={"value": value})
         )
         scopes[-1][1][value] = result
         return result
@@ -308,9 +309,11 @@ class Code:
         if not values:
             return ()
         # The result types are known only now; the arms were built in place, to see their ancestors.
-        arms = [placeholder.detach_region(region) for region in regions]
+        first, second = map(placeholder.detach_region, regions)
         self._rewriter_at(placeholder).erase(placeholder)
-        return self.insert(scf.IfOp(condition, [value.type for value in values], *arms)).results
+        return self.insert(
+            scf.IfOp(condition, [value.type for value in values], first, second)
+        ).results
 
     def _rewriter_at(self, op: Operation) -> PatternRewriter:
         """A driver of patterns has to hear of the ops that go."""

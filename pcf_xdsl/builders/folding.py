@@ -9,7 +9,7 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "udiv": operator.floordiv,
+    "udiv": int.__floordiv__,
     "urem": operator.mod,
     "smin": min,
     "smax": max,

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import BoolAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, TypeConversionPattern
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis import Analysis, Effect, Storage, is_buffer, storage_of
 from pcf_xdsl.analysis.flow import values_of
@@ -44,7 +45,7 @@ def _check_counts(op: pcf.GenericOp) -> None:
 
 def _is_per_workgroup(origin: SSAValue) -> bool:
     """Whether each workgroup has a buffer of its own here, where threads would share one."""
-    space = origin.type.memory_space if isinstance(origin.type, MemRefType) else None
+    space = origin.type.memory_space if isa(origin.type, MemRefType) else None
     return (
         storage_of(origin) is Storage.STACK
         or isinstance(origin.owner, pcf.AllocOp)
@@ -118,6 +119,6 @@ class MapWorkgroupsToThreadsPass(ModulePass):
                 ctx.get_optional_dialect(dialect)
             rewrite_each(analysis.ops, _DropBarriers(not waits))
             rewrite_each(outer, ConvertForall(_WORKGROUPS))
-            scopes = dict[type[Attribute], Attribute].fromkeys(_SCOPES, _ONE)
+            scopes: dict[type[Attribute], Attribute] = dict.fromkeys(_SCOPES, _ONE)
             scopes[WorkgroupScopeAttr] = _THREADS if is_parallel else _ONE
             rewrite_each(walk(op), _Rescope(recursive=True, scopes=scopes))

@@ -83,6 +83,6 @@ def least_bytes(type: Attribute) -> int:
     """The size of `type` without its padding."""
     if isinstance(type, llvm.LLVMArrayType):
         return type.size.data * least_bytes(type.type)
-    if isinstance(type, llvm.LLVMStructType | VectorType):
+    if isinstance(type, llvm.LLVMStructType) or is_vector(type):
         return sum(map(least_bytes, member_types(type)))
     return type.size if isinstance(type, FixedBitwidthType) else 8

@@ -84,7 +84,7 @@ class Symbols:
         self.add(function)
         return function
 
-    def address(self, b: Builder, name: str, type: Attribute = PTR) -> SSAValue:
+    def address(self, b: Builder, name: str, type: llvm.LLVMPointerType = PTR) -> SSAValue:
         return b.hoist(llvm.AddressOfOp(name, type)).result
 
     def constant(self, b: Builder, stem: str, type: Attribute, value: Attribute) -> SSAValue:

@@ -48,7 +48,7 @@ def row_type(type: Attribute) -> Attribute:
     return row_of(llvm_type(type.element_type), row_width(type))
 
 
-def pointer_type(type: MemRefType) -> Attribute:
+def pointer_type(type: MemRefType) -> llvm.LLVMPointerType:
     return current_target().pointer_type(type.memory_space)
 
 

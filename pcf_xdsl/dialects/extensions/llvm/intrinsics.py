@@ -179,7 +179,7 @@ class AssumeOp(IRDLOperation):
         cond = parser.parse_unresolved_operand()
         bundles = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parse_bundle)
         parser.parse_punctuation(":")
-        operands = [parser.resolve_operand(cond, parser.parse_type())]
+        operands: list[SSAValue] = [parser.resolve_operand(cond, parser.parse_type())]
         operands += (value for _, values in bundles or () for value in values)
         sizes = DenseArrayBase.from_list(i32, [len(values) for _, values in bundles or ()])
         tags = {"op_bundle_tags": ArrayAttr(tag for tag, _ in bundles)} if bundles else {}
