@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     FunctionType,
     IndexType,
     IntegerAttr,
+    MemRefType,
     SymbolRefAttr,
     UnitAttr,
     i32,
@@ -69,12 +70,12 @@ class FuncOp(StandIn, gpu.FuncOp):
 
     def fits_stock(self) -> bool:
         type = self.properties.get("function_type")
-        entries = [region.first_block for region in self.regions]
-        return (
-            super().fits_stock()
-            and isinstance(type, FunctionType)
-            and all(entry and len(entry.args) == len(type.inputs) for entry in entries)
-        )
+        entry = self.regions[0].first_block if self.regions else None
+        if not super().fits_stock() or not isinstance(type, FunctionType) or entry is None:
+            return False
+        # Further arguments that are not buffers are a mistake, which xDSL's class reports.
+        further = entry.arg_types[len(type.inputs) :]
+        return not further or not all(isinstance(each, MemRefType) for each in further)
 
     def as_parsed(self) -> Operation:
         if "sym_name" not in self.properties:
