@@ -69,9 +69,11 @@ class PadOp(Widened, tensor.PadOp):
         parts = list(zip(*lists, strict=True))
         sizes = [DYNAMIC_INDEX if DYNAMIC_INDEX in each else sum(each) for each in parts]
         verify_compatible(TensorType(source.element_type, sizes), result)
+        # As ONNX's Pad is imported, with its amounts read from a tensor.
+        is_all_dynamic = {*lists[0], *lists[2]} == {DYNAMIC_INDEX}
         for each, size, stated in zip(parts, sizes, result.get_shape(), strict=True):
             # MLIR accepts the second case, but xDSL's users rely on its refusal.
-            pads_nothing = each == (DYNAMIC_INDEX, stated, DYNAMIC_INDEX)
+            pads_nothing = each == (DYNAMIC_INDEX, stated, DYNAMIC_INDEX) and not is_all_dynamic
             if stated != size and (stated == DYNAMIC_INDEX or pads_nothing):
                 raise VerifyException(f"expected the type {TensorType(source.element_type, sizes)}")
         verify_element_body(self.region, result)
