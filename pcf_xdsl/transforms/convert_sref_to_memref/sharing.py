@@ -1,7 +1,7 @@
 """Where workers get a buffer that is still in use, or not the same one."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -106,7 +106,7 @@ class Sharing:
                 "nothing a Behavior trait",
                 notes=[(freer, "it may be freed here")],
             )
-        for view in aliases.views(buffer):
+        for view in aliases.views(buffer) if buffer in self._passed_on else ():
             if self._is_from_last_round(view, op) or _is_reduced(view, op):
                 problem = f"{same} each time, but a loop carries it to the next round; {_SWAP}"
                 raise OpError(op, problem)
@@ -117,6 +117,23 @@ class Sharing:
                 "each round before the loop, and tie it to the result",
                 notes=[(keeper, "it may be kept here")],
             )
+
+    @cached_property
+    def _passed_on(self) -> set[SSAValue]:
+        """The values that may reach a terminator, as one must to get to another round."""
+        aliases = self._analysis.aliases
+        views = aliases.views(*(buffer for _, _, buffer in self._allocations()))
+        pending = [
+            view
+            for view in views
+            if any(is_exit(use.operation) or use.operation.successors for use in view.uses)
+        ]
+        found = set[SSAValue]()
+        for value in pending:
+            if value not in found:
+                found.add(value)
+                pending += aliases.sources(value)
+        return found
 
     def _keeper(self, op: Operation, buffer: SSAValue) -> Operation | None:
         """An op that may keep an untied result. A `pcf.alloc` never promised to be new."""
