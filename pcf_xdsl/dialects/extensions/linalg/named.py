@@ -43,6 +43,7 @@ from pcf_xdsl.dialects.extensions.linalg.base import (
 from pcf_xdsl.dialects.extensions.linalg.regions import adopt_indices
 from pcf_xdsl.dialects.extensions.linalg.scalars import Scalars, multiply_add
 from pcf_xdsl.dialects.extensions.linalg.table import ROWS, Row, elementwise_row
+from pcf_xdsl.dialects.iree.opaque import is_iree_name
 from pcf_xdsl.support.syntax import parse_arrow_types
 
 _MEMO = "linalg.memoized_indexing_maps"
@@ -215,7 +216,10 @@ class NamedOp(StructuredOp, NamedOperation, ABC):
             regions=[Region()],
         )
         op.detach_region(0)
-        if cls.name in STOCK and op.fits_stock():
+        # xDSL's bodies add in the other operand order than MLIR's, which shows in generic form.
+        # What xDSL reads alone must print as it did; an op with IREE's attributes is not such.
+        is_from_iree = any(is_iree_name(attribute.name) for attribute in given.values())
+        if cls.name in STOCK and op.fits_stock() and not is_from_iree:
             op.add_region(cast(Any, cls.stock()).get_hidden_region(inputs, outputs))
         else:
             op.add_region(cls.body_for(op.operands, properties))

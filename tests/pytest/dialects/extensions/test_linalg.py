@@ -79,6 +79,13 @@ def test_a_peer_sees_the_same_ir_after_a_trip_through_us(peer):
         assert tool(peer, stdin=str(module)) == tool(peer, stdin=generic_text(module)) == expected
 
 
+def test_iree_sees_its_own_body_in_a_matmul_that_it_has_configured():
+    config = "lowering_config = #iree_cpu.lowering_config<distribution = [2, 2, 0]>"
+    text = named_op("matmul", attributes=[config])
+    ours = generic_text(pcf_xdsl.parse(text))
+    assert tool("iree-opt", *GENERIC, stdin=ours) == tool("iree-opt", *GENERIC, stdin=text)
+
+
 def test_a_clone_and_a_generic_on_buffers_verify_and_mean_the_same(named):
     for view in views(named) + views(pcf_xdsl.parse(FORMS)):
         types = [
