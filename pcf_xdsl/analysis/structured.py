@@ -99,7 +99,7 @@ def why_not_reorderable(view: Structured, analysis: Analysis) -> str | None:
             return "an output's indexing map does more than pick loops"
         if not isa(output.type, MemRefType):
             continue
-        if _may_overlap_itself(output.type):
+        if may_overlap_itself(output.type):
             return "the layout of an output may give two elements one address"
         is_elementwise = len(map.results) == view.num_loops
         for number, (other, its_map) in enumerate(zip(view.operands, view.maps, strict=True)):
@@ -111,7 +111,7 @@ def why_not_reorderable(view: Structured, analysis: Analysis) -> str | None:
     return None
 
 
-def _may_overlap_itself(type: MemRefType[Attribute]) -> bool:
+def may_overlap_itself(type: MemRefType[Attribute]) -> bool:
     if not isinstance(type.layout, Strided):
         return type.layout != MemRefType(type.element_type, type.get_shape()).layout
     pairs = zip(type.layout.get_strides(), type.get_shape(), strict=True)

@@ -18,6 +18,9 @@ from pcf_xdsl.transforms.tiling.host import Host
 from pcf_xdsl.transforms.tiling.loops import Member
 
 _MAX_MEMBERS = 24
+_SLACK = 1.05
+"""A small op joins at a small loss, since large ones may join through it."""
+
 _LAUNCH_CYCLES = 5000
 _TILE_CYCLES = 60
 """For each op of a tile."""
@@ -233,7 +236,7 @@ def find_groups(
         readers = makers(r for v in view.inputs for use in v.uses for r in use.operation.results)
         for earlier in {id(g): g for g in (*producers, *readers)}.values():
             joined = earlier.joined(group)
-            if joined is not None and joined.plan[0] <= earlier.plan[0] + group.plan[0]:
+            if joined is not None and joined.plan[0] <= _SLACK * (earlier.plan[0] + group.plan[0]):
                 group = joined
             elif any(earlier is producer for producer in producers):
                 close([earlier])

@@ -29,9 +29,9 @@ def extent(code: Code, view: Structured, loop: int) -> Mixed:
     return size_of(code, *view.loop_sources()[loop])
 
 
-def tile_span(code: Code, offset: Mixed, size: int, whole: Mixed) -> Span:
+def tile_span(code: Code, offset: Mixed, size: Mixed, whole: Mixed) -> Span:
     """The tile that starts at a multiple of `size`, cut short where `whole` ends."""
-    if size == 1 or (isinstance(whole, int) and whole % size == 0):
+    if size == 1 or (isinstance(whole, int) and isinstance(size, int) and whole % size == 0):
         return Span(offset, size)
     return Span(offset, code.min(size, code.sub(whole, offset)))
 
