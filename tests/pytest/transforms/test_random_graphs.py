@@ -59,3 +59,12 @@ def test_parallelizing_keeps_the_result(seed):
     module = pcf_xdsl.parse(graph.text())
     parallel = pcf_xdsl.lower(module, f"pcf-parallelize{{min-work=1 threads={2 + seed % 7}}}")
     assert_same(interpreted(parallel, graph), interpreted(module, graph), 1e-4)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_native_code_keeps_the_result(seed):
+    graph = Graph(3000 + seed)
+    module = pcf_xdsl.parse(graph.text())
+    options = f"min-work=1 vector-bits={128 << seed % 3} exact={str(seed % 4 == 0).lower()}"
+    native = pcf_xdsl.jit(module, passes=f"pcf-parallelize{{{options}}}")
+    assert_same(as_tuple(native(*graph.arguments())), interpreted(module, graph), 1e-4)
