@@ -132,12 +132,14 @@ def jit(
     *,
     passes: Pipeline = (),
     rules: Mapping[str, Rule] | None = None,
+    exact: bool = False,
     ctx: Context | None = None,
 ) -> NativeFunction:
     """The function `symbol` as native code, to call with numbers and NumPy arrays.
 
     `passes` run first, on a copy of the module. `rules` lower ops of other dialects, as in
-    `lower_to_llvm`. What cannot be compiled raises a `DiagnosticException` that names the op.
+    `lower_to_llvm`. With `exact`, linalg ops keep the order and rounding of every float operation.
+    What cannot be compiled raises a `DiagnosticException` that names the op.
 
         softmax = pcf_xdsl.jit(module, "softmax", passes="canonicalize")
     """
@@ -145,7 +147,13 @@ def jit(
         from pcf_xdsl.native.cpu.jit import jit
 
         ctx = _context(ctx)
-        return jit(ctx, lower(module, passes, ctx=ctx), symbol, rules)
+        return jit(
+            ctx,
+            lower(module, passes, ctx=ctx),
+            symbol,
+            rules,
+            {"pcf-parallelize": {"exact": exact}},
+        )
 
 
 def to_spirv(module: Operation) -> bytes:

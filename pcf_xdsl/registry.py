@@ -62,6 +62,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "pcf-relax-floats": "PCFRelaxFloatsPass",
         "pcf-resolve-tokens": "PCFResolveTokensPass",
         "pcf-tile": "PCFTilePass",
+        "pcf-tile-copies": "PCFTileCopiesPass",
         "pcf-tile-groups": "PCFTileGroupsPass",
         "verify-cfg": "VerifyCFGPass",
     }.items()

@@ -81,8 +81,11 @@ class JitTarget(_CallTarget):
 
     name = "pcf-jit"
 
+    exact: bool = False
+    """Keep the order and the rounding of every float operation in linalg ops."""
+
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        self._print_results(api.jit(module, self.symbol, ctx=ctx), output)
+        self._print_results(api.jit(module, self.symbol, exact=self.exact, ctx=ctx), output)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Stage(NamedTuple):
     need: Need
     before_pcf: Need | None = None
     """Set if `lower-pcf` runs the pass itself, when an op has this need."""
+    follows: str | None = None
+    """Set if the pass is run only where that one was."""
 
 
 def _named(*prefixes: str) -> Need:
@@ -72,7 +74,14 @@ STAGES = (
         "map_workgroups_to_threads.MapWorkgroupsToThreadsPass",
         _is_for_iree_workers,
     ),
+    Stage("pcf-parallelize", "pcf_parallelize.PCFParallelizePass", _named("linalg.")),
     Stage("pcf-bufferize", "pcf_bufferize.PCFBufferizePass", _has_tensors, _gives_pcf_tensor),
+    Stage(
+        "pcf-tile-copies",
+        "pcf_tile_copies.PCFTileCopiesPass",
+        _named("memref.copy"),
+        follows="pcf-parallelize",
+    ),
     Stage("lower-linalg-to-loops", "lower_linalg.LowerLinalgToLoopsPass", _named("linalg.")),
     Stage(
         "lower-omp-scan",
@@ -91,9 +100,11 @@ Options = Mapping[str, Mapping[str, object]]
 
 def _run(ctx: Context, module: ModuleOp, needs: Mapping[Stage, Need], options: Options) -> None:
     ops: list[Operation] = []
+    done: set[str | None] = {None}
     for stage, need in needs.items():
         ops = ops or list(walk(module))
-        if any(map(need, ops)):
+        if stage.follows in done and any(map(need, ops)):
+            done.add(stage.name)
             home, _, name = f"{__package__}.{stage.path}".rpartition(".")
             module_pass = getattr(import_module(home), name)(**options.get(stage.name, {}))
             ops.clear()
