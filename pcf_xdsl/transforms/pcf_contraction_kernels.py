@@ -29,6 +29,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from pcf_xdsl.analysis.structured import linear
 from pcf_xdsl.builders.code import Code, Values
+from pcf_xdsl.builders.lanewise import lanewise
 from pcf_xdsl.builders.shaped import empty, filled, inserted, slice_of
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, is_shaped, map_of, plain_dims
 from pcf_xdsl.support.mixed import Mixed
@@ -199,12 +200,10 @@ class _Contraction:
 
         for op in list(view.body.ops)[:-1]:
             if any(isinstance(values.get(v, v).type, VectorType) for v in op.operands):
-                wide = type(op).create(
-                    operands=[spread(operand) for operand in op.operands],
-                    result_types=[VectorType(op.results[0].type, shape)],
-                    properties=dict(op.properties),
+                operands, wide = [*map(spread, op.operands)], VectorType(op.results[0].type, shape)
+                values[op.results[0]] = code.value(
+                    lanewise(type(op), operands, wide, op.properties)
                 )
-                values[op.results[0]] = code.value(wide)
             else:
                 code.insert(op.clone(values))
         return spread(view.yielded[0])

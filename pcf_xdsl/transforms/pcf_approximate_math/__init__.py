@@ -11,6 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import ConstantLike
 
 from pcf_xdsl.builders.code import Code
+from pcf_xdsl.builders.lanewise import lanewise
 from pcf_xdsl.support.fast_math import APPROXIMATED, allows
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.pcf_approximate_math.formulas import FORMULAS
@@ -41,10 +42,10 @@ class ApproximateMath(RewritePattern):
             return
         code, wide, value = Code(rewriter), like(type, f32), op.operands[0]
         if type != wide:
-            value = code.value(arith.ExtFOp.create(operands=[value], result_types=[wide]))
+            value = code.value(lanewise(arith.ExtFOp, [value], wide))
         value = formula(Real(code, value)).value
         if type != wide:
-            value = code.value(arith.TruncFOp.create(operands=[value], result_types=[type]))
+            value = code.value(lanewise(arith.TruncFOp, [value], type))
         rewriter.replace(op, [], [value])
 
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import VectorType, f32, i1, i32
+from xdsl.dialects.builtin import IntegerAttr, VectorType, f32, i1, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.builders.code import Code
+from pcf_xdsl.builders.lanewise import lanewise
 
 
 def like(type: Attribute, element: Attribute) -> Attribute:
@@ -35,7 +36,7 @@ class _Number:
     ) -> SSAValue:
         type = self.value.type if to is None else like(self.value.type, to)
         operands = [self.value, *map(self._operand, others)]
-        return self.code.value(op.create(operands=operands, result_types=[type]))
+        return self.code.value(lanewise(op, operands, type))
 
 
 class Bits(_Number):
@@ -92,18 +93,15 @@ class Real(_Number):
         return Bits(self.code, self._apply(arith.BitcastOp, to=i32))
 
     def test(self, predicate: str, other: Real | float) -> SSAValue:
-        compare = arith.CmpfOp(self.value, self._operand(other), predicate)
-        operands, type = compare.operands, like(self.value.type, i1)
-        return self.code.value(
-            arith.CmpfOp.create(
-                operands=operands, result_types=[type], properties=compare.properties
-            )
-        )
+        operands = self.value, self._operand(other)
+        number = IntegerAttr(arith.CMPF_COMPARISON_OPERATIONS.index(predicate), i64)
+        type = like(self.value.type, i1)
+        return self.code.value(lanewise(arith.CmpfOp, operands, type, {"predicate": number}))
 
     def unless(self, condition: SSAValue, other: Real | float) -> Real:
         """`other` where the condition holds, and this number elsewhere."""
         operands = [condition, self._operand(other), self.value]
-        select = arith.SelectOp.create(operands=operands, result_types=[self.value.type])
+        select = lanewise(arith.SelectOp, operands, self.value.type)
         return Real(self.code, self.code.value(select))
 
     def at_most(self, limit: float) -> Real:

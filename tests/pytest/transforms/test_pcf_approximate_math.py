@@ -91,3 +91,17 @@ def test_the_interpreter_agrees_with_native_code():
 )
 def test_other_ops_stay(expression, type):
     assert f"math.{expression}" in str(approximated(expression, type))
+
+
+@pytest.mark.parametrize("element", ["f32", "f16"])
+def test_vectors(element):
+    type = f"vector<4x{element}>"
+    module = pcf_xdsl.parse(f"""
+    func.func @main(%x: {type}) -> {type} {{
+      %y = math.log %x fastmath<afn> : {type}
+      return %y : {type}
+    }}""")
+    lowered = pcf_xdsl.parse(str(pcf_xdsl.lower(module, "pcf-approximate-math")))
+    x = np.array([0.5, 1, 3, np.inf], element.replace("f", "float"))
+    assert "math.log" not in str(lowered)
+    assert worst_ulps(pcf_xdsl.run(lowered, "main", x), x, np.log) <= 1

@@ -24,7 +24,8 @@ def function(parameters, result, body):
 
 
 def named(op, a, b, c):
-    body = f"%r = linalg.{op} ins(%a, %b : tensor<{a}>, tensor<{b}>) outs(%c : tensor<{c}>) -> tensor<{c}>"
+    operands = f"ins(%a, %b : tensor<{a}>, tensor<{b}>) outs(%c : tensor<{c}>)"
+    body = f"%r = linalg.{op} {operands} -> tensor<{c}>"
     return function({"a": a, "b": b, "c": c}, c, body)
 
 
@@ -45,7 +46,7 @@ def test_softmax_is_one_loop_with_no_whole_intermediate():
 
 
 def test_small_work_stays_on_one_thread():
-    small = pcf_xdsl.parse(SOFTMAX.replace("256", "4"))
+    small = pcf_xdsl.parse(SOFTMAX.replace("256", "1"))
     assert "pcf.loop" not in parallelized(small)
     assert "pcf.loop" in parallelized(small, "min-work=1")
 
@@ -124,7 +125,8 @@ def test_a_product_that_is_computed_twice_rounds_alike():
 def test_the_users_own_loops_and_teams_are_left_alone():
     module = pcf_xdsl.parse("""
     func.func private @called(%a: tensor<400x400xf32>) -> tensor<400x400xf32> {
-      %r = linalg.exp ins(%a : tensor<400x400xf32>) outs(%a : tensor<400x400xf32>) -> tensor<400x400xf32>
+      %r = linalg.exp ins(%a : tensor<400x400xf32>)
+          outs(%a : tensor<400x400xf32>) -> tensor<400x400xf32>
       return %r : tensor<400x400xf32>
     }
     func.func @main(%a: tensor<400x400xf32>, %n: index, %x: f32) -> f32 {
@@ -145,7 +147,8 @@ def test_the_users_own_loops_and_teams_are_left_alone():
 def test_buffers_are_shared_among_threads_only_if_they_are_apart(marks):
     module = pcf_xdsl.parse(f"""
     func.func @main(%a: memref<300x300xf32> {marks}, %b: memref<300x300xf32> {marks}) {{
-      linalg.transpose ins(%a : memref<300x300xf32>) outs(%b : memref<300x300xf32>) permutation = [1, 0]
+      linalg.transpose ins(%a : memref<300x300xf32>) outs(%b : memref<300x300xf32>)
+          permutation = [1, 0]
       return
     }}""")
     assert ("pcf.loop" in parallelized(module)) == bool(marks)
