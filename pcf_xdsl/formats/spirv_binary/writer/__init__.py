@@ -141,6 +141,8 @@ def _write(op: spirv.ModuleOp) -> bytes:
             elif isinstance(each, SpecSymbol):
                 module.spec_constant(SymbolRefAttr(each.sym_name))
             elif isinstance(each, ModeOp):
+                if all(entry.fn != each.fn for entry in entry_points):
+                    raise Unsupported(f"is for {each.fn}, which has no spirv.EntryPoint; add one")
                 _write_mode(each, module)
     # Only now is the version known, and with it what an interface lists.
     for each in entry_points:

@@ -71,9 +71,13 @@ class _Blocks:
         self.targets[block].arrivals[self.label] = ids
         self.code.add("Branch", self.targets[block].label)
 
-    def _dead_end(self, block: Block) -> None:
-        self.start(self.targets[block].label)
-        self.code.add("Unreachable")
+    def _enter_if_reached(self, block: Block, is_declared: bool) -> bool:
+        if self.targets[block].arrivals:
+            self._enter(block)
+        elif is_declared:
+            self.start(self.targets[block].label)
+            self.code.add("Unreachable")
+        return bool(self.targets[block].arrivals)
 
     def write_region(self, region: Region) -> bool:
         """Returns whether the merge block can be reached. If so, it is left open."""
@@ -82,13 +86,13 @@ class _Blocks:
         for block in structure.order:
             if block is structure.header:
                 self._loop_header(block, structure, region.parent)
-            elif block is not region.first_block:
-                if not self.targets[block].arrivals:
-                    if block in declared:
-                        self._dead_end(block)
-                    continue
-                self._enter(block)
-            self._write_block(block, structure)
+                self._write_block(block, structure)
+            elif block is region.first_block or self._enter_if_reached(block, block in declared):
+                self._write_block(block, structure)
+            for funnel in structure.funnels[block]:
+                if self._enter_if_reached(funnel, is_declared=True):
+                    end = structure.target(funnel, structure.funnel_ends[funnel])
+                    self._jump(end, [code.ids[argument] for argument in funnel.args])
         if (latch := structure.latch) is not None and (header := structure.header) is not None:
             if self.targets[latch].arrivals:
                 self._enter(latch)
@@ -96,13 +100,7 @@ class _Blocks:
             else:
                 self.start(self.targets[latch].label)
                 self._jump(header, [code.undefined(type) for type in header.arg_types])
-        if (merge := structure.merge) is None:
-            return False
-        if not self.targets[merge].arrivals:
-            self._dead_end(merge)
-            return False
-        self._enter(merge)
-        return True
+        return structure.merge is not None and self._enter_if_reached(structure.merge, True)
 
     def _loop_header(self, block: Block, structure: Structure, op: Operation | None) -> None:
         """The header holds only its phis, since its ops may need several blocks."""
@@ -134,7 +132,10 @@ class _Blocks:
     def _branch(self, op: BranchingOp, block: Block, structure: Structure) -> None:
         code, source = self.code, self.label
         is_switch = isinstance(op, spirv.SwitchOp)
-        edges = [(to, tuple(code.ids[value] for value in values)) for to, values in op.edges]
+        edges = [
+            (structure.target(block, to), tuple(code.ids[value] for value in values))
+            for to, values in op.edges
+        ]
         merge = structure.merges.get(block)
         code.locate(op)
         if isinstance(op, spirv.BranchOp) and merge is None:
@@ -146,10 +147,12 @@ class _Blocks:
         detours: dict[tuple[Block, tuple[int, ...]], int] = {}
         for to, ids in edges:
             arrivals = self.targets[to].arrivals
-            if source not in arrivals or (is_switch and arrivals[source] == ids):
+            # A break or a continue cannot itself be a case.
+            is_jump = is_switch and to in structure.ends and to is not merge
+            if not is_jump and (source not in arrivals or (is_switch and arrivals[source] == ids)):
                 arrivals[source] = ids
                 labels.append(self.targets[to].label)
-            elif is_switch and to is not merge and to not in structure.ends:
+            elif is_switch and to is not merge and not is_jump:
                 raise Unsupported("gives one case several lists of arguments; give each a block")
             else:
                 labels.append(detours.setdefault((to, ids), code.out.new_id()))
@@ -164,7 +167,10 @@ class _Blocks:
             weights = () if op.branch_weights is None else words(op.branch_weights)
             code.add("BranchConditional", code.ids[op.condition], *labels, *weights)
         elif isinstance(op, spirv.SwitchOp):
-            ranks = case_order(op.successors, {*structure.ends, merge or block})
+            ranks = case_order(
+                op.successors,
+                {*structure.ends, structure.funnel_ends.get(merge or block, merge or block)},
+            )
             cases = zip(op.case_targets, op.case_values, labels[1:], strict=True)
             operands = [code.ids[op.selector], labels[0]]
             for _, literal, label in sorted(cases, key=lambda case: ranks[case[0]]):

@@ -1,6 +1,7 @@
 """What SPIR-V's rules of structured control flow ask of one region's blocks."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from xdsl.ir import Block, Region
@@ -26,6 +27,10 @@ class Structure:
         """The blocks that can be reached, less the continue block and the merge block."""
         self.merges: dict[Block, Block] = {}
         """The merge block that each branch must declare."""
+        self.funnels = defaultdict[Block, list[Block]](list)
+        """The merge blocks of our own that follow each block."""
+        self.funnel_ends: dict[Block, Block] = {}
+        self.redirects: dict[tuple[Block, Block], Block] = {}
         self._position = {block: index for index, block in enumerate(self.order)}
         # A selection's merge is for its own arms; a loop's or a switch's is for any depth.
         self._breaks = self.ends if is_loop or _is_switch(blocks[0]) else set[Block]()
@@ -51,21 +56,37 @@ class Structure:
         return _is_switch(block) or self.ends.isdisjoint(targets)
 
     def _find_merge(self, header: Block) -> Block:
-        """For a branch that no selection holds: the first block at which its arms all end."""
-        position = self._position
-        open_ends = set(successors(header)) - self._breaks
-        for block in map(self.order.__getitem__, range(position[header] + 1, len(position))):
-            if block not in open_ends:
-                continue
-            if not self._tree.dominates(header, block):
-                break
+        """For a branch that no selection holds: the block at which its arms all end."""
+        open_ends, arms = set(successors(header)) - self._breaks, [header]
+        while inside := [block for block in open_ends if self._is_inside(block, header)]:
+            block = min(inside, key=self._position.__getitem__)
             if len(open_ends) == 1:
                 return block
+            arms.append(block)
             open_ends.remove(block)
             open_ends |= set(successors(block)) - self._breaks
-        raise _terminator_error(
-            header, "has arms that do not meet in one block; put it in a spirv.mlir.selection"
-        )
+        if len(open_ends) > 1:
+            raise _terminator_error(
+                header, "has arms that do not meet in one block; put it in a spirv.mlir.selection"
+            )
+        # Where every arm is a break or a continue, nothing reaches the merge block.
+        return self._add_funnel(arms, next(iter(open_ends), header))
+
+    def _is_inside(self, block: Block, header: Block) -> bool:
+        return block not in self.ends and self._tree.dominates(header, block)
+
+    def _add_funnel(self, arms: Sequence[Block], end: Block) -> Block:
+        """A merge block for arms that end in a block which others reach too."""
+        funnel = Block(arg_types=end.arg_types)
+        for block in (*arms, *(inner for arm in arms for inner in self.funnels[arm])):
+            self.redirects.setdefault((block, end), funnel)
+        self.funnels[arms[-1]].append(funnel)
+        self.funnel_ends[funnel] = end
+        return funnel
+
+    def target(self, source: Block, written: Block) -> Block:
+        """Where a branch from `source` to `written` goes in the binary."""
+        return self.redirects.get((source, written), written)
 
 
 def _is_switch(block: Block) -> bool:

@@ -67,6 +67,26 @@ PROGRAMS = {
         ^join(%j: i32): spirv.BranchConditional %low, ^end(%j : i32), ^end(%x : i32)
         ^dead: spirv.Unreachable
         ^end(%r: i32):""",
+    "branches that share the block where they end": """%r = spirv.mlir.selection -> i32 {
+        spirv.BranchConditional %tiny, ^m(%three : i32), ^a
+        ^a: spirv.Switch %x : i32, [default: ^b, 7: ^m(%one : i32)]
+        ^b: spirv.BranchConditional %low, ^c, ^join(%x : i32)
+        ^c: %two = spirv.IEqual %x, %one : i32; spirv.BranchConditional %two, ^d, ^e
+        ^d: spirv.Branch ^join(%three : i32)
+        ^e: spirv.Branch ^join(%one : i32)
+        ^join(%j: i32): %k = spirv.IMul %j, %j : i32; spirv.Branch ^m(%k : i32)
+        ^m(%v: i32): spirv.mlir.merge %v : i32 }""",
+    "a switch that only breaks and continues": """%r = spirv.mlir.loop -> i32 {
+        spirv.Branch ^h(%x : i32)
+        ^h(%n: i32): spirv.Switch %n : i32, [default: ^c, 2: ^e(%n : i32), 9: ^e(%one : i32)]
+        ^c: %next = spirv.IAdd %n, %one : i32; spirv.Branch ^h(%next : i32)
+        ^e(%out: i32): spirv.mlir.merge %out : i32 }""",
+    "three branches with one end": """spirv.BranchConditional %low, ^a, ^end(%x : i32)
+        ^a: spirv.BranchConditional %tiny, ^end(%three : i32), ^b
+        ^b: %is_one = spirv.IEqual %x, %one : i32; spirv.BranchConditional %is_one, ^c, ^d
+        ^c: spirv.Branch ^end(%x : i32)
+        ^d: spirv.Branch ^end(%one : i32)
+        ^end(%r: i32):""",
     "a variable and selections in a loop's header and continue block": """
         %r = spirv.mlir.loop -> i32 { spirv.Branch ^h(%x, %one : i32, i32)
         ^h(%n: i32, %sum: i32): %v = spirv.Variable init(%three) : !spirv.ptr<i32, Function>
@@ -195,6 +215,7 @@ REFUSED = {
     "calls itself": shader("%r = spirv.FunctionCall @f(%x) : (i32) -> i32"),
     "only compute shaders": shader(SAME).replace("GLCompute", "Fragment"),
     "three positive sizes": shader(SAME).replace(", 8, 1, 1", ", 0, 1, 1"),
+    "has no spirv.EntryPoint": shader(SAME).replace("ExecutionMode @main", "ExecutionMode @f"),
     "has no binding": shader(SAME).replace("bind(0, 0)", ""),
     "no size in a buffer": shader(SAME, "spirv.GlobalVariable @b : !spirv.ptr<i1, Uniform>"),
     "does not dominate": shader(f"spirv.Not %r : i32; {SAME}"),
