@@ -47,6 +47,7 @@ class Buffers:
             symbol_name(op) in ("calloc", "free", "malloc") for op in externals
         )
         """Whether what a call allocates may be in use after it."""
+        self._others_may_free = self.outlive_calls and not all(map(is_query, externals))
         self.owns_results = not (is_exposed and has_state)
         # A second compilation would have globals of its own. Nothing checks the module's own calls
         # of the function, or a pointer that is no argument.
@@ -79,7 +80,7 @@ class Buffers:
 
     def align(self) -> None:
         """Start all but tiny heap buffers on a cache line, unless other code may free them."""
-        for op in () if self.outlive_calls else self._analysis.ops_of(memref.AllocOp):
+        for op in () if self._others_may_free else self._analysis.ops_of(memref.AllocOp):
             shape = op.memref.type.get_shape()
             is_tiny = DYNAMIC_INDEX not in shape and prod(shape) < _LEAST_ALIGNED_ELEMENTS
             given = op.alignment.value.data if isinstance(op.alignment, IntegerAttr) else 0

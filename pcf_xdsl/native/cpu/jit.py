@@ -152,10 +152,11 @@ def _mark_distinct(function: Operation, count: int, positions: Sequence[int]) ->
 
 
 def _unmark(function: Operation) -> None:
-    function.properties["arg_attrs"] = ArrayAttr(
-        DictionaryAttr({key: value for key, value in each.data.items() if key != NO_ALIAS})
-        for each in _argument_attributes(function)
-    )
+    if attributes := _argument_attributes(function):
+        function.properties["arg_attrs"] = ArrayAttr(
+            DictionaryAttr({key: value for key, value in each.data.items() if key != NO_ALIAS})
+            for each in attributes
+        )
 
 
 class _Variant:

@@ -51,13 +51,20 @@ class Captures:
         inside = {value for inner in ops for value in values_of(inner) if _is_memory(value)}
         used = (value for inner in ops[1:] for value in inner.operands if _is_memory(value))
         self._buffers: defaultdict[SSAValue, list[SSAValue]] = defaultdict(list)
+        self._written = set[SSAValue]()
+        seen = set[tuple[SSAValue, frozenset[SSAValue]]]()
         for value in dict.fromkeys(value for value in used if value not in inside):
-            if isinstance(lowered := t[value], Buffer):
-                self._buffers[lowered.aligned].append(value)
-            elif value.type.name == "llvm.ptr":
-                self._buffers[lowered[0]].append(value)
-            else:
+            lowered = t[value]
+            pointer = lowered.aligned if isinstance(lowered, Buffer) else lowered[0]
+            if pointer.type.name != "llvm.ptr":
                 inside.add(value)
+            elif len(self._buffers) <= _MOST_BUFFERS:
+                # One view stands for all that have its pointer and its origins.
+                if (key := (pointer, frozenset(self._origins(value)))) not in seen:
+                    seen.add(key)
+                    self._buffers[pointer].append(value)
+                if self._aliases.writer(value):
+                    self._written.add(pointer)
         self._others = [v for v in inside if self._aliases.is_origin(v) or v.type.name == "vector"]
         self._is_closed = not effects.of(op.regions[0]) & Effect.WAIT and all(
             access.buffer is not None for access in effects.accesses(op)
@@ -83,14 +90,14 @@ class Captures:
     ) -> None:
         """At the start of the body, for the pairs of its arguments that no mark covers."""
         pointers = [
-            (argument, self._buffers[pointer])
+            (argument, self._buffers[pointer], pointer in self._written)
             for argument, pointer in zip(t.b.entry.args, captured, strict=True)
             if pointer in self._buffers and pointer not in marked
         ]
         pairs = (
             (first, second)
-            for (first, ours), (second, theirs) in combinations(pointers, 2)
-            if any(map(self._aliases.writer, (*ours, *theirs))) and self._apart(ours, theirs)
+            for (first, ours, we_write), (second, theirs, they_write) in combinations(pointers, 2)
+            if (we_write or they_write) and self._apart(ours, theirs)
         )
         sizes, tags = (
             DenseArrayBase.from_list(i32, [2]),

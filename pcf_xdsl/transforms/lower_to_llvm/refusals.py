@@ -9,12 +9,13 @@ _ADVICE = {
     "spirv.": "is not lowered by lower-to-llvm; run convert-spirv-to-llvm first",
     "spv.": "is not lowered by lower-to-llvm; run convert-spirv-to-llvm first",
     "gpu.": _ON_GPU,
-    "hal.": _ON_GPU,
+    "hal.interface.workgroup": f"{_ON_GPU}, or run map-workgroups-to-threads before lower-pcf",
+    "hal.": "is not lowered by lower-to-llvm; run convert-hal-bindings first",
     "omp.scan": "is not lowered by lower-to-llvm; run lower-omp-scan and lower-pcf first",
     "omp.": "is not lowered by lower-to-llvm; use omp.wsloop, or finish with mlir-opt",
-    "tensor.": "works on tensors; bufferize it to memrefs first",
-    "bufferization.": "works on tensors; bufferize it to memrefs first",
-    "linalg.": "is not lowered by lower-to-llvm; convert it to loops on memrefs first",
+    "tensor.": "works on tensors; run pcf-bufferize first",
+    "bufferization.": "works on tensors; run pcf-bufferize first",
+    "linalg.": "is not lowered by lower-to-llvm; run lower-linalg-to-loops first",
     "": "is not lowered by lower-to-llvm; rewrite it to ops that are, or finish with mlir-opt",
 }
 

@@ -63,7 +63,9 @@ class Translator:
     def rows(self, value: SSAValue) -> Rows:
         lowered = self[value]
         if isinstance(lowered, Buffer):
-            raise Unsupported(f"works on {value.type}; bufferize it and write it as loops first")
+            raise Unsupported(
+                f"works on {value.type}; run pcf-bufferize and lower-linalg-to-loops first"
+            )
         return lowered
 
     def scalar(self, value: SSAValue) -> SSAValue:

@@ -77,7 +77,7 @@ def llvm_type(type: Attribute) -> Attribute:
     if isinstance(type, ReducedPrecisionFloatType):
         return IntegerType(type.bitwidth)
     if isinstance(type, TensorType):
-        raise Unsupported(f"passes on a value of {type}; bufferize it to a memref first")
+        raise Unsupported(f"passes on a value of {type}; run pcf-bufferize first")
     if llvm.is_compatible_type(type) or type.name.startswith("llvm."):
         return type
     raise Unsupported(f"uses the type {type}, which has no LLVM counterpart; convert it first")

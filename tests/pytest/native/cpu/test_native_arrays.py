@@ -51,13 +51,16 @@ def test_a_large_buffer_is_used_again_only_for_its_own_size():
 
 
 def test_zeros_are_zeros_in_a_buffer_that_is_used_again():
-    f = compiled("""func.func @f(%n: index) -> memref<?xi8> {
+    f = compiled("""func.func private @sched_yield()
+    func.func @f(%n: index) -> memref<?xi8> {
       %zero = arith.constant 0 : i8
-      %m = memref.alloc(%n) {alignment = 16} : memref<?xi8>
+      %m = memref.alloc(%n) : memref<?xi8>
       linalg.fill ins(%zero : i8) outs(%m : memref<?xi8>)
+      func.call @sched_yield() : () -> ()
       %address = memref.extract_aligned_pointer_as_index %m : memref<?xi8> -> index
       return %m : memref<?xi8>
     }""")
+    assert "calloc" in f.llvm_ir(optimized=True)
     for _ in range(3):
         zeros = f(2_000_000)
         assert not zeros.any()

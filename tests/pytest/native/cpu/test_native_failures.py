@@ -38,7 +38,6 @@ def function(body, arguments=""):
             ),
             "GPU",
         ),
-        (function("%t = tensor.empty() : tensor<2xf32>"), "tensor"),
         (
             function(
                 "%n = llvm.mlir.constant(100000000) : i64\n"

@@ -142,7 +142,7 @@ def test_the_number_of_arguments_is_checked():
 
 @pytest.mark.parametrize(
     "type",
-    ["tensor<2xf32>", "i128", "f80", "memref<*xf32>", "memref<2xi4>", "memref<2xvector<3xf32>>"],
+    ["tensor<2xi4>", "i128", "f80", "memref<*xf32>", "memref<2xi4>", "memref<2xvector<3xf32>>"],
 )
 def test_a_type_with_no_python_value_is_refused(type):
     with pytest.raises(DiagnosticException, match="cannot be called with or return"):
@@ -180,9 +180,10 @@ def test_writes_are_followed_through_views_branches_and_calls():
         f(True, a, frozen(ones()), ones())
 
 
-def test_overlapping_arrays_give_the_sequential_result():
+@pytest.mark.parametrize("mark", ["", "{llvm.noalias}"])
+def test_overlapping_arrays_give_the_sequential_result(mark):
     both = ones(200)
-    compiled(ACCUMULATE)(both[:-1], both[1:])
+    compiled(ACCUMULATE.replace("f32>)", f"f32> {mark})"))(both[:-1], both[1:])
     assert both.tolist() == list(range(1, 201))
 
 
