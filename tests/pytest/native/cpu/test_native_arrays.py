@@ -50,22 +50,19 @@ def test_a_large_buffer_is_used_again_only_for_its_own_size():
     assert len({f(7_000_000, 1)[0].ctypes.data for _ in range(20)}) <= 2
 
 
-def test_zeros_are_zeros_in_a_buffer_that_is_used_again():
-    f = compiled("""func.func private @sched_yield()
-    func.func @f(%n: index) -> memref<?xi8> {
-      %zero = arith.constant 0 : i8
-      %m = memref.alloc(%n) : memref<?xi8>
-      linalg.fill ins(%zero : i8) outs(%m : memref<?xi8>)
-      func.call @sched_yield() : () -> ()
-      %address = memref.extract_aligned_pointer_as_index %m : memref<?xi8> -> index
-      return %m : memref<?xi8>
+def test_calloc_clears_a_buffer_that_is_used_again():
+    f = compiled("""llvm.func @calloc(i64, i64) -> !llvm.ptr
+    llvm.func @free(!llvm.ptr)
+    llvm.func @f(%count: i64, %each: i64, %new: i8) -> i8 {
+      %bytes = llvm.call @calloc(%count, %each) : (i64, i64) -> !llvm.ptr
+      %old = llvm.load volatile %bytes : !llvm.ptr -> i8
+      llvm.store volatile %new, %bytes : i8, !llvm.ptr
+      llvm.call @free(%bytes) : (!llvm.ptr) -> ()
+      llvm.return %old : i8
     }""")
-    assert "calloc" in f.llvm_ir(optimized=True)
-    for _ in range(3):
-        zeros = f(2_000_000)
-        assert not zeros.any()
-        zeros[:] = 1
-        del zeros
+    assert [f(1_000_000, 2, 7) for _ in range(3)] == [0, 0, 0]
+    with pytest.raises(MemoryError):
+        f(2**62 + 500_000, 4, 7)
 
 
 class Foreign:
