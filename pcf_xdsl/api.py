@@ -23,6 +23,7 @@ from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
 
 if TYPE_CHECKING:
     from pcf_xdsl.native.cpu.jit import NativeFunction
+    from pcf_xdsl.native.shaders.dispatch import Device
     from pcf_xdsl.transforms.lower_to_llvm import Rule
 
 __all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "to_spirv"]
@@ -175,9 +176,24 @@ def dispatch(
     buffers: Mapping[tuple[int, int], Any],
     push_constants: Any = None,
     entry_point: str | None = None,
+    device: str | Device = "cpu",
+    specialization: Mapping[Any, Any] | None = None,
+    subgroup_size: int | None = None,
+    threads: int | None = None,
     ctx: Context | None = None,
 ) -> None:
-    """Run a SPIR-V compute shader on the CPU. `buffers` maps (set, binding) to NumPy arrays."""
+    """Run a SPIR-V compute shader over a grid of `groups` workgroups.
+
+    `buffers` maps (set, binding) to NumPy arrays, which the shader changes in place. `device` is
+    "cpu", "interpreter" (which looks for races) or "vulkan". `specialization` gives constants
+    their values, by id or by name. `subgroup_size` is a power of two. `threads` spreads the
+    workgroups over that many CPU threads; without it they run in order on the calling one.
+
+    Raises `TypeError` or `ValueError` for a wrong argument, and a `DiagnosticException` that
+    names the op for a shader that cannot run or goes wrong.
+
+        pcf_xdsl.dispatch(shader, groups=(4,), buffers={(0, 0): x}, specialization={"SCALE": 2.0})
+    """
     from pcf_xdsl.native.shaders.dispatch import dispatch
 
     require_op(module)
@@ -189,4 +205,8 @@ def dispatch(
             buffers=buffers,
             push_constants=push_constants,
             entry_point=entry_point,
+            device=device,
+            specialization=specialization,
+            subgroup_size=subgroup_size,
+            threads=threads,
         )

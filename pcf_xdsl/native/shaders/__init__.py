@@ -1,1 +1,1 @@
-"""A SPIR-V entry point's interface, and running it on the CPU."""
+"""A SPIR-V entry point's interface, the devices that run it, and the CPU as one of them."""

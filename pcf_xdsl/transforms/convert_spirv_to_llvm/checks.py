@@ -1,6 +1,7 @@
 """Everything that the conversion refuses. It all runs before the first change."""
 
 import re
+from collections.abc import Iterable
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
@@ -97,9 +98,24 @@ def _check_function(op: spirv.FuncOp, interface: Interface) -> None:
             raise Unsupported(f"is imported as {linked[0]}; give the function that name")
 
 
-def _check_op(op: Operation, interface: Interface) -> None:
+def _check_feature(op: Operation, interface: Interface) -> None:
     if isinstance(op, UnsupportedOp):
         raise Unsupported(f"cannot be converted: {op.FEATURE} are not supported")
+    if isinstance(op, spirv.GlobalVariableOp):
+        _check_variable(op, interface)
+
+
+def check_features(ops: Iterable[Operation], interface: Interface) -> None:
+    """Refuses images, graphics and variables that have no layout, for any way to run them."""
+    for op in ops:
+        try:
+            _check_feature(op, interface)
+        except Unsupported as problem:
+            raise OpError(op, str(problem)) from None
+
+
+def _check_op(op: Operation, interface: Interface) -> None:
+    _check_feature(op, interface)
     for kind, feature in _UNCONVERTED.items():
         if isinstance(op, kind):
             raise Unsupported(f"cannot be converted: {feature} are not supported")
@@ -107,9 +123,7 @@ def _check_op(op: Operation, interface: Interface) -> None:
         raise Unsupported("has no conversion; docs/spirv.md lists the ops that have one")
     if isinstance(op, SymbolUser):
         op.verify_symbols(interface.symbols)
-    if isinstance(op, spirv.GlobalVariableOp):
-        _check_variable(op, interface)
-    elif isinstance(op, spirv.FuncOp):
+    if isinstance(op, spirv.FuncOp):
         _check_function(op, interface)
     elif isinstance(op, spirv.ExecutionModeOp) and op.execution_mode.text in _OTHER_ARITHMETIC:
         raise Unsupported(f"asks for {op.execution_mode.text}, which is not supported")

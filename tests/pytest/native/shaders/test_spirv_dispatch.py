@@ -312,7 +312,7 @@ def test_atomics(name, before, after):
 
 def test_an_unknown_built_in_is_named():
     lane = "!spirv.ptr<i32, Input>"
-    declaration = f'spirv.GlobalVariable @lane built_in("SubgroupLocalInvocationId") : {lane}'
+    declaration = f'spirv.GlobalVariable @lane built_in("VertexIndex") : {lane}'
     module = shader(f"%lane = spirv.mlir.addressof @lane : {lane}", declaration)
-    with pytest.raises(OpError, match="is the built-in SubgroupLocalInvocationId"):
+    with pytest.raises(OpError, match="is the built-in VertexIndex"):
         pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): numbers()})
