@@ -87,7 +87,7 @@ class IntrinsicOp(IRDLOperation):
                 raise VerifyException(f"'{self.name}' cannot have the type {type}{wanted}")
 
 
-_Factory = Callable[[], type[IRDLOperation]]
+_Factory = Callable[[], type[IntrinsicOp]]
 
 
 def _fastmath() -> Any:
@@ -140,10 +140,11 @@ def _reductions(names: str) -> str:
     return " ".join(f"vector.reduce.{name}" for name in names.split())
 
 
-class AssumeOp(IRDLOperation):
+class AssumeOp(IntrinsicOp):
     """`llvm.intr.assume %holds ["tag"(%a, %b : type, type), ...] : i1`"""
 
     name = "llvm.intr.assume"
+    SIGNATURE: ClassVar = ("i1",)
 
     cond = operand_def(i1)
     op_bundle_operands = var_operand_def()
