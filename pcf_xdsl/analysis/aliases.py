@@ -318,8 +318,26 @@ class Aliases:
         return roots
 
     def _is_exposed(self, root: SSAValue | Operation | None) -> bool:
-        """Whether memory from elsewhere may be this allocation or global."""
-        return not isinstance(root, SSAValue) or self.escapes(root)
+        """Whether memory from elsewhere may be this allocation or global.
+
+        One that is only returned may come back in a later call, which then makes a new one.
+        """
+        return not isinstance(root, SSAValue) or root in self._kept_anywhere
+
+    @cached_property
+    def _kept_anywhere(self) -> set[Node]:
+        """What its function, a callee or a caller may keep."""
+        givers: defaultdict[Node, list[Node]] = defaultdict(list)
+        for giver, takers in self._signatures.items():
+            for taker in takers:
+                givers[taker].append(giver)
+        kept, pending = set[Node](), list[Node](self._users[Effect.KEEP])
+        for node in pending:
+            if node not in kept:
+                kept.add(node)
+                pending += givers.get(node, ())
+                pending += () if isinstance(node, Slot) else self.sources(node)
+        return kept
 
     @cached_property
     def _freer_of_unknown(self) -> Operation | None:

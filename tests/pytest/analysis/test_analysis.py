@@ -128,6 +128,19 @@ def test_memory_from_elsewhere_may_be_only_what_escaped():
     assert m.aliases.freer(m["b"]) is None
 
 
+def test_a_returned_allocation_is_no_argument_unless_a_caller_keeps_it():
+    m = Module(
+        """%s = memref.alloca() : memref<!m>
+        %r = func.call @kept() : () -> !m
+        memref.store %r, %s[] : memref<!m>
+        %back = memref.load %s[] : memref<!m>""",
+        """func.func @kept() -> !m { %k = memref.alloc() : !m return %k : !m }
+        func.func @plain(%p: !m) -> !m { %q = memref.alloc() : !m return %q : !m }""",
+    )
+    assert m.aliases.may_alias(m["r"], m["back"])
+    assert not m.aliases.may_alias(m["p"], m["q"])
+
+
 def test_a_value_with_many_origins_may_alias_anything():
     chain = "".join(
         f"%n{k} = memref.alloc() : !m\n%r{k + 1} = arith.select %c, %r{k}, %n{k} : !m\n"
