@@ -161,7 +161,7 @@ class Machine:
         nesting = self._nesting(op, scope)
         if nesting is pcf.Nesting.OUTERMOST:
             member = self.member_for(op, scope)
-            return member is not None and member.in_loop
+            return any(member in worker.loops for worker in self.scheduler.current.lineage())
         return nesting is pcf.Nesting.ALONE
 
     def fork(

@@ -52,8 +52,8 @@ class Worker:
         self.index = index
         self._lineage = (self, *team.parent.lineage()) if team else (self,)
         self.teams: list[Team] = []
-        self.in_loop = False
-        """Whether it is in an iteration of a `pcf.loop` of its scope."""
+        self.loops: list[Worker] = []
+        """For each `pcf.loop` that it is in, the worker whose share it runs: itself or a parent."""
         self.env: Env = {}
         self.op: Operation | None = None
         """The downstream op that it is running."""

@@ -85,12 +85,13 @@ class _ParallelRun:
                 ids, counts = _numbered(self._scope, shape, index, self._num_ids)
                 machine.run_region(self._body, (*arguments, *ids, *counts), env)
                 return
-            worker = member or machine.scheduler.current
-            was_in_loop = worker.in_loop
-            worker.in_loop |= not runs_in_place(self._scope)
+            worker = machine.scheduler.current
+            outer = worker.loops
+            if not runs_in_place(self._scope):
+                worker.loops = [*outer, member or worker]
             for point in _share(self._scope, shape, index, self._trip_counts(env)):
                 machine.run_region(self._body, (*arguments, *point), env)
-            worker.in_loop = was_in_loop
+            worker.loops = outer
 
         machine.on_workers(op, self._scope, run, env, self._sync)
         if in_team and any(self._gives_tensor) and not self._sync:

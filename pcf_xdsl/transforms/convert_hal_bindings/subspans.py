@@ -38,7 +38,7 @@ def _sizes(
 
 
 def _size(code: Code, buffer: SSAValue, dimension: int) -> SSAValue:
-    return code.value(memref.DimOp.from_source_and_index(buffer, code.index(dimension)))
+    return code.value(memref.DimOp(buffer, code.index(dimension)))
 
 
 def convert_subspan(op: SubspanOp, binding: SSAValue, is_whole: bool) -> None:
