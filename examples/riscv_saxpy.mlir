@@ -1,4 +1,4 @@
-// y = a * x + y, in the ops that xDSL's RISC-V back end takes. docs/passes.md compiles it.
+// y = a * x + y, in the ops that xDSL's RISC-V back end takes. docs/guides/risc-v.md compiles it.
 func.func public @saxpy(%a: f32, %x: memref<8xf32>, %y: memref<8xf32>) {
   %n = arith.constant 8 : index
   pcf.loop scope(#pcf.sequential) count(%n) execute[%i: index] {

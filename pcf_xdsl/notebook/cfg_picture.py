@@ -17,6 +17,7 @@ from pcf_xdsl.formats.graphs.flow_text import to_dot, to_mermaid
 from pcf_xdsl.notebook import svg
 from pcf_xdsl.notebook.layout import Place, Route, lay_out
 from pcf_xdsl.notebook.style import BORDER, MUTED, SHADE, highlight
+from pcf_xdsl.support.verifier import require_op
 
 MAX_BLOCKS = 300
 
@@ -40,6 +41,7 @@ def cfg(module: Operation, symbol: str | None = None, *, max_lines: int = MAX_LI
 
     A block shows at most `max_lines` lines; with 0, only its name and arguments.
     """
+    require_op(module)
     graphs = flow_graphs(module, symbol, max_lines)
     if (count := sum(len(graph.nodes) for graph in graphs)) > MAX_BLOCKS:
         raise ValueError(

@@ -15,7 +15,7 @@ from paths import ROOT
 
 import pcf_xdsl
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"(?ms)^( *)```(\w*)\n(.*?)^\1```$")
 
 

@@ -66,11 +66,19 @@ print(*sorted(m for m in sys.modules if m.startswith(("pcf_xdsl", "numpy", "llvm
     assert imported == ["pcf_xdsl", "pcf_xdsl.registry", "pcf_xdsl.universe"]
 
 
-@pytest.mark.parametrize(("value", "works"), [("1", False), ("scf,cf", False), ("tensor", True)])
+@pytest.mark.parametrize(
+    ("value", "works"),
+    [("1", False), ("True", False), ("scf,cf", False), ("tensor", True), ("0", True)],
+)
 def test_the_environment_turns_extensions_off(value, works):
     done = execute("xdsl-opt", stdin=FORALL.encode(), PCF_XDSL_NO_EXTENSIONS=value)
     assert (done.returncode == 0) is works
     assert works or b"is not registered" in done.stderr
+
+
+def test_a_word_that_turns_nothing_off_gets_a_warning():
+    done = execute("xdsl-opt", stdin=FORALL.encode(), PCF_XDSL_NO_EXTENSIONS="sfc")
+    assert done.returncode == 0 and b"PCF_XDSL_NO_EXTENSIONS: sfc is ignored" in done.stderr
 
 
 def test_a_byte_order_mark_and_crlf_change_nothing():

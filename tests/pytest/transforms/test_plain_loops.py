@@ -75,6 +75,8 @@ def test_the_documented_risc_v_code_runs(tmp_path):
     pages = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     command = re.search(r"(?m)^xdsl-opt examples/riscv_saxpy.mlir(?:.*\\\n)*.*", pages)[0]
     assembly = subprocess.check_output(["bash", "-c", command], cwd=ROOT, text=True)
+    # The emulator lacks one directive and one abbreviation.
+    assembly = re.sub(r"fmv\.s (\w+), (\w+)", r"fsgnj.s \1, \2, \2", assembly)
     (path := tmp_path / "saxpy.s").write_text(re.sub(r"\.p2align.*", "", assembly) + MAIN)
     done = subprocess.run([sys.executable, "-m", "riscemu", path], capture_output=True, timeout=60)
     assert done.returncode == (2 * 1 + 4) + (2 * 3 + 10), done.stderr

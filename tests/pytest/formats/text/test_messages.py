@@ -21,7 +21,7 @@ def complaint(text, **options):
 @pytest.mark.parametrize(
     ("name", "owner"),
     [
-        ("affine.dma_start", "MLIR"),
+        ("gpu.cluster_id", "MLIR"),
         ("sparse_tensor.convert", "MLIR"),
         ("amdgpu.mfma", "MLIR"),
         ("iree_codegen.inner_tiled", "IREE"),
@@ -38,7 +38,7 @@ def test_an_op_that_we_lack_is_not_taken_for_a_typo(name, owner):
     ("text", "meant"),
     [
         ("memref.laod %a", "memref.load"),
-        ("affine.dma_strat %a", "affine.dma_start"),
+        ("gpu.clustr_id x", "gpu.cluster_id"),
         ("module attributes {a = #iree_codegen.workgroup_maping<x>} {}", "workgroup_mapping"),
     ],
 )
@@ -118,6 +118,7 @@ def test_the_advice_for_scalars_works():
         pcf_xdsl.run,
         pcf_xdsl.jit,
         pcf_xdsl.to_spirv,
+        pcf_xdsl.notebook.cfg,
         lambda module: pcf_xdsl.lower(module, "lower-pcf"),
         lambda module: pcf_xdsl.dispatch(module, groups=(1,), buffers={}),
         lambda module: pcf_xdsl.notebook.steps(module, "lower-pcf"),
