@@ -47,7 +47,7 @@ def test_another_kind_of_loop_is_refused():
         lowered(program(""), "lower-pcf{loops=while}")
 
 
-# Calls saxpy with a = 2, and exits with y[0] + y[7].
+# Calls saxpy with a = 2, and prints y[0] + y[7].
 MAIN = """
 .data
 x: .word 0x3f800000, 0, 0, 0, 0, 0, 0, 0x40400000
@@ -65,6 +65,7 @@ main:
     flw ft1, 28(t0)
     fadd.s ft0, ft0, ft1
     fcvt.w.s a0, ft0
+    print a0
     li a7, 93
     ecall
 """
@@ -75,8 +76,8 @@ def test_the_documented_risc_v_code_runs(tmp_path):
     pages = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     command = re.search(r"(?m)^xdsl-opt examples/riscv_saxpy.mlir(?:.*\\\n)*.*", pages)[0]
     assembly = subprocess.check_output(["bash", "-c", command], cwd=ROOT, text=True)
-    # The emulator lacks one directive and one abbreviation.
-    assembly = re.sub(r"fmv\.s (\w+), (\w+)", r"fsgnj.s \1, \2, \2", assembly)
+    # The emulator lacks one directive and one move.
+    assembly = re.sub(r"fmv\.s (\w+), (\w+)", r"fmax.s \1, \2, \2", assembly)
     (path := tmp_path / "saxpy.s").write_text(re.sub(r"\.p2align.*", "", assembly) + MAIN)
-    done = subprocess.run([sys.executable, "-m", "riscemu", path], capture_output=True, timeout=60)
-    assert done.returncode == (2 * 1 + 4) + (2 * 3 + 10), done.stderr
+    printed = subprocess.check_output([sys.executable, "-m", "riscemu", path], timeout=60)
+    assert int(printed) == (2 * 1 + 4) + (2 * 3 + 10)
