@@ -47,24 +47,22 @@ def test_another_kind_of_loop_is_refused():
         lowered(program(""), "lower-pcf{loops=while}")
 
 
-# Calls saxpy with a = 2, and prints y[0] + y[7].
+# Calls axpy with a = 2, and prints y[0] + y[7].
 MAIN = """
 .data
-x: .word 0x3f800000, 0, 0, 0, 0, 0, 0, 0x40400000
-y: .word 0x40800000, 0, 0, 0, 0, 0, 0, 0x41200000
+x: .word 1, 0, 0, 0, 0, 0, 0, 3
+y: .word 4, 0, 0, 0, 0, 0, 0, 10
 .text
 .globl main
 main:
-    li t0, 2
-    fcvt.s.w fa0, t0
-    la a0, x
-    la a1, y
-    jal saxpy
+    li a0, 2
+    la a1, x
+    la a2, y
+    jal axpy
     la t0, y
-    flw ft0, 0(t0)
-    flw ft1, 28(t0)
-    fadd.s ft0, ft0, ft1
-    fcvt.w.s a0, ft0
+    lw t1, 0(t0)
+    lw t2, 28(t0)
+    add a0, t1, t2
     print a0
     li a7, 93
     ecall
@@ -74,10 +72,9 @@ main:
 def test_the_documented_risc_v_code_runs(tmp_path):
     pytest.importorskip("riscemu")
     pages = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
-    command = re.search(r"(?m)^xdsl-opt examples/riscv_saxpy.mlir(?:.*\\\n)*.*", pages)[0]
+    command = re.search(r"(?m)^xdsl-opt examples/riscv_axpy.mlir(?:.*\\\n)*.*", pages)[0]
     assembly = subprocess.check_output(["bash", "-c", command], cwd=ROOT, text=True)
-    # The emulator lacks one directive and one move.
-    assembly = re.sub(r"fmv\.s (\w+), (\w+)", r"fmax.s \1, \2, \2", assembly)
-    (path := tmp_path / "saxpy.s").write_text(re.sub(r"\.p2align.*", "", assembly) + MAIN)
+    # The emulator lacks this directive.
+    (path := tmp_path / "axpy.s").write_text(re.sub(r"\.p2align.*", "", assembly) + MAIN)
     printed = subprocess.check_output([sys.executable, "-m", "riscemu", path], timeout=60)
-    assert int(printed) == (2 * 1 + 4) + (2 * 3 + 10)
+    assert int(printed.split()[-1]) == (2 * 1 + 4) + (2 * 3 + 10)
