@@ -177,7 +177,7 @@ class Launch:
             given += (op.properties.get(name) for op in declarations)
             written = re.search(rf"\b{name} = (\[[\d, ]+\]|\d+)", info)
             numbers = tuple(map(int, re.findall(r"\d+", written[1]))) if written else None
-            return next(filter(None, map(_numbers, given)), numbers)
+            return next((found for each in given if (found := _numbers(each))), numbers)
 
         subgroup = stated("subgroup_size", SUBGROUP_SIZE)
         return Launch(

@@ -177,11 +177,8 @@ def _parse_function(parser: Parser) -> Region:
 
 
 def _returned(body: Region) -> list[Attribute]:
-    return next((list(op.operand_types) for op in _ends(body) if isinstance(op, ReturnOp)), [])
-
-
-def _ends(body: Region) -> list[Operation | None]:
-    return [block.last_op for block in body.blocks]
+    returns = [op for block in body.blocks if isinstance(op := block.last_op, ReturnOp)]
+    return list(returns[0].operand_types) if returns else []
 
 
 def _print_function(printer: Printer, body: Region) -> None:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    I64,
     ContainerType,
     DenseArrayBase,
     IndexType,
@@ -96,7 +97,7 @@ class SliceOp(IRDLOperation, ABC):
         """The offsets, the sizes and the strides."""
         return [merge_mixed(static, dynamic) for _, static, dynamic in self._lists()]
 
-    def _lists(self) -> list[tuple[str, DenseArrayBase, Sequence[SSAValue]]]:
+    def _lists(self) -> list[tuple[str, DenseArrayBase[I64], Sequence[SSAValue]]]:
         names = ("offsets", "sizes", "strides")
         return [(name, getattr(self, f"static_{name}"), getattr(self, name)) for name in names]
 

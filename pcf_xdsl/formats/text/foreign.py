@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from xdsl.dialects.builtin import UnregisteredAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
@@ -17,7 +18,7 @@ from pcf_xdsl.dialects.iree.opaque import is_iree_name, opaque
 class ForeignNamesParser(Parser):
     def _parse_dialect_type_or_attribute_body(
         self, attr_name: str, is_type: bool, is_opaque: bool, starting_opaque_pos: int | None
-    ) -> Attribute:
+    ) -> Any:
         if is_iree_name(attr_name):
             find = self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
             known = find(attr_name)
@@ -55,7 +56,7 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 
 @cache
 def _lacking() -> dict[str, list[str]]:
-    text = files(__package__).joinpath("lacking_ops.txt").read_text()
+    text = files("pcf_xdsl.formats.text").joinpath("lacking_ops.txt").read_text()
     rows = re.findall(r"(?m)^(\w+):(.*(?:\n .*)*)", text)
     return {dialect: names.split() for dialect, names in rows}
 

@@ -61,7 +61,9 @@ class ConvertParallel(LoopConversion):
             sync, rank = self.syncs(op, scope), len(op.step)
             rewriter.replace(end, InParallelOp())
             body = rewriter.move_region_contents_to_new_regions(op.body)
-            forall = ForallOp(*map(_folded, (op.lowerBound, op.upperBound, op.step)), body)
+            forall = ForallOp(
+                _folded(op.lowerBound), _folded(op.upperBound), _folded(op.step), body
+            )
             forall.attributes = op.attributes
             rewriter.replace(op, forall)
             rewriter.insertion_point = InsertPoint.before(forall)
@@ -97,7 +99,7 @@ def _combined(code: Code, region: Region, left: SSAValue, right: SSAValue) -> SS
 def _reduce_in_parts(op: scf.ParallelOp, scope: pcf.ScopeAttr, rewriter: PatternRewriter) -> None:
     code, reduce = Code(rewriter), op.body.block.last_op
     assert reduce is not None
-    bounds = [*zip(*map(_folded, (op.lowerBound, op.upperBound, op.step)), strict=True)]
+    bounds = [*zip(_folded(op.lowerBound), _folded(op.upperBound), _folded(op.step), strict=True)]
     counts = [code.max(trip_count(*triple, rewriter), 0) for triple in bounds]
     limit = 1 if scope.fixed_num_workers == 1 else _MAX_PARTS
     # No part is empty, except the only one of an empty loop.

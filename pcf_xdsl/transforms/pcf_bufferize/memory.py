@@ -148,7 +148,7 @@ class Memory:
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
         """Whether two different bases may share memory."""
         if self._holds_result(first) or self._holds_result(second):
-            # A result that starts from a loaded tensor counts as a view of that memory, but is none.
+            # The analysis takes a result whose init was loaded for a view of that memory.
             pairs = (first, second), (second, first)
             return any(self._holds_result(a) and b in self._views_of(a) for a, b in pairs)
         if first in self._restricted and second in self._restricted:

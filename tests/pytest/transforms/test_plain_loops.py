@@ -47,7 +47,7 @@ def test_another_kind_of_loop_is_refused():
         lowered(program(""), "lower-pcf{loops=while}")
 
 
-# Calls axpy with a = 2, and prints y[0] + y[7].
+# Calls axpy with a = 2, and exits with y[0] + y[7].
 MAIN = """
 .data
 x: .word 1, 0, 0, 0, 0, 0, 0, 3
@@ -63,7 +63,6 @@ main:
     lw t1, 0(t0)
     lw t2, 28(t0)
     add a0, t1, t2
-    print a0
     li a7, 93
     ecall
 """
@@ -76,5 +75,5 @@ def test_the_documented_risc_v_code_runs(tmp_path):
     assembly = subprocess.check_output(["bash", "-c", command], cwd=ROOT, text=True)
     # The emulator lacks this directive.
     (path := tmp_path / "axpy.s").write_text(re.sub(r"\.p2align.*", "", assembly) + MAIN)
-    printed = subprocess.check_output([sys.executable, "-m", "riscemu", path], timeout=60)
-    assert int(printed.split()[-1]) == (2 * 1 + 4) + (2 * 3 + 10)
+    done = subprocess.run([sys.executable, "-m", "riscemu", path], capture_output=True, timeout=60)
+    assert done.returncode == (2 * 1 + 4) + (2 * 3 + 10), done.stderr
