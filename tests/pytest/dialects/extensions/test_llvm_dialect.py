@@ -31,7 +31,7 @@ def intrinsic_call(op):
     definition = op.get_irdl_definition()
     result = inputs.pop() if definition.results else ""
     required = [name for name, field in definition.properties.items() if not field.default_value]
-    required = [name for name in required if name != "op_bundle_sizes"]
+    required = [name for name in required if not name.startswith("op_bundle")]
     properties = [f"{n} = {'4 : i32' if n in ('alignment', 'bit') else 'false'}" for n in required]
     properties += ["op_bundle_sizes = array<i32>"] * op.name.endswith("assume")
     names = [f"%a{i}" for i in range(len(inputs))]
