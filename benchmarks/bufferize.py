@@ -74,7 +74,9 @@ def in_peer(module: ModuleOp) -> Counter[str] | None:
     Printer(text := StringIO(), print_generic_format=True).print_op(module)
     passes = ["--eliminate-empty-tensors", ONE_SHOT, "--cse", "--canonicalize"]
     command = [PEER, *passes, "--buffer-deallocation-pipeline"]
-    done = subprocess.run(command, input=text.getvalue(), text=True, capture_output=True, timeout=60)
+    done = subprocess.run(
+        command, input=text.getvalue(), text=True, capture_output=True, timeout=60
+    )
     return None if done.returncode else counted(done.stdout)
 
 

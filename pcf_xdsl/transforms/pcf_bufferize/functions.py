@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.analysis import Analysis, behavior_of
+from pcf_xdsl.analysis import Analysis, behavior_of, is_described
 from pcf_xdsl.analysis.behavior import entry_arguments
 from pcf_xdsl.analysis.behavior import is_tensor as is_any_tensor
 from pcf_xdsl.analysis.calls import is_external, is_function
@@ -31,10 +31,10 @@ from pcf_xdsl.transforms.pcf_bufferize.reads import Order, Reads, is_definition
 from pcf_xdsl.transforms.pcf_bufferize.roles import (
     RETURNS,
     Compute,
-    Control,
     Role,
     Update,
     entering,
+    is_control,
     role_of,
     tensor_operands,
 )
@@ -162,6 +162,12 @@ class Functions:
         is_internal = self._is_internal(function)
         has_one_exit = sum(op.name in RETURNS for op in order.ops) == 1
         reads = Reads(order, roles, self._indices)
+        if reads.late is not None and (not self._keep_unknown or is_described(reads.late)):
+            raise OpError(
+                reads.late,
+                "uses a tensor in a region that may run after the op has ended; "
+                "give it a memref, from a bufferization.to_buffer before the op",
+            )
         memory = Memory(self._analysis, order, roles, self._indices)
         facts = Facts(order, roles, self._indices, reads, memory, is_internal and has_one_exit)
         signature = self.signatures.get(function, Signature((), ()))
@@ -186,7 +192,11 @@ class Functions:
                 continue
             odd = next((type for type in types if not is_tensor(type)), None)
             is_call = behavior_of(op).calls
-            role = self._call(op) if is_call else role_of(op, self._blanks)
+            role = None
+            if is_call:
+                role = self._call(op)
+            elif odd is None or is_control(op):
+                role = role_of(op, self._blanks)
             if role is None and any(
                 isinstance(v.type, FunctionType) for v in (*op.operands, *op.results)
             ):
@@ -194,8 +204,7 @@ class Functions:
             if role is None or odd is not None:
                 if not self._keep_unknown:
                     raise _refusal(op, odd)
-                if role is None or not (is_call or isinstance(role, Control)):
-                    role = Compute(is_kept=True)
+                role = role or Compute(is_kept=True)
             yield op, role
 
     def _call(self, op: Operation) -> Role | None:

@@ -118,6 +118,8 @@ class Placement:
         return self.fresh(value) if is_undefined(value) else self.plan.buffers[value]
 
     def copy(self, source: Buffer, dest: Buffer, what: str, reason: Reason) -> None:
+        if 0 in source.type.get_shape():
+            return
         if source.root.borrows and source.guess is not None and reason.reader is None:
             # It is cheaper to copy only in the branches that lend a buffer.
             self.vetoed.add(source.guess)

@@ -189,7 +189,8 @@ class _Planner:
         (value, dest, *_), (result,) = op.operands, op.results
         source, old = self._plan.buffers.get(value), self._plan.buffers.get(dest)
         whole = old or at.reserved(dest, result)
-        assert whole is not None
+        if whole is None or (old is None and whole.root.is_given_away):
+            whole = at.allocation(dest)
         piece = whole.part(part, indices)
         if source is not None and not source.is_at(piece):
             if (reason := at.obstacle(piece, [1])) is None:

@@ -97,9 +97,7 @@ def _erase_unreachable(region: Region) -> None:
     if region.first_block is not region.last_block:
         dead = set(region.blocks).difference(reverse_post_order(region))
         for block in dead:
-            block.drop_all_references()
-        for block in dead:
-            region.erase_block(block, safe_erase=False)
+            region.detach_block(block).drop_all_references()
 
 
 def _fold_undefined(op: Operation) -> None:

@@ -110,7 +110,9 @@ _TIME = attrgetter("time")
 
 class Reads:
     def __init__(self, order: Order, roles: Mapping[Operation, Role], indices: Indices) -> None:
-        self._order, self._indices = order, indices
+        self._order, self._roles, self._indices = order, roles, indices
+        self.late: Operation | None = None
+        """An op whose regions read a tensor from outside, and may run after the op has ended."""
         self.of: defaultdict[SSAValue, list[Read]] = defaultdict(list)
         self.targets: dict[SSAValue, Target] = {}
         for op in reversed(order.ops):
@@ -174,8 +176,10 @@ class Reads:
         for user in remote:
             _, *around = users_up_to(user, home)
             for outer in around:
-                if behavior_of(outer).runs is not Runs.ONCE:
+                if (runs := behavior_of(outer).runs) is not Runs.ONCE:
                     repeated[outer] = user
+                if runs is Runs.LATER and outer not in self._roles:
+                    self.late = outer
         reads += (Read(order.end[loop], user) for loop, user in repeated.items())
         for block in live_on_entry(value, remote):
             for earlier in block.predecessors():

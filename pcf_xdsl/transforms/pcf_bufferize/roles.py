@@ -112,6 +112,14 @@ _BRANCHES = frozenset({"cf.br", "cf.cond_br", "cf.switch", "pcf.br.cond_return"}
 _YIELDS = frozenset({"affine.yield", "scf.condition", "scf.yield"})
 
 
+_CONTROL = LOOPS | CHOICES | PARALLEL | RETURNS | _BRANCHES
+
+
+def is_control(op: Operation) -> bool:
+    holder = op.parent_op() if op.name in _YIELDS else op
+    return holder is not None and holder.name in _CONTROL
+
+
 def is_undefined(value: SSAValue) -> bool:
     maker = value.owner
     return isinstance(maker, Operation) and maker.name in _UNDEFINED
@@ -147,7 +155,6 @@ def _transfer_write(op: Any) -> Role:
 _UNDEFINED = frozenset({"bufferization.alloc_tensor", "tensor.empty"})
 _BY_NAME: dict[str, Callable[[Operation], Role]] = {
     **dict.fromkeys(_UNDEFINED, lambda op: Undefined()),
-    **dict.fromkeys(LOOPS | CHOICES | PARALLEL | RETURNS | _BRANCHES, lambda op: Control()),
     **dict.fromkeys(
         ("tensor.extract", "vector.gather", "vector.transfer_read"), lambda op: Compute()
     ),
@@ -201,9 +208,8 @@ def role_of(op: Operation, blanks: Mapping[SSAValue, SSAValue]) -> Role | None:
     """None for a call and for an unknown op. `blanks` has the start of a result with no operand."""
     if (known := _BY_NAME.get(op.name)) is not None:
         return known(op)
-    if op.name in _YIELDS:
-        parent = op.parent_op()
-        return Control() if parent is not None and parent.name in LOOPS | CHOICES else None
+    if is_control(op):
+        return Control()
     if isinstance(op, CompositeOp):
         return _update(op, 1, keeps=False)
     if (view := structured(op)) is not None:
