@@ -90,7 +90,7 @@ class Analysis:
 
     @cached_property
     def lifetimes(self) -> Lifetimes:
-        return Lifetimes(self.ops, self.aliases)
+        return Lifetimes(self.ops)
 
     def varying(self, scope: pcf.ScopeAttr) -> AbstractSet[SSAValue]:
         """The values that may differ between those workers of `scope` that reach them together."""

@@ -1,67 +1,64 @@
-"""Where a buffer is last used."""
+"""Where a value is last used, and in which blocks it is still needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from xdsl.ir import Block, Operation, SSAValue, Use
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Block, Operation, SSAValue
 
-from pcf_xdsl.analysis.aliases import Aliases
-from pcf_xdsl.analysis.behavior import Effect
-from pcf_xdsl.analysis.flow import is_exit
+
+def defining_block(value: SSAValue) -> Block | None:
+    owner = value.owner
+    return owner if isinstance(owner, Block) else owner.parent
+
+
+def users_up_to(user: Operation, home: Block | None) -> Iterator[Operation]:
+    """`user` and the ops around it, up to the one in the region of `home`."""
+    region = None if home is None else home.parent
+    op: Operation | None = user
+    while op is not None:
+        yield op
+        if op.parent is None or op.parent.parent is region:
+            return
+        op = op.parent_op()
+
+
+def live_on_entry(value: SSAValue, users: Iterable[Operation]) -> dict[Block, None]:
+    """The blocks from whose start branches may reach one of `users`, or an op around it.
+
+    The paths do not pass the definition of `value`. Only regions with several blocks are covered.
+    """
+    home = defining_block(value)
+    pending = [
+        block
+        for user in users
+        if user.parent is not home
+        for op in users_up_to(user, home)
+        if (block := op.parent) is not None and (block.prev_block or block.next_block)
+    ]
+    live: dict[Block, None] = {}
+    for block in pending:
+        if block is not home and block not in live:
+            live[block] = None
+            pending += block.predecessors()
+    return live
 
 
 class Lifetimes:
-    """A buffer lives until an op of its block, until its region ends, or for longer."""
-
-    def __init__(self, ops: Sequence[Operation], aliases: Aliases) -> None:
-        self._ops, self._aliases = ops, aliases
+    def __init__(self, ops: Sequence[Operation]) -> None:
         self._position = {op: position for position, op in enumerate(ops)}
-        self._past_block, self._past_region = len(ops), len(ops) + 1
 
     def position(self, op: Operation) -> int:
         """The place of `op` in the text of the module, to order two ops in constant time."""
         return self._position[op]
 
-    def ends(
-        self, block: Block, buffers: Sequence[SSAValue]
-    ) -> Iterator[tuple[SSAValue, InsertPoint]]:
-        """Where each of the buffers that `block` defines dies, once on each path.
+    def last_uses(self, value: SSAValue) -> dict[Block, Operation]:
+        """For each block that uses `value`, its last op that does so, itself or in its regions.
 
-        One that is freed, kept or yielded gets no place, nor does one that a later block of a
-        region defines and another uses. Ask for all the buffers of a block at once.
+        A buffer lives as long as any of its `Aliases.views`.
         """
-        views = self._aliases.views(*buffers)
-        needs = [(self._needed_until(use, block), view) for view in views for use in view.uses]
-        # Latest first, so that the first need to reach a value is its last.
-        needs.sort(key=lambda need: -need[0])
-        last_need: dict[SSAValue, int] = {}
-        for until, view in needs:
-            pending = [view]
-            while pending:
-                if (value := pending.pop()) in views and value not in last_need:
-                    last_need[value] = until
-                    pending += self._aliases.sources(value)
-
-        # Only the entry block is sure to run once, and before every exit.
-        others = block.parent.blocks if block.parent and block.prev_block is None else ()
-        exits = [other.last_op for other in others if other.last_op and is_exit(other.last_op)]
-        for buffer in buffers:
-            if (until := last_need.get(buffer)) is None:
-                made = buffer.owner
-                is_result = isinstance(made, Operation)
-                yield buffer, InsertPoint.after(made) if is_result else InsertPoint.at_start(block)
-            elif until < self._past_block:
-                yield buffer, InsertPoint.after(self._ops[until])
-            elif until == self._past_block:
-                yield from ((buffer, InsertPoint.before(last)) for last in exits)
-
-    def _needed_until(self, use: Use, block: Block) -> int:
-        user = use.operation
-        if self._aliases.effect_of_use(user, use.index) & (Effect.KEEP | Effect.FREE):
-            return self._past_region
-        while user is not None and user.parent_region() is not block.parent:
-            user = user.parent_op()
-        if user is None or is_exit(user):
-            return self._past_region
-        stays = user.parent is block and not user.successors
-        return self._position[user] if stays else self._past_block
+        last: dict[Block, Operation] = {}
+        home = defining_block(value)
+        for use in value.uses:
+            for op in users_up_to(use.operation, home):
+                if op.parent is not None:
+                    last[op.parent] = max(last.get(op.parent, op), op, key=self.position)
+        return last

@@ -17,7 +17,7 @@ from xdsl.traits import IsTerminator
 from pcf_xdsl.analysis import Analysis, Effect, Runs, behavior_of, is_buffer
 from pcf_xdsl.analysis.calls import is_function
 from pcf_xdsl.analysis.flow import values_of
-from pcf_xdsl.analysis.liveness import defining_block, live_on_entry, users_up_to
+from pcf_xdsl.analysis.lifetimes import defining_block, live_on_entry
 from pcf_xdsl.support.branches import successor_operands
 from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.support.rewriting import ancestors, walk
@@ -52,7 +52,7 @@ class _Receiver:
 
     owns: set[bool] = field(default_factory=set[bool])
     others: set[SSAValue] = field(default_factory=set[SSAValue])
-    is_plain: bool = True
+    can_own: bool = True
 
 
 class Passed(NamedTuple):
@@ -83,7 +83,8 @@ class Ownership:
 
     def __init__(self, analysis: Analysis, buffers: Iterable[SSAValue]) -> None:
         self._analysis = analysis
-        self._followed = self._views(self._not_kept(list(buffers)))
+        self._buffers = dict.fromkeys(self._not_kept(list(buffers)))
+        self._followed = analysis.aliases.views(*self._buffers)
         self._last_use: defaultdict[Block, dict[SSAValue, int]] = defaultdict(dict)
         self._live_in: defaultdict[Block, list[SSAValue]] = defaultdict(list)
         self._concerned = set[Operation]()
@@ -107,10 +108,6 @@ class Ownership:
         """Whether only a run tells if `value` is an owner."""
         return value in self._receivers and len(self._receivers[value].owns) == 2
 
-    def _views(self, buffers: Iterable[SSAValue]) -> dict[SSAValue, None]:
-        self._buffers = dict.fromkeys(buffers)
-        return self._analysis.aliases.views(*self._buffers)
-
     def _sources(self, value: SSAValue) -> Sequence[SSAValue]:
         """A tensor may live in the buffer that it was read from, but it does not lend that out."""
         sources = self._analysis.aliases.sources(value)
@@ -133,14 +130,10 @@ class Ownership:
         return [buffer for buffer in buffers if buffer not in kept]
 
     def _note_uses(self, value: SSAValue) -> None:
-        home, position = defining_block(value), self._analysis.lifetimes.position
-        users = [use.operation for use in value.uses]
-        for user in users:
-            for op in users_up_to(user, home):
-                assert op.parent is not None
-                last = self._last_use[op.parent]
-                last[value] = max(last.get(value, 0), position(op))
-        for block in live_on_entry(value, users):
+        lifetimes = self._analysis.lifetimes
+        for block, op in lifetimes.last_uses(value).items():
+            self._last_use[block][value] = lifetimes.position(op)
+        for block in live_on_entry(value, (use.operation for use in value.uses)):
             self._live_in[block].append(value)
         owner = value.owner
         maker = owner if isinstance(owner, Operation) else owner.parent_op()
@@ -216,7 +209,7 @@ class Ownership:
             if defining_block(value) is not block:
                 extend(value, -1)
         bury(-1, block)
-        is_ended = self._ends_in_terminator(block)
+        is_ended = terminator.has_trait(IsTerminator)
         for op in block.ops:
             if op is terminator and is_ended:
                 self._leave(op, until, local)
@@ -230,18 +223,13 @@ class Ownership:
             if now in dying:
                 bury(now, op)
 
-    @staticmethod
-    def _ends_in_terminator(block: Block) -> bool:
-        last = block.last_op
-        return last is not None and last.has_trait(IsTerminator)
-
     def _learn(self, value: SSAValue) -> _Known:
         if value in self._buffers:
             return _Known(frozenset([value]), value)
         if (receiver := self._receivers.get(value)) is not None:
             if True not in receiver.owns:
-                return _Known(frozenset(receiver.others), None, receiver.is_plain)
-            return _Known(frozenset([value, *receiver.others]), value, receiver.is_plain)
+                return _Known(frozenset(receiver.others), None, receiver.can_own)
+            return _Known(frozenset([value, *receiver.others]), value, receiver.can_own)
         sources = [self._of(source) for source in self._sources(value)]
         name = value.owner.name if isinstance(value.owner, Operation) else None
         if name in _VIEWS and len(sources) == 1:
@@ -349,9 +337,9 @@ class Ownership:
     ) -> None:
         receiver = self._receivers[value]
         if not (
-            owns <= receiver.owns and others <= receiver.others and receiver.is_plain <= can_own
+            owns <= receiver.owns and others <= receiver.others and receiver.can_own <= can_own
         ):
             receiver.owns |= owns
             receiver.others |= others
-            receiver.is_plain &= can_own
+            receiver.can_own &= can_own
             self._changed = True

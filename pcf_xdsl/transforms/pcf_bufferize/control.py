@@ -35,6 +35,9 @@ from pcf_xdsl.transforms.pcf_bufferize.teams import (
 )
 from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
 
+_MAX_LENT = 16
+"""A result that could be more buffers than this gets its own, which keeps the planning linear."""
+
 
 def owned(value: SSAValue, scope: Operation | Block | None) -> Buffer:
     """The buffer of a block argument or a result that is always given a whole allocation."""
@@ -183,13 +186,13 @@ class ControlFlow:
         for result in (result for result in op.results if is_tensor(result.type)):
             arms = self._arms.pop(result, [])
             given = [arm.buffer for arm in arms]
-            start = at.facts.order.start[op]
+            lent = {each: None for buffer in given for each in (buffer, *buffer.root.borrows)}
+            start, must_own = at.facts.order.start[op], result in at.vetoed or len(lent) > _MAX_LENT
             if len(set(given)) == 1 and at.first_placed.get(given[0], start) < start:
                 buffers[result], passed = given[0], [None] * len(arms)
-            elif result in at.vetoed or not any(arm.obstacle for arm in arms):
+            elif must_own or not any(arm.obstacle for arm in arms):
                 buffers[result], passed = owned(result, scope_of(op)), map(self._own, arms)
             else:
-                lent = {each: None for buffer in given for each in (buffer, *buffer.root.borrows)}
                 root = Root(
                     read_only="a branch may have given it a buffer that is in use", borrows=lent
                 )

@@ -20,7 +20,7 @@ from xdsl.traits import is_speculatable
 
 from pcf_xdsl.analysis import Analysis, Effect, Runs, behavior_of, is_pure
 from pcf_xdsl.analysis.calls import function_of, is_function
-from pcf_xdsl.analysis.liveness import users_up_to
+from pcf_xdsl.analysis.lifetimes import users_up_to
 from pcf_xdsl.analysis.slices import Indices
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.dialects import pcf

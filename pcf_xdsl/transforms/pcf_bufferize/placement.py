@@ -120,9 +120,10 @@ class Placement:
     def copy(self, source: Buffer, dest: Buffer, what: str, reason: Reason) -> None:
         if 0 in source.type.get_shape():
             return
-        if source.root.borrows and source.guess is not None and reason.reader is None:
+        if source.root.borrows and reason.reader is None:
             # It is cheaper to copy only in the branches that lend a buffer.
-            self.vetoed.add(source.guess)
+            lenders = (source, *source.root.borrows)
+            self.vetoed.update(each.guess for each in lenders if each.root.borrows and each.guess)
         self.plan.copies[self.op].append(Copy(source, dest, what, reason))
 
     # New buffers

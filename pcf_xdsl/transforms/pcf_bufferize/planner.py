@@ -6,12 +6,14 @@ lend a buffer. It guesses that they work, and starts again without those that di
 """
 
 from collections.abc import Collection, Sequence
+from itertools import count
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis.behavior import entry_arguments
+from pcf_xdsl.analysis.flow import values_of
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.transforms.pcf_bufferize.buffers import Buffer, Given, Guess, Root
 from pcf_xdsl.transforms.pcf_bufferize.control import ControlFlow, owned
@@ -43,6 +45,9 @@ from pcf_xdsl.transforms.pcf_bufferize.roles import (
     tensor_operands,
 )
 
+_MAX_ATTEMPTS = 16
+"""Where each wrong guess only uncovers the next, all are given up after this many walks."""
+
 _CONSTANT = "it is a constant"
 _ARGUMENT = "it is an argument that is not marked bufferization.writable"
 
@@ -50,13 +55,18 @@ _ARGUMENT = "it is an argument that is not marked bufferization.writable"
 def plan_function(facts: Facts, parameters: Sequence[Attribute], writable: Collection[int]) -> Plan:
     """`parameters` are the types that the function will take. It may write those in `writable`."""
     vetoed = set[Guess]()
+    attempts = count(1)
     while True:
+        if next(attempts) == _MAX_ATTEMPTS:
+            carriers = (op for op in facts.roles if op.name in LOOPS | CHOICES)
+            vetoed.update(facts.memory.locations, *map(values_of, carriers))
         known = len(vetoed)
         plan = _Planner(facts, vetoed).run(parameters, writable)
         if len(vetoed) == known:
-            if plan.refusal is not None:
-                raise plan.refusal
-            return plan
+            break
+    if plan.refusal is not None:
+        raise plan.refusal
+    return plan
 
 
 class _Planner:

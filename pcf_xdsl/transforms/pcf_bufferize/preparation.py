@@ -16,10 +16,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BlockArgument, Operation, Region, SSAValue, Use
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.type import have_compatible_shape
 
 from pcf_xdsl.analysis import is_pure
 from pcf_xdsl.analysis.behavior import is_tensor as is_any_tensor
-from pcf_xdsl.analysis.liveness import users_up_to
+from pcf_xdsl.analysis.lifetimes import users_up_to
 from pcf_xdsl.analysis.slices import Indices, Slice, are_apart, slice_of
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.shaped import static_shape
@@ -59,6 +60,8 @@ def prepare(module: Operation) -> dict[SSAValue, SSAValue]:
     for op in walk(module):
         for region in op.regions:
             _erase_unreachable(region)
+    for op in [op for op in walk(module) if op.name == "tensor.cast"]:
+        _keep_rank(op)
     for op in _on_ranked_tensors(module):
         decompose(op)
     blanks: dict[SSAValue, SSAValue] = {}
@@ -98,6 +101,21 @@ def _erase_unreachable(region: Region) -> None:
         dead = set(region.blocks).difference(reverse_post_order(region))
         for block in dead:
             region.detach_block(block).drop_all_references()
+
+
+def _keep_rank(cast: Operation) -> None:
+    """The ops that take a tensor of any rank can as well take the ranked one that it came from."""
+    (source,), (result,) = cast.operands, cast.results
+    if is_tensor(source.type) and not isinstance(result.type, TensorType):
+        for use in list(result.uses):
+            user = use.operation
+            if user.name in ("tensor.cast", "tensor.dim", "tensor.rank", "tensor.reshape"):
+                type = user.results[0].type
+                is_ranked_cast = user.name == "tensor.cast" and isinstance(type, TensorType)
+                if not is_ranked_cast or have_compatible_shape(source.type, type):
+                    user.operands[use.index] = source
+        if result.first_use is None:
+            rewriter_at(cast).erase(cast)
 
 
 def _fold_undefined(op: Operation) -> None:

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from pcf_xdsl.analysis import Runs, behavior_of, is_pure
 from pcf_xdsl.analysis.calls import is_function
-from pcf_xdsl.analysis.liveness import defining_block, live_on_entry, users_up_to
+from pcf_xdsl.analysis.lifetimes import defining_block, live_on_entry, users_up_to
 from pcf_xdsl.analysis.slices import Box, Indices
 from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.transforms.pcf_bufferize.layouts import Cast, Reshape, Subview, is_tensor, tensor_type

@@ -209,8 +209,9 @@ def test_a_buffer_dies_after_the_last_use_of_any_view():
     %last = scf.execute_region -> index {{ %v = memref.load %r[%i] : !m scf.yield %v : index }}
     %after = arith.addi %i, %i : index
     "acme.mystery"(%b) : (!m) -> ()""")
-    ((buffer, point),) = m.analysis.lifetimes.ends(m["a"].op.parent, [m["a"], m["b"]])
-    assert (buffer, point.insert_before) == (m["a"], m["after"].op)
+    lifetimes, block = m.analysis.lifetimes, m["a"].op.parent
+    ends = [lifetimes.last_uses(view)[block] for view in m.aliases.views(m["a"])]
+    assert max(ends, key=lifetimes.position) is m["last"].op
 
 
 def test_values_that_differ_between_workers():

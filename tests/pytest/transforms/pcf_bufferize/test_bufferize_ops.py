@@ -29,7 +29,8 @@ BODIES = [
     ("index", "%e = tensor.empty(%c7) : tensor<3x?xf32> %r = tensor.dim %e, %k : tensor<3x?xf32>"),
     ("index", "%s = tensor.extract_slice %m[0, 0] [%c3, 8] [1, 1] : !m to tensor<?x8xf32>"
      "%r = tensor.dim %s, %k : tensor<?x8xf32>"),
-    ("index", "%r = tensor.rank %q : tensor<?x?xf32>"),
+    ("index", "%u = tensor.cast %q : tensor<?x?xf32> to tensor<*xf32>"
+     "%r = tensor.rank %u : tensor<*xf32>"),
     ("tensor<8xi32>", "%r = tensor.bitcast %v : !v to tensor<8xi32>"),
     ("!d", "%r = tensor.concat dim(0) %d, %v, %d : (!d, !v, !d) -> !d"),
     ("!d", """%r = tensor.pad %d low[%k] high[2] { ^bb0(%i: index):
@@ -66,8 +67,8 @@ BODIES = [
        %some = vector.create_mask %c3 : vector<8xi1>
        %r = vector.mask %some { vector.transfer_write %x, %v[%c0] : vector<8xf32>, !v }
          : vector<8xi1> -> !v"""),
-    ("!v", "%t = bufferization.alloc_tensor() copy(%v) : !v  %r = tensor.insert %one into %t[%k] : !v"
-     " bufferization.dealloc_tensor %t : !v"),
+    ("!v", "%t = bufferization.alloc_tensor() copy(%v) : !v"
+     "%r = tensor.insert %one into %t[%k] : !v  bufferization.dealloc_tensor %t : !v"),
     ("!v", "%t = bufferization.alloc_tensor() copy(%v) {memory_space = 1} : !v"
      "%r = tensor.insert %one into %t[%k] : !v"),
     ("!v", "%t = arith.addf %v, %v : !v"
@@ -186,7 +187,9 @@ def test_the_advice_of_lower_scf_to_cf_works():
     [
         ('%r = "test.op"(%t) : (!v) -> !v', r"'test.op' cannot be bufferized"),
         (
-            "%u = tensor.cast %t : !v to tensor<*xf32>  %r = tensor.cast %u : tensor<*xf32> to !v",
+            """%u = tensor.cast %t : !v to tensor<*xf32>
+            %w = scf.execute_region -> tensor<*xf32> { scf.yield %u : tensor<*xf32> }
+            %r = tensor.cast %w : tensor<*xf32> to !v""",
             r"'tensor.cast' has a tensor<\*xf32>",
         ),
         (
