@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def times() -> Iterator[Row]:
         last = None
         for length in (100, 1000):
             module = pcf_xdsl.parse(text := make(length))
-            ours = best_seconds(lambda m: PCFBufferizePass().apply(ctx, m), module.clone, 3)
+            ours = best_seconds(partial(PCFBufferizePass().apply, ctx), module.clone, 3)
             peer = peer_seconds(PEER, ONE_SHOT, text)
             growth, last = f"{ours / last:.1f}" if last else "", ours
             yield label, length, f"{ours * 1e3:.0f}", growth, f"{peer * 1e3:.0f}" if peer else "-"

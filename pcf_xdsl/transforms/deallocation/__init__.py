@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from xdsl.dialects import arith, cf, memref
-from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -35,7 +35,7 @@ def deallocate(module: ModuleOp, buffers: Iterable[SSAValue]) -> None:
 
 
 def _is_on_gpu(buffer: SSAValue) -> bool:
-    return SSAValue.get(buffer, type=memref.MemRefType).type.memory_space.name.startswith("gpu.")
+    return SSAValue.get(buffer, type=MemRefType).type.memory_space.name.startswith("gpu.")
 
 
 class _Freeing:
@@ -51,8 +51,11 @@ class _Freeing:
                     if ownership.needs_flag(value) and value not in self._flags:
                         self._flags[value] = append_value(value.owner, i1)
         for owner, after in reversed(ownership.deaths):
-            first = after.first_op if isinstance(after, Block) else None
-            code = Code.before(first) if first else Code.after(after)
+            code = (
+                Code.before(next(iter(after.ops)))
+                if isinstance(after, Block)
+                else Code.after(after)
+            )
             self._free(code, owner, self._owns(owner))
         for branch, owners in ownership.at_terminator.items():
             if isinstance(branch, pcf.BranchCondReturnOp):

@@ -174,7 +174,7 @@ class Ownership:
         terminator, position = block.last_op, self._analysis.lifetimes.position
         if terminator is None:
             return
-        last_use = dict(self._last_use.get(block, ()))
+        last_use = dict(self._last_use.get(block, {}))
         for successor in terminator.successors:
             last_use |= dict.fromkeys(self._live_in.get(successor, ()), position(terminator))
         until = dict.fromkeys(given, -1)

@@ -135,8 +135,9 @@ def extended(path: Path, shape: Shape, step: Step, indices: Indices) -> Path:
 def may_overlap(first: Path, second: Path) -> bool:
     for a, b in zip(first, second, strict=False):
         if a != b:
-            is_sliced = isinstance(a, Sliced) and isinstance(b, Sliced)
-            return not (is_sliced and a.box.is_apart_from(b.box))
+            return not (
+                isinstance(a, Sliced) and isinstance(b, Sliced) and a.box.is_apart_from(b.box)
+            )
     return True
 
 

@@ -126,11 +126,12 @@ class ControlFlow:
                 self._plan.operands[condition][position] = at.moved(position, copied)
                 buffers[argument] = owned(argument, op)
         last = op.regions[1].block.last_op
+        assert last is not None
         for argument, buffer in buffers.items():
             at.place(argument, buffer)
         # A slot that moves has another buffer by now.
         for key in [(last, position) for position in range(len(op.operands))]:
-            if last is not None and key in at.slots and at.slots[key].root.is_owned:
+            if key in at.slots and at.slots[key].root.is_owned:
                 del at.slots[key]
         return [outer.get(buffer.root) for buffer in buffers.values()]
 
@@ -252,10 +253,11 @@ class ControlFlow:
         buffer = at.wish(result) if is_undefined(start) else self._plan.buffers[start]
         if buffer is None or at.obstacle(buffer, {operand, *copied}):
             return None
-        origin = start
-        while isinstance(role := at.facts.roles.get(origin.owner), View):
-            origin = origin.owner.operands[0]
-        is_parameter = origin.owner is at.facts.order.function.regions[0].first_block
+        origin, roles = start.owner, at.facts.roles
+        while isinstance(origin, Operation) and isinstance(roles.get(origin), View):
+            origin = origin.operands[0].owner
+        role = roles.get(origin) if isinstance(origin, Operation) else None
+        is_parameter = origin is at.facts.order.function.regions[0].first_block
         is_loaded = isinstance(role, Load) or is_undefined(start)
         if not (is_parameter or (is_loaded and buffer.root.memory is not None)):
             return None

@@ -21,6 +21,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.traits import ConstantLike
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import filled, inserted, sizes_of
@@ -39,7 +40,7 @@ Rule = Callable[[Any, Code], Values | None]
 
 def blank(code: Code, type: Attribute, sizes: Sequence[Mixed]) -> SSAValue:
     """A `tensor.empty` of `type`, from all its sizes."""
-    assert isinstance(type, TensorType)
+    assert isa(type, TensorType)
     pairs = zip(sizes, type.get_shape(), strict=True)
     dynamic = [code.index(size) for size, stated in pairs if stated == DYNAMIC_INDEX]
     return code.value(tensor.EmptyOp(dynamic, type))

@@ -205,8 +205,9 @@ def _runs_in_turn(op: Operation) -> bool:
 
 
 def _launches_loop(op: Operation) -> bool:
-    is_launch = isinstance(op, pcf.LoopOp) and op.scope.launches
-    is_tied = is_launch and all(isinstance(out, SSAValue) for out in op.outs)
+    if not (isinstance(op, pcf.LoopOp) and op.scope.launches):
+        return False
+    is_tied = all(isinstance(out, SSAValue) for out in op.outs)
     return is_tied and all(result.first_use is None for result in op.results)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ShapedType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from pcf_xdsl.analysis import Analysis, Effect, behavior_of, is_buffer
 from pcf_xdsl.analysis.slices import Indices, slice_of
@@ -44,12 +44,13 @@ def _shape(value: SSAValue) -> Shape:
 
 def result_behind(reference: SSAValue) -> SSAValue | None:
     """The result of which `reference` is the reference, or the shared output."""
-    block = reference.owner
-    parent = block.parent_op() if isinstance(block, Block) else None
+    if not isinstance(reference, BlockArgument):
+        return None
+    parent = reference.block.parent_op()
     if isinstance(parent, pcf.ParallelOp) and reference in parent.refs:
         return parent.results[list(parent.refs).index(reference)]
-    if parent is not None and isinstance(block, Block) and is_shared_output(reference):
-        return parent.results[block.args.index(reference) - len(block.args)]
+    if parent is not None and is_shared_output(reference):
+        return parent.results[reference.index - len(reference.block.args)]
     return None
 
 

@@ -68,8 +68,9 @@ def scope_of(op: Operation) -> Operation | Block:
 
 def stated_space(value: SSAValue) -> Attribute | None:
     maker = value.owner
-    is_stated = isinstance(maker, Operation) and maker.name == "bufferization.alloc_tensor"
-    return maker.get_attr_or_prop("memory_space") if is_stated else None
+    if isinstance(maker, Operation) and maker.name == "bufferization.alloc_tensor":
+        return maker.get_attr_or_prop("memory_space")
+    return None
 
 
 class Placement:
@@ -93,6 +94,7 @@ class Placement:
         self._memories: dict[SSAValue, Root] = {}
         self._inhabited: dict[Root, None] = {}
         self._reserved: dict[SSAValue, Buffer | None] = {}
+        self._destinations: dict[tuple[Operation, Buffer | None], Buffer] = {}
         self._claimed: list[tuple[Root, Path]] = []
         self._spare: defaultdict[Hashable, list[tuple[int, int, Buffer]]] = defaultdict(list)
         self._serial = count()
@@ -317,10 +319,14 @@ class Placement:
         needed += [role.memory] if isinstance(role, Store) else []
         if op in self.vetoed or not self._are_available(needed):
             return None
-        if isinstance(role, Store):
-            return self.memory_of(op).as_shape(shape)
-        whole = self.reserved(op.operands[1], op.results[0])
-        return whole and whole.part(role.part, self.facts.indices).as_shape(shape)
+        whole = None if isinstance(role, Store) else self.reserved(op.operands[1], op.results[0])
+        if (op, whole) not in self._destinations:
+            if isinstance(role, Store):
+                self._destinations[op, whole] = self.memory_of(op).as_shape(shape)
+            elif whole is not None:
+                part = whole.part(role.part, self.facts.indices)
+                self._destinations[op, whole] = part.as_shape(shape)
+        return self._destinations.get((op, whole))
 
     def _are_available(self, values: Collection[SSAValue]) -> bool:
         return all(self.facts.order.is_available(value, self.op) for value in values)

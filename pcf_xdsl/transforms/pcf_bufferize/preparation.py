@@ -20,10 +20,11 @@ from xdsl.utils.type import have_compatible_shape
 
 from pcf_xdsl.analysis import is_pure
 from pcf_xdsl.analysis.behavior import is_tensor as is_any_tensor
+from pcf_xdsl.analysis.coverage import covers
 from pcf_xdsl.analysis.lifetimes import users_up_to
 from pcf_xdsl.analysis.slices import Indices, Slice, are_apart, slice_of
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.builders.shaped import static_shape
+from pcf_xdsl.builders.shaped import sizes_of, static_shape
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.support.carried import drop_results, set_last_operands
@@ -31,6 +32,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.support.mixed import Mixed, constant_of, split_mixed
 from pcf_xdsl.support.rewriting import rewriter_at, walk
+from pcf_xdsl.transforms.pcf_bufferize.constants import convert_globals
 from pcf_xdsl.transforms.pcf_bufferize.decompositions import blank, decompose
 from pcf_xdsl.transforms.pcf_bufferize.layouts import (
     Reshape,
@@ -60,6 +62,7 @@ def prepare(module: Operation) -> dict[SSAValue, SSAValue]:
     for op in walk(module):
         for region in op.regions:
             _erase_unreachable(region)
+    convert_globals(module)
     for op in [op for op in walk(module) if op.name == "tensor.cast"]:
         _keep_rank(op)
     for op in _on_ranked_tensors(module):
@@ -111,7 +114,7 @@ def _keep_rank(cast: Operation) -> None:
             user = use.operation
             if user.name in ("tensor.cast", "tensor.dim", "tensor.rank", "tensor.reshape"):
                 type = user.results[0].type
-                is_ranked_cast = user.name == "tensor.cast" and isinstance(type, TensorType)
+                is_ranked_cast = user.name == "tensor.cast" and is_tensor(type)
                 if not is_ranked_cast or have_compatible_shape(source.type, type):
                     user.operands[use.index] = source
         if result.first_use is None:
@@ -210,7 +213,8 @@ def _tie_tensors(op: pcf.ParallelOp) -> None:
 def _read_own_tiles_of_forall(op: ForallOp) -> None:
     """Afterwards a shared output is used only to read an iteration's own tile, and to write it."""
     variables = [*zip(op.induction_variables, op.mixed_steps, strict=True)]
-    for init, output in zip(op.shared_outs, op.shared_out_arguments, strict=True):
+    for number, output in enumerate(op.shared_out_arguments):
+        init = op.shared_outs[number]
         writes = [
             write
             for write in op.terminator.region.ops
@@ -220,6 +224,8 @@ def _read_own_tiles_of_forall(op: ForallOp) -> None:
             if use.index != 1 or use.operation not in writes:
                 use.operation.operands[use.index] = init
         _read_own_tiles(op, variables, init, output, writes)
+        if all(use.operation in writes for use in output.uses):
+            _forget_covered_init(op, number, len(op.operands) - len(op.results) + number)
     # Only until they are rewritten: a store must be in the block that computes its source.
     for write in list(op.terminator.region.ops):
         if write.name == "tensor.parallel_insert_slice":
@@ -230,12 +236,31 @@ def _read_own_tiles_of_forall(op: ForallOp) -> None:
 def _read_own_tiles_of_loop(op: pcf.LoopOp) -> None:
     pairs = zip(op.indices, op.counts, strict=True)
     variables = [(index, 1) for index, count in pairs if constant_of(count) != 1]
-    for init, reference in zip(op.outs, op.refs, strict=True):
+    position = len(op.counts) - 1
+    for number, (init, reference) in enumerate(zip(op.outs, op.refs, strict=True)):
+        position += isinstance(init, SSAValue)
         users = [use.operation for use in reference.uses]
         writes = [user for user in users if not isinstance(user, pcf.ReadSliceOp)]
         are_slices = all(isinstance(write, pcf.WriteSliceOp) for write in writes)
         if are_slices and isinstance(init, SSAValue) and is_tensor(init.type):
             _read_own_tiles(op, variables, init, reference, writes)
+            if all(use.operation in writes for use in reference.uses):
+                _forget_covered_init(op, number, position)
+
+
+def _forget_covered_init(loop: Operation, result: int, operand: int) -> None:
+    """Where the iterations overwrite all of a result, its init gives only the shape."""
+    init = loop.operands[operand]
+    if is_undefined(init):
+        return
+    rewriter, made = rewriter_at(loop), list[Operation]()
+    rewriter.operation_insertion_handler.append(made.append)
+    sizes = sizes_of(code := Code(rewriter), init)
+    if covers(loop.results[result], sizes):
+        loop.operands[operand] = blank(code, init.type, sizes)
+    else:
+        for op in reversed(made):
+            rewriter.erase(op)
 
 
 def _read_own_tiles(

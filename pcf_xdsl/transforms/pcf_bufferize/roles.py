@@ -1,6 +1,6 @@
 """What each op does with its tensors, in the few kinds that the planner knows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -85,7 +85,7 @@ class Compute:
     """Reads its tensor operands, and writes those that it updates."""
 
     updates: Sequence[Update] = ()
-    unread: Sequence[int] = ()
+    unread: Collection[int] = ()
     """The operands of which it needs only the shape."""
     types: Mapping[int, BufferType] = field(default_factory=dict[int, BufferType])
     """For an operand that cannot have any layout, the type that it needs."""

@@ -369,11 +369,23 @@ class _Function:
             self.emit(f"scf.forall.in_parallel {{ tensor.parallel_insert_slice {insert} }}")
         self.values += results
 
+    def checksum(self):
+        """Leave one `i64`, which depends on all the others, so that no read goes unseen."""
+        total, *others = [name for name, type in self.values if type == "i64"]
+        factor = self.hidden("arith.constant 31 : i64")
+        for other in others:
+            scaled = self.hidden(f"arith.muli {total}, {factor} : i64")
+            total = self.hidden(f"arith.addi {scaled}, {other} : i64")
+        self.values = [*(value for value in self.values if value[1] != "i64"), (total, "i64")]
+
     def text(self, head, inputs, outputs, length):
         self.values += [("%k", "index"), *((self.name(), type) for type in inputs)]
         parameters = ", ".join(f"{name}: {type}" for name, type in self.values)
         for _ in range(length):
             self.ops(2)
+            self.extract()
+        if outputs[-1] == "i64":
+            self.checksum()
         self.emit(f"func.return {self.passed(outputs)}")
         signature = f"(%m: {_MEMORY}, %n: {_MEMORY}, {parameters}) -> ({', '.join(outputs)})"
         return "\n".join([f"func.func {head}{signature} {{", _PRELUDE, *self.lines, "}"])

@@ -52,7 +52,8 @@ def random_flow(seed):
                 rest = [*inner]
                 otherwise = f"{block(rest, depth + 1)} cf.br {label}({passing(rest)})"
                 lines += [
-                    f"""{a}, {b} = scf.execute_region -> {both} {{ {start} cf.cond_br {flag}, {edges}
+                    f"""{a}, {b} = scf.execute_region -> {both} {{ {start}
+                    cf.cond_br {flag}, {edges}
                     {label}_else: {otherwise}
                     {label}({x}: {TYPE}, {y}: {TYPE}): {region([*inner, x, y], depth)} }}"""
                 ]

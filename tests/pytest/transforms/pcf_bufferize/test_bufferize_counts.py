@@ -56,6 +56,7 @@ FOR = f"""%e = tensor.empty() : !m
         (tiled_matmul("= %e", f"%tile = tensor.empty() : !t {FILL}"), 0),
         (tiled_matmul("", f"%tile = tensor.empty() : !t {FILL}"), 0),
         (tiled_matmul("= %e", tile_of("%tile", "%e") + FILL), 0),
+        (tiled_matmul("= %b", f"%tile = tensor.empty() : !t {FILL}"), 0),
         (FOR, 0),
         # These start from an argument, which is copied into the result.
         (

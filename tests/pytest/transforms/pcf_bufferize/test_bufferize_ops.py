@@ -111,6 +111,26 @@ def test_each_op_keeps_its_meaning_and_mlir_verifies_the_result():
         tool("mlir-opt-22", "--split-input-file", stdin="\n// -----\n".join(texts))
 
 
+def test_a_global_is_updated_in_place_and_a_load_is_a_snapshot():
+    before = """util.global private mutable @total = dense<1.0> : !v
+    util.global private @step = dense<2.0> : !v
+    func.func private @add() {
+      %old = util.global.load @total : !v
+      %step = util.global.load @step : !v
+      %new = arith.addf %old, %step : !v
+      util.global.store %new, @total : !v
+      return
+    }"""
+    body = """%first = util.global.load @total : !v
+    func.call @add() : () -> ()
+    %second = util.global.load @total : !v
+    %r = arith.addf %first, %second : !v
+    return %r : !v"""
+    module, run = bufferized(program("() -> !v", body, before))
+    assert (run.results, run.allocations, copies(module)) == ([[4] * 8], 1, 1)
+    assert pcf_xdsl.jit(module)().tolist() == [4] * 8
+
+
 def doubling(scope, init="%x"):
     """Gives %r, twice %x."""
     type = f"!pcf.sref<8xf32, {scope}>"

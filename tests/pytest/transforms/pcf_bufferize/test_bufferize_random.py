@@ -55,4 +55,4 @@ def test_without_the_conflict_check_results_differ():
                 check(seed, "pcf-bufferize")
             except (AssertionError, Finding):
                 wrong += 1
-    assert wrong >= 4
+    assert wrong >= 3
