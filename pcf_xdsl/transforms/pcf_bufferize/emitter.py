@@ -19,6 +19,7 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions import bufferization
 from pcf_xdsl.dialects.extensions.linalg import make_named
 from pcf_xdsl.dialects.extensions.memref import CopyOp
+from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
 from pcf_xdsl.dialects.pcf.references import dynamic_layout
 from pcf_xdsl.support.carried import drop_results, set_last_operands
 from pcf_xdsl.support.mixed import Mixed, constant_of
@@ -114,6 +115,11 @@ class Emitter:
         for op in {value.owner: None for value in results}:
             assert isinstance(op, Operation)
             drop_results(op, results)
+            if op.name == "scf.execute_region" and not op.results:
+                # xDSL's class would print it without its terminators.
+                bare = ExecuteRegionOp((), op.detach_region(0))
+                bare.properties, bare.attributes = op.properties, op.attributes
+                rewriter_at(op).replace(op, bare)
         for value in self._dropped:
             if isinstance(value, BlockArgument):
                 value.block.erase_arg(value)

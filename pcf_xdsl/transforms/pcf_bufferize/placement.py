@@ -245,7 +245,7 @@ class Placement:
             twins = ()
         shape = tensor_type(start).get_shape()
         for proposal in self._proposals(update, is_copied=source is not None):
-            buffer = proposal.as_shape(shape)
+            buffer = old if old and old.is_at(proposal) else proposal.as_shape(shape)
             if type is not None and not fits(buffer.type, type):
                 continue
             if (found := self.obstacle(buffer, copied, twins)) is None:
