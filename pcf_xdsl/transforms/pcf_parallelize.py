@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.structured import outside_parallel_ops
 from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg import DecomposeComposite
 from pcf_xdsl.transforms.pcf_approximate_math import PCFApproximateMathPass
@@ -58,6 +59,7 @@ class PCFParallelizePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with collector_paused():
+            verify_cfg(op)
             steps, analysis = self.steps(ctx), Analysis(op)
             ours = outside_parallel_ops(analysis)
             # What the user wrote stays as it is, but for the linalg among it.

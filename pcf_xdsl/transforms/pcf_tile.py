@@ -20,6 +20,7 @@ from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import inserted, slice_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
@@ -53,6 +54,7 @@ class PCFTilePass(ModulePass):
     """The workers that share the tiles."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_cfg(op)
         scope, analysis = scope_option(ctx, self.name, self.scope), Analysis(op)
         if any(size < 0 for size in self.sizes):
             raise DiagnosticException(f"{self.name} needs sizes of 0 or more, not {self.sizes}")

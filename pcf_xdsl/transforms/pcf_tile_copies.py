@@ -17,6 +17,7 @@ from pcf_xdsl.builders.shaped import sizes_of, slice_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.dialects.extensions.memref import CopyOp
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.tiling.costs import byte_size
 from pcf_xdsl.transforms.tiling.tiles import tile_span
@@ -42,6 +43,7 @@ class PCFTileCopiesPass(ModulePass):
     """The workers that share the copy."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_cfg(op)
         scope, analysis = scope_option(ctx, self.name, self.scope), Analysis(op)
         for copy in [op for op in outside_parallel_ops(analysis) if _can_split(op, analysis)]:
             _split(copy, scope, self.min_bytes)

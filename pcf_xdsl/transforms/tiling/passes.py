@@ -14,6 +14,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from pcf_xdsl.analysis import Analysis, is_pure
 from pcf_xdsl.analysis.structured import why_not_reorderable
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.transforms.tiling.host import Host, host
 
@@ -29,6 +30,7 @@ class Step(ModulePass, ABC):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with collector_paused():
+            verify_cfg(op)
             self.apply_to(ctx, op, lambda _: True)
 
     @abstractmethod

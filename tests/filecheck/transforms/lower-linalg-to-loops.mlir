@@ -3,9 +3,9 @@
 // CHECK-LABEL: @dot
 // CHECK:      %[[N:.*]] = memref.dim %a
 // CHECK:      scf.for %[[K:.*]] = %{{.*}} to %[[N]]
+// CHECK-NEXT:   memref.load %sum[]
 // CHECK-NEXT:   memref.load %a[%[[K]]]
 // CHECK-NEXT:   memref.load %b[%[[K]]]
-// CHECK-NEXT:   memref.load %sum[]
 // CHECK-NEXT:   arith.extsi
 // CHECK-NEXT:   arith.muli
 // CHECK-NEXT:   %[[SUM:.*]] = arith.addi
@@ -17,9 +17,9 @@ func.func @dot(%a: memref<?xi8>, %b: memref<?xi32>, %sum: memref<i32>) {
 
 // An operand whose elements the body does not use is not read.
 // CHECK-LABEL: @pool
-// CHECK:      %[[W:.*]] = affine.apply affine_map<(d0, d1, d2, d3) -> (((d1 * 2) + d3))>
+// CHECK:      memref.load %out
+// CHECK-NEXT: %[[W:.*]] = affine.apply affine_map<(d0, d1, d2, d3) -> (((d1 * 2) + d3))>
 // CHECK-NEXT: memref.load %in[%{{.*}}, %[[W]], %{{.*}}]
-// CHECK-NEXT: memref.load %out
 // CHECK-NEXT: arith.maximumf
 func.func @pool(%in: memref<1x8x1xf32>, %window: memref<2xf32>, %out: memref<1x4x1xf32>) {
   linalg.pooling_nwc_max {strides = dense<2> : tensor<1xi64>}
@@ -28,6 +28,7 @@ func.func @pool(%in: memref<1x8x1xf32>, %window: memref<2xf32>, %out: memref<1x4
 }
 
 // CHECK-LABEL:   @softmax
+// CHECK:         scf.for {{.*}} iter_args
 // CHECK-NOT:     linalg
 // CHECK-COUNT-2: memref.dealloc
 func.func @softmax(%x: memref<2x8xf32>) {
