@@ -3,12 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from xdsl.utils.exceptions import DiagnosticException
-
-
-class MissingDependency(DiagnosticException, ImportError):
-    """llvmlite or an OpenMP runtime is not installed."""
-
+from pcf_xdsl.support.diagnostics import MissingDependency
 
 try:
     ir: Any = import_module("llvmlite.ir")

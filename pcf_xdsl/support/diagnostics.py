@@ -96,6 +96,10 @@ class OpError(DiagnosticException):
         super().__init__("\n".join(parts))
 
 
+class MissingDependency(DiagnosticException, ImportError):
+    """An optional package, a library or a driver is not installed."""
+
+
 class Unsupported(Exception):
     """A limit of this package, met where the op is not known. Whoever knows it raises `OpError`."""
 
