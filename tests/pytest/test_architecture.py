@@ -1,7 +1,9 @@
-"""Imports point down the layers only, and the public names exist."""
+"""Imports point down the layers only and form no cycle, and the public names exist."""
 
 import ast
 import importlib
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -27,32 +29,98 @@ LAYERS = [
     "dialects",
     "support",
 ]
+ORDER = {
+    "pcf_xdsl": LAYERS,
+    "pcf_xdsl.native": ["backend", "dispatch", "jit", "vulkan", "shaders", "cpu", "export"],
+    "pcf_xdsl.dialects": ["iree", "pcf_ext", "pcf", "spirv", "extensions"],
+}
+"""The parts of a package. Each may import only those after it."""
+
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+}
 
 
-def imported_layers(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported_by(source):
+    """Our modules that it imports anywhere: in a function and under TYPE_CHECKING too."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        for package, *rest in (name.split(".") for name in names):
-            if package == "pcf_xdsl":
-                yield rest[0] if rest and rest[0] in LAYERS else "__init__"
+            assert node.level == 0, "imports are absolute"
+            for alias in node.names:
+                names = f"{node.module}.{alias.name}", node.module
+                yield from [name for name in names if name in MODULES][:1]
 
 
-def test_imports_point_down():
-    wrong = []
-    for path in PACKAGE.rglob("*.py"):
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        allowed = set(LAYERS[LAYERS.index(layer) :])
-        if layer == "interpreter":
-            # It judges the passes, so it must not share their code.
-            allowed -= {"transforms", "builders", "analysis"}
-        wrong += [(str(path), other) for other in imported_layers(path) if other not in allowed]
-    assert wrong == []
+@cache
+def imports():
+    return {
+        name: set(imported_by(path.read_text(encoding="utf-8"))) - {name}
+        for name, path in MODULES.items()
+    }
+
+
+def part_of(package, module):
+    """The part of the package that holds the module; None if the module lies outside it."""
+    if not f"{module}.".startswith(f"{package}."):
+        return None
+    return module.removeprefix(package)[1:].partition(".")[0] or "__init__"
+
+
+def imports_between_parts(package):
+    for module, others in imports().items():
+        for other in others:
+            parts = part_of(package, module), part_of(package, other)
+            if None not in parts and parts[0] != parts[1]:
+                yield (module, other, *parts)
+
+
+def cycle_in(graph):
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1][::-1]
+    return None
+
+
+@pytest.mark.parametrize("package", ORDER)
+def test_imports_point_down(package):
+    rank = ["__init__", *ORDER[package]].index
+    found = imports_between_parts(package)
+    assert [(module, other) for module, other, a, b in found if rank(a) > rank(b)] == []
+
+
+def test_the_interpreter_shares_no_code_with_the_passes_that_it_judges():
+    found = imports_between_parts("pcf_xdsl")
+    used = {b for _, _, a, b in found if a == "interpreter"}
+    assert used & {"transforms", "builders", "analysis"} == set()
+
+
+def test_no_modules_import_each_other():
+    assert cycle_in(imports()) is None
+
+
+def test_no_packages_import_each_other():
+    cycles = {}
+    for package in (name for name, path in MODULES.items() if path.name == "__init__.py"):
+        graph = {}
+        for _, _, a, b in imports_between_parts(package):
+            graph.setdefault(a, set()).add(b)
+        cycles[package] = cycle_in(graph)
+    assert {package: cycle for package, cycle in cycles.items() if cycle} == {}
+
+
+def test_hidden_imports_count():
+    source = """
+if TYPE_CHECKING:
+    from pcf_xdsl.api import run
+def later():
+    from pcf_xdsl import cli
+"""
+    assert set(imported_by(source)) == {"pcf_xdsl.api", "pcf_xdsl.cli"}
+    assert cycle_in({"a": {"b"}, "b": {"a"}}) == ["a", "b", "a"]
 
 
 @pytest.mark.parametrize("table", [DIALECTS, PASSES])
@@ -61,7 +129,6 @@ def test_each_lazy_entry_has_the_name_it_is_listed_under(table):
 
 
 def test_each_public_name_exists():
-    for path in PACKAGE.rglob("*.py"):
-        name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-        module = importlib.import_module(name.removesuffix(".__init__"))
+    for name in MODULES:
+        module = importlib.import_module(name)
         assert [n for n in getattr(module, "__all__", ()) if not hasattr(module, n)] == []
