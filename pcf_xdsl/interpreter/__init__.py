@@ -13,11 +13,12 @@ from pcf_xdsl.interpreter.findings import (
     OutOfBounds,
     Race,
     StepLimit,
+    Trace,
     UninitializedRead,
     UseAfterFree,
 )
 from pcf_xdsl.interpreter.grid import WorkerOps
-from pcf_xdsl.interpreter.trace import BufferTrace, Trace
+from pcf_xdsl.interpreter.trace import BufferTrace
 from pcf_xdsl.interpreter.workers import Worker
 
 __all__ = [

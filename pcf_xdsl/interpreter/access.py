@@ -26,13 +26,13 @@ from pcf_xdsl.interpreter.memory import (
     Buffer,
     Elements,
     Scattered,
-    Shadow,
     Tensor,
     Window,
     row_major,
 )
 from pcf_xdsl.interpreter.races import RaceCheck
 from pcf_xdsl.interpreter.scheduler import Scheduler
+from pcf_xdsl.interpreter.trace import Shadow
 from pcf_xdsl.support.diagnostics import op_name
 
 MAX_ELEMENTS = 2**32

@@ -33,7 +33,8 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.dialects.pcf import SRefType
 from pcf_xdsl.interpreter.access import Memory, MemRef, vector_in
 from pcf_xdsl.interpreter.elements import Array, element_of, is_scalar
-from pcf_xdsl.interpreter.memory import Buffer, Shadow, Tensor, Window
+from pcf_xdsl.interpreter.memory import Buffer, Tensor, Window
+from pcf_xdsl.interpreter.trace import Shadow
 
 _POINTEES = {element_of(type).dtype: type for type in (i8, i16, i32, i64, f16, f32, f64)}
 

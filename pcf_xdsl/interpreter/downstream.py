@@ -32,6 +32,7 @@ from pcf_xdsl.interpreter.counts import WorkerCounts
 from pcf_xdsl.interpreter.elements import INDEX_WIDTH, element_of, is_scalar
 from pcf_xdsl.interpreter.findings import Unsupported
 from pcf_xdsl.interpreter.grid import GPU_OPS, Grid, WorkerOps
+from pcf_xdsl.interpreter.ids import grid_step
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor
 from pcf_xdsl.interpreter.ops.omp import RUNTIME_FUNCTIONS
@@ -142,7 +143,7 @@ class PCFInterpreter(Interpreter):
         for cls in type(op).__mro__:
             if cls in registered:
                 return self._downstream_step(op, *registered[cls])
-        if step := machine.grid.step_for(machine, op):
+        if step := grid_step(machine, op):
             return step
         if definition := definition_of(op.name):
             return definition(machine, op)
@@ -217,10 +218,6 @@ def _offered_for(module: ModuleOp) -> Iterator[Functions]:
         from xdsl.interpreters.printf import PrintfFunctions
 
         yield PrintfFunctions()
-    if "pcf_ext" in dialects:
-        from pcf_xdsl.interpreter.scan import ScanFunctions
-
-        yield ScanFunctions()
     for entry_point in entry_points(group=ENTRY_POINTS) if dialects else ():
         if entry_point.name in dialects:
             yield from entry_point.load()()

@@ -29,7 +29,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.utils.type import get_element_type_or_self
 
-from pcf_xdsl.interpreter.findings import Unsupported
+from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.support.limits import MAX_RUN_WIDTH
 
 Array: TypeAlias = NDArray[Any]

@@ -16,13 +16,13 @@ from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.interpreter.arguments import to_python, to_values
 from pcf_xdsl.interpreter.counts import Counts, WorkerCounts
 from pcf_xdsl.interpreter.downstream import Functions, PCFInterpreter, signature
-from pcf_xdsl.interpreter.findings import Finding, Unsupported
+from pcf_xdsl.interpreter.findings import Finding, Trace, Unsupported
 from pcf_xdsl.interpreter.launches import prefer_stated_sizes, run_initializers
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.ops.iree import bind
 from pcf_xdsl.interpreter.scheduler import Stalled
 from pcf_xdsl.interpreter.steps import Values
-from pcf_xdsl.interpreter.trace import BufferTrace, Trace
+from pcf_xdsl.interpreter.trace import BufferTrace
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.limits import deep_stack
@@ -165,5 +165,6 @@ def _call_on_grid(
 
 
 def _trace(machine: Machine, results: Any) -> Trace:
-    buffers = [BufferTrace(buffer) for buffer in machine.memory.traced or ()]
+    traced = machine.memory.traced or ()
+    buffers = [BufferTrace(b.name, b.layout, b.shadow, b.is_argument) for b in traced]
     return Trace(results, machine.scheduler.workers, buffers, machine.races)

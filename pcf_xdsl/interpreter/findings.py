@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Any
 
 from xdsl.ir import Operation
 
+from pcf_xdsl.interpreter.trace import BufferTrace
+from pcf_xdsl.interpreter.workers import Worker
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.diagnostics import Unsupported as Unsupported
-
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter.trace import Trace
-    from pcf_xdsl.interpreter.workers import Worker
 
 
 class Finding(OpError):
@@ -69,6 +68,18 @@ class BarrierDivergence(Finding):
 
 class StepLimit(Finding):
     """The run has used up its steps, or its calls nest too deeply."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    results: Any
+    """What `run` returns without a trace; None after a finding."""
+    workers: Sequence[Worker]
+    """By `number`. The first is the code around the parallel ops."""
+    buffers: Sequence[BufferTrace]
+    """The memref arguments, then the allocations in the order in which they were made."""
+    races: Sequence[Race]
+    """One for each buffer and pair of ops."""
 
 
 class Fault(Exception):

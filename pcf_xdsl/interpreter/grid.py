@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -14,10 +14,6 @@ from pcf_xdsl.dialects.iree.codegen import WorkgroupScopeAttr
 from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
 from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.dialects.pcf_ext import GPUBlockAttr, GPUThreadAttr
-from pcf_xdsl.interpreter.findings import Unsupported
-from pcf_xdsl.interpreter.machine import Machine, team_of
-from pcf_xdsl.interpreter.steps import Step, action_step
-from pcf_xdsl.interpreter.workers import Team
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ def _hal_dimension(op: hal.WorkgroupIdOp) -> int:
 
 
 _WORKGROUP, BLOCK, THREAD = WorkgroupScopeAttr(), GPUBlockAttr(), GPUThreadAttr()
-_SUBGROUP, _LANE = SubgroupScopeAttr(), LaneScopeAttr()
+SUBGROUP, LANE = SubgroupScopeAttr(), LaneScopeAttr()
 
 _GRID = (
     WorkerOps(_WORKGROUP, hal.WorkgroupIdOp, hal.WorkgroupCountOp, None, _hal_dimension),
@@ -54,9 +50,9 @@ _GRID = (
 )
 _WORKGROUPS = (
     WorkerOps(THREAD, gpu.ThreadIdOp, gpu.BlockDimOp, gpu.BarrierOp, xyz),
-    WorkerOps(_SUBGROUP, gpu.SubgroupIdOp, gpu.NumSubgroupsOp, gpu.BarrierOp),
+    WorkerOps(SUBGROUP, gpu.SubgroupIdOp, gpu.NumSubgroupsOp, gpu.BarrierOp),
     WorkerOps(
-        _LANE, gpu.LaneIdOp, gpu.SubgroupSizeOp, gpu.BarrierOp, lambda op: 0, THREAD.memory_space
+        LANE, gpu.LaneIdOp, gpu.SubgroupSizeOp, gpu.BarrierOp, lambda op: 0, THREAD.memory_space
     ),
 )
 
@@ -64,19 +60,19 @@ GPU_OPS = {
     op.name for level in _GRID + _WORKGROUPS for op in (level.id, level.count, level.barrier) if op
 }
 
-_ANSWERED_BY: dict[str, ScopeAttr] = {
+ANSWERED_BY: dict[str, ScopeAttr] = {
     _WORKGROUP.name: BLOCK,
     BLOCK.name: _WORKGROUP,
-    _SUBGROUP.name: THREAD,
-    _LANE.name: THREAD,
+    SUBGROUP.name: THREAD,
+    LANE.name: THREAD,
 }
 """Scopes that are the same hardware: where the second has workers, they know their first ids."""
 
 
 _EXCHANGES: dict[str, Sequence[ScopeAttr]] = {
-    "gpu.all_reduce": (_SUBGROUP, _LANE),
+    "gpu.all_reduce": (SUBGROUP, LANE),
     **{
-        f"gpu.{op}": (_LANE,)
+        f"gpu.{op}": (LANE,)
         for op in ("rotate", "shuffle", "subgroup_broadcast", "subgroup_reduce")
     },
 }
@@ -90,14 +86,14 @@ class Grid:
         self._levels = (*_GRID, *downstream, *_WORKGROUPS)
         self._asked = {op.name: level for level in self._levels for op in (level.id, level.count)}
 
-    def step_for(self, machine: Machine, op: Operation) -> Step | None:
-        if level := self._asked.get(op.name):
-            which, dimension = op.name == level.count.name, level.dimension(op)
-            return action_step(op, lambda env: [locate(machine, level.scope, dimension)[which]])
-        scopes = [
-            level.scope for level in self._levels if level.barrier and level.barrier.name == op.name
-        ]
-        return (lambda env: machine.barrier(op, scopes[0])) if scopes else None
+    def asked_by(self, op: Operation) -> WorkerOps | None:
+        """The scope whose id or count the op gives."""
+        return self._asked.get(op.name)
+
+    def waited_for_by(self, op: Operation) -> ScopeAttr | None:
+        """The outermost scope whose barrier the op is."""
+        levels = (level for level in self._levels if level.barrier)
+        return next((x.scope for x in levels if x.barrier and x.barrier.name == op.name), None)
 
     def barrier_of(self, scope: ScopeAttr) -> str:
         """A name that is the same for scopes whose workers wait at one kind of barrier."""
@@ -150,54 +146,4 @@ class Grid:
 
 
 def _is_answered(scope: ScopeAttr, running: frozenset[str] | set[str]) -> bool:
-    return scope.name in running or _ANSWERED_BY.get(scope.name, scope).name in running
-
-
-def locate(machine: Machine, scope: ScopeAttr, dimension: int) -> tuple[int, int]:
-    """The current worker's id along a dimension of `scope`, and the count."""
-    worker = machine.scheduler.current
-    member = worker.member_of(scope) or worker.member_of(_ANSWERED_BY.get(scope.name, scope))
-    if member is None:
-        if scope.launches or scope.fixed_num_workers == 1:
-            return 0, 1
-        raise Unsupported(f"no worker of {scope} is running here")
-    team = team_of(member)
-    if team.is_of(THREAD) and scope is not THREAD:
-        (lanes,) = machine.counts.shape(_LANE)
-        subgroup, lane = divmod(member.index, lanes)
-        return (lane, lanes) if scope is _LANE else (subgroup, -(-team.size // lanes))
-    if dimension >= len(team.shape):
-        return 0, 1
-    return member.ids[dimension], team.shape[dimension]
-
-
-class Group(NamedTuple):
-    """A subgroup or a workgroup, as one of its workers sees it."""
-
-    team: Team
-    """The outermost team that has a part of it."""
-    number: int
-    """Which of that team's groups it is."""
-    lane: int
-    size: int
-
-
-def subgroup_of(machine: Machine) -> Group:
-    worker = machine.scheduler.current
-    member = worker.member_of(_LANE) or worker.member_of(THREAD)
-    if member is None:
-        raise Unsupported("no lanes or GPU threads are running here")
-    team, (lane, lanes) = team_of(member), locate(machine, _LANE, 0)
-    first = member.index - lane
-    return Group(team, first // lanes, lane, min(lanes, team.size - first))
-
-
-def workgroup_of(machine: Machine) -> Group:
-    worker = machine.scheduler.current
-    if member := worker.member_of(THREAD):
-        return Group(team_of(member), 0, member.index, team_of(member).size)
-    inner, member = subgroup_of(machine), worker.member_of(_SUBGROUP)
-    if member is None:
-        return inner
-    team = team_of(member)
-    return Group(team, 0, member.index * inner.size + inner.lane, team.size * inner.size)
+    return scope.name in running or ANSWERED_BY.get(scope.name, scope).name in running

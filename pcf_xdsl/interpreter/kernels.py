@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType, UnrankedTensorType, VectorType
@@ -13,6 +13,7 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.interpreter.arrays import is_quick
 from pcf_xdsl.interpreter.elements import Array, element_of
 from pcf_xdsl.interpreter.findings import Fault, shape_text
+from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.memory import Tensor
 from pcf_xdsl.interpreter.steps import (
     Action,
@@ -24,9 +25,6 @@ from pcf_xdsl.interpreter.steps import (
     function,
     reader,
 )
-
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter.machine import Machine
 
 
 class Kernel(NamedTuple):

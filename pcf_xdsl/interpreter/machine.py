@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -24,15 +24,15 @@ from pcf_xdsl.interpreter.findings import (
     Unsupported,
     shape_text,
 )
-from pcf_xdsl.interpreter.memory import Shadow
+from pcf_xdsl.interpreter.grid import Grid
 from pcf_xdsl.interpreter.races import RaceCheck
 from pcf_xdsl.interpreter.scheduler import Cancelled, Scheduler, Stalled
-from pcf_xdsl.interpreter.steps import Step, Values
-from pcf_xdsl.interpreter.workers import Env, Team, Worker
+from pcf_xdsl.interpreter.trace import Shadow
+from pcf_xdsl.interpreter.workers import Env, Home, Task, Team, Worker
 from pcf_xdsl.support.diagnostics import OpError, describe
 
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter.grid import Grid
+Values: TypeAlias = Sequence[Any]
+Step: TypeAlias = Callable[[Env], Any]
 
 _T = TypeVar("_T")
 
@@ -220,6 +220,17 @@ class Machine:
             if sync:
                 self.wait(op, team_of(member))
 
+    def as_task(self, task: Task | None, region: Region, arguments: Values, env: Env) -> Values:
+        """Run a region, and check its accesses against those of other tasks."""
+        if task is None:
+            return self.run_region(region, arguments, env)
+        worker = task.worker
+        outer = worker.tasks
+        worker.switch_tasks((*outer, task))
+        results = self.run_region(region, arguments, env)
+        worker.switch_tasks(outer)
+        return results
+
     def barrier(self, op: Operation, scope: pcf.ScopeAttr, orders: bool = True) -> None:
         worker, name = self.scheduler.current, self.grid.barrier_of(scope)
         around = (member.team for member in worker.lineage() if member.team)
@@ -256,10 +267,12 @@ class Machine:
         owner = team_of(member).parent if member else self.scheduler.current
 
         def make() -> MemRef:
-            made = self.memory.allocate(result, shape, shadow=self._static.get((owner, key)))
+            place = key, owner.tasks
+            made = self.memory.allocate(result, shape, shadow=self._static.get((owner, place)))
+            made.buffer.owner = owner
             if is_static:
-                made.buffer.is_static = True
-                self._static[owner, key] = made.buffer.shadow
+                made.buffer.is_static, made.buffer.home = True, Home.WORKGROUP
+                self._static[owner, place] = made.buffer.shadow
             return made
 
         return self.shared(member, key, make)

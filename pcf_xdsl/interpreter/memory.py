@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,9 +13,8 @@ from xdsl.ir import Operation
 
 from pcf_xdsl.interpreter.elements import Array, Element
 from pcf_xdsl.interpreter.findings import Fault, OutOfBounds, shape_text
-
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter.workers import Worker
+from pcf_xdsl.interpreter.trace import Shadow
+from pcf_xdsl.interpreter.workers import Home, Worker
 
 
 class Window:
@@ -117,27 +116,6 @@ def out_of_bounds(indices: Sequence[int], shape: Sequence[int], name: str) -> Fa
 
 
 @dataclass(eq=False)
-class Shadow:
-    """What the race check remembers of each element. Overlapping arguments have one."""
-
-    size: int
-    writes: Array = field(init=False)
-    """The stamp of the last write, or 0."""
-    reads: Array = field(init=False)
-    """The list of reads since then, or 0."""
-    atomics: Array | None = None
-    """The list of atomic updates since then."""
-    raced: Array | None = None
-    log: list[tuple[Worker, bool, Elements | int]] = field(default_factory=lambda: [])
-    """For a trace: who touched which elements, and whether to write."""
-
-    def __post_init__(self) -> None:
-        # The system maps these pages only when they are touched.
-        self.writes = np.zeros(self.size, np.int32)
-        self.reads = np.zeros(self.size, np.int32)
-
-
-@dataclass(eq=False)
 class Buffer:
     name: str
     element: Element
@@ -158,7 +136,8 @@ class Buffer:
     place: str = ""
     """Where it is, if not on the heap."""
     owner: Worker | None = None
-    """The worker that allocated it, whose tasks each find it to themselves."""
+    """The worker that allocated it, or under which a team did."""
+    home: Home = Home.HEAP
 
     def index_of(self, position: int) -> list[int]:
         found = np.argwhere(self.layout.positions() == position)

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
@@ -20,19 +19,7 @@ from xdsl.ir import Operation
 from pcf_xdsl.interpreter.elements import Array
 from pcf_xdsl.interpreter.findings import Race
 from pcf_xdsl.interpreter.memory import Buffer, Elements, Scattered
-from pcf_xdsl.interpreter.workers import Section, Task, Worker
-
-
-class Stamp(NamedTuple):
-    """The accesses of one op by one worker between two of its forks or barriers."""
-
-    number: int
-    worker: Worker
-    op: Operation
-    extended: dict[int, int]
-    """For a list of reads, the list with this one added."""
-    task: Task | None
-    sections: tuple[Section, ...]
+from pcf_xdsl.interpreter.workers import Stamp, Task, Worker
 
 
 class RaceCheck:
@@ -117,7 +104,7 @@ class RaceCheck:
         stamp = worker.stamps.get(id(op))
         if stamp is None:
             stamp = worker.stamps[id(op)] = Stamp(
-                self.now(), worker, op, {}, worker.task, worker.sections
+                self.now(), worker, op, {}, worker.tasks, worker.sections, worker.interval
             )
             self._stamps.append(stamp)
         return stamp
@@ -125,7 +112,7 @@ class RaceCheck:
     def _unordered_write(self, worker: Worker, number: int) -> Stamp | None:
         if number not in worker.ordered_writes:
             stamp, team = self._stamps[number - 1], worker.team
-            if not worker.follows(stamp.worker, number) or _is_other_task(stamp, worker):
+            if not worker.follows(stamp.worker, number) or worker.tasks_apart_from(stamp):
                 if not _is_handed_over(stamp, worker):
                     return stamp
                 worker.ordered_writes.add(number)
@@ -151,6 +138,15 @@ class RaceCheck:
             reads = longer
         return None
 
+    def _shared(self, buffer: Buffer, worker: Worker, reads: int) -> Stamp | None:
+        """An unordered read in the list that is not to a task's own copy of the buffer."""
+        while reads:
+            stamp, reads = self._lists[reads - 1]
+            is_unordered = self._unordered_write(worker, stamp.number)
+            if is_unordered and not _is_own_copy(buffer, stamp, worker):
+                return stamp
+        return None
+
     def _extend(self, reads: int, stamp: Stamp) -> int:
         rest = reads
         while rest:
@@ -158,7 +154,10 @@ class RaceCheck:
             if stamp.worker.stamps.get(id(earlier.op)) is earlier:
                 break  # A read in the same interval stands for this one.
             follows = stamp.worker.follows(earlier.worker, earlier.number, strictly=True)
-            if not follows or _is_other_task(earlier, stamp.worker):
+            apart = follows and stamp.worker.tasks_apart_from(earlier)
+            if apart and _stands_for(earlier, stamp):
+                break
+            if not follows or apart:
                 self._lists.append((stamp, rest))
                 rest = len(self._lists)
                 break
@@ -199,8 +198,11 @@ class RaceCheck:
                 unordered, known = self._unordered_in, team.ordered_readers
             found = elements.get(history)
             clashes = {n: s for n in _distinct(found) - known if (s := unordered(worker, n))}
-            if buffer.owner is worker:
-                clashes = {n: s for n, s in clashes.items() if s.worker is not worker}
+            for number, clash in list(clashes.items()):
+                if _is_own_copy(buffer, clash, worker):
+                    del clashes[number]
+                    if history is not shadow.writes and (s := self._shared(buffer, worker, number)):
+                        clashes[number] = s
             if not clashes:
                 continue
             positions = elements.positions()[np.isin(found, list(clashes))]
@@ -217,12 +219,32 @@ class RaceCheck:
                 self._report(_race(buffer, position, stamp, verb, other, did), is_certain)
 
 
-def _is_other_task(stamp: Stamp, worker: Worker) -> bool:
-    """Whether it is only by chance that `worker` made that access too."""
-    if worker.task is None or stamp.task is None or worker.team is None or worker.knows_itself:
-        return False
-    is_recent = stamp.number >= worker.team.synced_at
-    return stamp.worker is worker and stamp.task is not worker.task and is_recent
+def _stands_for(earlier: Stamp, stamp: Stamp) -> bool:
+    """Whether all that can race with a read can with that of an earlier task of its batch."""
+    return (
+        earlier.worker is stamp.worker
+        and earlier.interval == stamp.interval
+        and len(earlier.tasks) == len(stamp.tasks)
+        and not any(task.batch.resumes for task in stamp.tasks)
+        and _same_kinds(earlier.tasks, stamp.tasks)
+    )
+
+
+def _same_kinds(earlier: tuple[Task, ...], later: tuple[Task, ...]) -> bool:
+    """Whether the two first differ in one batch, which spares no buffer that later ones check."""
+    first = next(i for i, task in enumerate(later) if task is not earlier[i])
+    batch = later[first].batch
+    return batch is earlier[first].batch and (first == len(later) - 1 or not batch.spares_buffers)
+
+
+def _is_own_copy(buffer: Buffer, stamp: Stamp, worker: Worker) -> bool:
+    """Whether two tasks meet in the buffer only because one worker runs both."""
+    tasks = worker.tasks_apart_from(stamp)
+    return worker.follows(stamp.worker, stamp.number) and all(
+        buffer.home in task.batch.own_homes
+        or (task.batch.own_buffers and buffer.owner is task.worker)
+        for task in tasks
+    )
 
 
 def _is_handed_over(stamp: Stamp, worker: Worker) -> bool:
@@ -241,15 +263,20 @@ def _distinct(values: Array) -> set[int]:
     return {flat.item(0), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}
 
 
+def _task_name(stamp: Stamp, other: Stamp) -> str:
+    return str(next((task for task in stamp.tasks if task not in other.tasks), stamp.worker))
+
+
 def _race(buffer: Buffer, position: int, this: Stamp, verb: str, other: Stamp, did: str) -> Race:
     element = buffer.index_of(position)
-    if this.task and other.task and this.worker is other.worker:
+    if this.worker.follows(other.worker, other.number):
+        mine, theirs = _task_name(this, other), _task_name(other, this)
         problem = (
-            f"is in a race on element {element} of {buffer.name}: {this.task.name} {verb} it and "
-            f"{other.task.name} {did} it, and different workers may run them at the same time; "
+            f"is in a race on element {element} of {buffer.name}: {mine} {verb} it and "
+            f"{theirs} {did} it, and different workers may run them at the same time; "
             "give each its own elements"
         )
-        note = (other.op, f"{other.task.name} {did} it here")
+        note = (other.op, f"{theirs} {did} it here")
         return Race(this.op, problem, [this.worker], [note], buffer.name, element)
     team = other.worker.team_apart_from(this.worker)
     remedy = f"#{team.scope.name} has no barrier, so give each worker its own elements"

@@ -58,6 +58,9 @@ class Scheduler:
         parent = self.current
         unfinished = self._unfinished[team] = set(team.workers)
         self._unstarted.update(dict.fromkeys(team.workers, body))
+        if parent.tasks or team.was_in_task:
+            team.ordered_writes, team.ordered_readers = {0}, {0}
+        team.was_in_task = bool(parent.tasks)
         self._make_ready(team.workers)
         while self._ready and self._ready[-1].team is team and self._ready[-1] in self._unstarted:
             self._run(self._ready.pop())

@@ -10,23 +10,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, DenseArrayBase, ShapedType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from pcf_xdsl.interpreter.findings import Unsupported
+from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.machine import Step as Step
+from pcf_xdsl.interpreter.machine import Values as Values
 from pcf_xdsl.interpreter.workers import Env
 from pcf_xdsl.support.mixed import Mixed, merge_mixed
 
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter.machine import Machine
-
-Values: TypeAlias = Sequence[Any]
 Exit: TypeAlias = tuple[Block | None, Values]
 """The next block and its arguments, or None and the results of the region."""
 
-Step: TypeAlias = Callable[[Env], Any]
 Function: TypeAlias = Callable[..., Any]
 Unary: TypeAlias = Callable[[Any], Any]
 Binary: TypeAlias = Callable[[Any, Any], Any]
@@ -37,7 +35,7 @@ _Definition = TypeVar("_Definition", bound=Callable[..., Any])
 _Names: TypeAlias = str | type[Operation]
 
 _DEFINITIONS: dict[str, Callable[[Machine, Operation], Step]] = {}
-_OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "printf", "scf", "tensor")
+_OWN_MODULE = ("cf", "func", "gpu", "math", "omp", "pcf", "printf", "tensor")
 _MODULES = {name: [name] for name in _OWN_MODULE} | {
     **{
         name: ["iree"]
@@ -52,7 +50,8 @@ _MODULES = {name: [name] for name in _OWN_MODULE} | {
     "linalg": ["linalg"],
     "llvm": ["cf", "func", "llvm", "math"],
     "memref": ["memref", "views", "affine"],
-    "pcf_ext": ["pcf"],
+    "pcf_ext": ["pcf", "scan"],
+    "scf": ["scf", "forall"],
     "ub": ["arith", "cf"],
     "util": ["func", "iree"],
     "vector": ["math", "vector"],
@@ -172,7 +171,7 @@ def kept_dimensions(static_sizes: DenseArrayBase[I64], reduced: Attribute) -> li
     *("memref.alloca_scope.return", "memref.atomic_yield"),
     *("omp.terminator", "omp.yield", "pcf.return", "pcf.yield", "scf.condition", "scf.reduce"),
     *("scf.forall.in_parallel", "scf.reduce.return", "scf.yield", "tensor.yield", "util.return"),
-    *("gpu.yield", "vector.yield"),
+    *("gpu.yield", "pcf_ext.yield", "vector.yield"),
 )
 def define_return(machine: Machine, op: Operation) -> Leave:
     """These hand their operands to the op around them."""

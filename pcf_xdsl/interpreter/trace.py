@@ -1,27 +1,56 @@
 """Which worker read and wrote which elements."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from pcf_xdsl.interpreter.elements import Array
-from pcf_xdsl.interpreter.findings import Race
-from pcf_xdsl.interpreter.memory import Buffer
 from pcf_xdsl.interpreter.workers import Worker
+
+
+class Places(Protocol):
+    """Some elements of a flat array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def get(self, flat: Array) -> Array: ...
+
+    def put(self, flat: Array, values: Any) -> None: ...
+
+
+@dataclass(eq=False)
+class Shadow:
+    """What the race check remembers of each element. Overlapping arguments have one."""
+
+    size: int
+    writes: Array = field(init=False)
+    """The stamp of the last write, or 0."""
+    reads: Array = field(init=False)
+    """The list of reads since then, or 0."""
+    atomics: Array | None = None
+    """The list of atomic updates since then."""
+    raced: Array | None = None
+    log: list[tuple[Worker, bool, Places | int]] = field(default_factory=lambda: [])
+    """For a trace: who touched which elements, and whether to write."""
+
+    def __post_init__(self) -> None:
+        # The system maps these pages only when they are touched.
+        self.writes = np.zeros(self.size, np.int32)
+        self.reads = np.zeros(self.size, np.int32)
 
 
 class BufferTrace:
     """The accesses to one buffer. Its arrays have the buffer's shape, and are made on demand."""
 
-    def __init__(self, buffer: Buffer) -> None:
-        self.name = buffer.name
-        self.shape = buffer.layout.shape
-        self.is_argument = buffer.is_argument
-        self._layout = buffer.layout
-        self._shadow = buffer.shadow
+    def __init__(self, name: str, layout: Places, shadow: Shadow, is_argument: bool) -> None:
+        self.name = name
+        self.shape = layout.shape
+        self.is_argument = is_argument
+        self._layout = layout
+        self._shadow = shadow
 
     @cached_property
     def writer(self) -> Array:
@@ -74,15 +103,3 @@ class BufferTrace:
 
     def __repr__(self) -> str:
         return f"BufferTrace({self.name!r}, shape={self.shape})"
-
-
-@dataclass(frozen=True)
-class Trace:
-    results: Any
-    """What `run` returns without a trace; None after a finding."""
-    workers: Sequence[Worker]
-    """By `number`. The first is the code around the parallel ops."""
-    buffers: Sequence[BufferTrace]
-    """The memref arguments, then the allocations in the order in which they were made."""
-    races: Sequence[Race]
-    """One for each buffer and pair of ops."""

@@ -6,29 +6,61 @@ counter on its team: it orders everything that happened under the team until the
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.ir import Operation
 
 from pcf_xdsl.dialects.pcf import ScopeAttr
 
-if TYPE_CHECKING:
-    from pcf_xdsl.interpreter.races import Stamp
-
 Env = dict[int, Any]
 """The values of one call of a function, by the `id` of their SSA value."""
 
 
-@dataclass(eq=False)
+class Home(Enum):
+    """Where a buffer is, which says who has a copy of their own."""
+
+    HEAP = auto()
+    STACK = auto()
+    PRIVATE = auto()
+    """A GPU thread's own memory space."""
+    WORKGROUP = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    """One run of an op whose pieces of work may overlap, such as the iterations of a forall."""
+
+    is_shared: bool = False
+    """Whether the team shares them out, so that only its barrier orders one with other work."""
+    follows_worker: bool = False
+    """Whether a piece may pick its elements by the id of a worker that has asked for that."""
+    own_buffers: bool = False
+    """Whether a piece would find those that its worker allocated on any other worker too."""
+    own_homes: tuple[Home, ...] = ()
+    """Where each piece has memory to itself."""
+    resumes: bool = False
+    """Whether a piece goes on after later ones have started."""
+    label: str = "iteration ({})"
+
+    @property
+    def spares_buffers(self) -> bool:
+        return self.own_buffers or bool(self.own_homes)
+
+
+@dataclass(eq=False, slots=True)
 class Task:
-    """Work that any worker of a team might have got, such as an iteration of a shared loop.
+    """A piece of a batch. It can race with another although one worker happens to run both."""
 
-    Two tasks can race although one worker happens to run both.
-    """
+    batch: Batch
+    worker: Worker
+    point: Sequence[int] = ()
 
-    name: str
+    def __str__(self) -> str:
+        return self.batch.label.format(", ".join(map(str, self.point)))
 
 
 @dataclass(eq=False)
@@ -38,6 +70,20 @@ class Section:
     lock: str
     finished: dict[Worker, int] | None = None
     """Once it has ended: the stamp of each worker before which all accesses precede that end."""
+
+
+@dataclass(eq=False, slots=True)
+class Stamp:
+    """The accesses of one op by one worker in one task, between two forks or barriers."""
+
+    number: int
+    worker: Worker
+    op: Operation
+    extended: dict[int, int]
+    """For a list of reads, the list with this one added."""
+    tasks: tuple[Task, ...]
+    sections: tuple[Section, ...]
+    interval: int
 
 
 class Worker:
@@ -59,25 +105,54 @@ class Worker:
         """The downstream op that it is running."""
         self.heard: dict[Worker, int] = {}
         """The `finished` stamps of the critical sections that it is known to come after."""
+        self.interval = 0
+        """How many forks, barriers and ends of critical sections it has passed."""
         self.start()
 
     def start(self) -> None:
         self.sections: tuple[Section, ...] = self.team.parent.sections if self.team else ()
-        self.task: Task | None = None
+        self.tasks: tuple[Task, ...] = self.team.parent.tasks if self.team else ()
+        """Those that it is in, outermost first."""
         self.knows_itself = False
         """Whether it has found out which worker it is, and so may keep its tasks' data apart."""
         self.start_interval()
 
-    def start_task(self, task: Task | None) -> None:
-        self.task = task
-        self.heard.pop(self, None)
-        self.start_interval()
-
-    def start_interval(self) -> None:
-        """Forget what was known about the stretch since the last fork or barrier."""
+    def switch_tasks(self, tasks: tuple[Task, ...]) -> None:
+        self.tasks = tasks
+        if self.heard:
+            self.heard.pop(self, None)
         self.stamps: dict[int, Stamp] = {}
         self.ordered_writes = {0}
         self.ordered_readers = {0}
+
+    def start_interval(self) -> None:
+        """Forget what was known about the stretch since the last fork or barrier."""
+        self.interval += 1
+        self.stamps = {}
+        self.ordered_writes = {0}
+        self.ordered_readers = {0}
+
+    def tasks_apart_from(self, stamp: Stamp) -> list[Task]:
+        """The tasks because of which only chance has put that access before this worker."""
+        mine, theirs = self.tasks, stamp.tasks
+        if mine is theirs:
+            return []
+        common = 0
+        for a, b in zip(mine, theirs, strict=False):
+            if a is not b:
+                break
+            common += 1
+        apart = [task for task in (*mine[common:], *theirs[common:]) if task.batch.is_shared]
+        if common < min(len(mine), len(theirs)) and mine[common].batch is theirs[common].batch:
+            apart.append(mine[common])
+        return [
+            task
+            for task in apart
+            if task.worker in self._lineage
+            and task.worker in stamp.worker._lineage
+            and not (task.batch.follows_worker and task.worker.knows_itself)
+            and not (task.worker.team and stamp.number < task.worker.team.synced_at)
+        ]
 
     @property
     def ids(self) -> tuple[int, ...]:
@@ -164,6 +239,7 @@ class Team:
         self.workers = [Worker(first_number + i, self, i) for i in range(self.size)]
         self.synced_at = 0
         self.barriers_passed = 0
+        self.was_in_task = False
         self.shared: dict[object, Any] = {}
         """What the workers share during one fork."""
         self.ordered_writes = {0}

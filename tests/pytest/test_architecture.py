@@ -31,8 +31,8 @@ LAYERS = [
 ]
 ORDER = {
     "pcf_xdsl": LAYERS,
-    "pcf_xdsl.native": ["backend", "dispatch", "jit", "vulkan", "shaders", "cpu", "export"],
-    "pcf_xdsl.dialects": ["iree", "pcf_ext", "pcf", "spirv", "extensions"],
+    "pcf_xdsl.native": ["dispatch", "jit", "vulkan", "shaders", "cpu", "export", "backend"],
+    "pcf_xdsl.dialects": ["iree", "spirv", "pcf_ext", "pcf", "extensions"],
 }
 """The parts of a package. Each may import only those after it."""
 

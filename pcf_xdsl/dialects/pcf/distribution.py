@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -14,6 +14,9 @@ from pcf_xdsl.dialects.extensions.affine import LinearizeIndexOp
 from pcf_xdsl.dialects.extensions.scf import ForallOp, InParallelOp
 from pcf_xdsl.support.creating import create, create_grouped
 from pcf_xdsl.support.mixed import Mixed, materialize, split_mixed
+
+ONE_WORKER = "pcf_ext.one_worker"
+"""Marks a forall as the share of one worker, which runs it in order, if no id in it shows that."""
 
 _INDEX = IndexType()
 _BOUNDS: Sequence[str] = ("staticLowerBound", "staticUpperBound", "staticStep")
@@ -59,7 +62,10 @@ def build_forall(
     body = Block(arg_types=[_INDEX] * len(stops))
     static, dynamic = zip(*(split_mixed(b[::-1]) for b in (starts, stops, steps)), strict=True)
     bounds = dict(zip(_BOUNDS, static, strict=True))
-    builder.insert(create_grouped(ForallOp, [*dynamic, ()], None, bounds, region=Region(body)))
+    loop = create_grouped(ForallOp, [*dynamic, ()], None, bounds, region=Region(body))
+    if all(isinstance(n, int) or isinstance(n.owner, arith.ConstantOp) for n in starts):
+        loop.attributes[ONE_WORKER] = UnitAttr()
+    builder.insert(loop)
     terminator = builder.insert(create(InParallelOp, region=Region(Block())), InsertPoint(body))
     builder.insertion_point = InsertPoint.before(terminator)
     return body.args[::-1]

@@ -26,7 +26,7 @@ from pcf_xdsl.interpreter.ops.arith import BINARY
 from pcf_xdsl.interpreter.ops.scf import loop_range, points
 from pcf_xdsl.interpreter.ops.vector import plain_lanes
 from pcf_xdsl.interpreter.steps import Action, Values, action, reader, shape_of
-from pcf_xdsl.interpreter.workers import Env
+from pcf_xdsl.interpreter.workers import Batch, Env, Task
 
 _wrap = element_of(IndexType()).fit
 
@@ -127,8 +127,9 @@ def define_parallel(machine: Machine, op: affine.ParallelOp) -> Action:
     def run(env: Env) -> Values:
         totals = starts
         ranges = [loop_range(max(start(env)), min(stop(env)), step) for start, stop, step in bounds]
+        batch, worker = Batch(), machine.scheduler.current
         for point in points(ranges):
-            parts = machine.run_region(op.body, point, env)
+            parts = machine.as_task(Task(batch, worker, point), op.body, point, env)
             totals = [f(a, b) for f, a, b in zip(combiners, totals, parts, strict=True)]
         return totals
 

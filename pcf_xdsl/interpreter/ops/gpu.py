@@ -23,7 +23,8 @@ from pcf_xdsl.dialects.extensions.gpu import (
 from pcf_xdsl.interpreter.counts import MAX_WORKERS
 from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import BarrierDivergence
-from pcf_xdsl.interpreter.grid import BLOCK, THREAD, Group, locate, subgroup_of, workgroup_of, xyz
+from pcf_xdsl.interpreter.grid import BLOCK, THREAD, xyz
+from pcf_xdsl.interpreter.ids import Group, locate, subgroup_of, workgroup_of
 from pcf_xdsl.interpreter.machine import Machine
 from pcf_xdsl.interpreter.ops.vector.reductions import combiner, on_arrays
 from pcf_xdsl.interpreter.steps import (

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, M
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.dialects.extensions.gpu import AddressSpace, AddressSpaceAttr
 from pcf_xdsl.dialects.extensions.memref import GenericAtomicRMWOp, ReallocOp
 from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS, arith_name
 from pcf_xdsl.dialects.extensions.memref.ops import allows_row_major
@@ -25,7 +26,9 @@ from pcf_xdsl.interpreter.steps import (
     shape_of,
     shape_reader,
 )
-from pcf_xdsl.interpreter.workers import Env
+from pcf_xdsl.interpreter.workers import Env, Home
+
+_PRIVATE = AddressSpaceAttr(AddressSpace.PRIVATE)
 
 
 def has_own_layout(type: Attribute) -> bool:
@@ -40,6 +43,7 @@ def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Acti
     has_layout = has_own_layout(result.type)
     sharers = [] if isinstance(space, NoneAttr) else machine.grid.sharers(space)
     on_stack = isinstance(op, memref.AllocaOp) and not sharers
+    home = Home.PRIVATE if space == _PRIVATE else Home.STACK if on_stack else None
 
     def allocate(env: Env) -> Values:
         outside_in = reversed(machine.scheduler.current.lineage())
@@ -47,6 +51,7 @@ def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Acti
         made = machine.allocate(result, shape(env), member, bool(sharers))
         if has_layout:
             made.buffer.base = None
+        made.buffer.home = home or made.buffer.home
         if on_stack:
             made.buffer.place = "on the stack"
             env[ALLOCAS].append(made)

@@ -18,9 +18,10 @@ from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import Fault, Unsupported
+from pcf_xdsl.interpreter.ids import may_use_id
 from pcf_xdsl.interpreter.machine import ALLOCAS, Machine, team_of
 from pcf_xdsl.interpreter.steps import Action, Values, action, reader, shape_of
-from pcf_xdsl.interpreter.workers import Env, Task, Worker, delinearize
+from pcf_xdsl.interpreter.workers import Batch, Env, Task, Worker, delinearize
 
 _THREADS = ThreadsAttr()
 
@@ -136,24 +137,26 @@ def define_masked(machine: Machine, op: Operation) -> Action:
 
 
 @contextmanager
-def _as_task(machine: Machine, name: str) -> Generator[None]:
+def _as_task(machine: Machine, batch: Batch, point: Sequence[int] = ()) -> Generator[None]:
     """For work that OpenMP may give to any thread of the team."""
     worker = machine.scheduler.current
-    outer = worker.task
-    worker.start_task(Task(name) if _place(machine)[1] > 1 else outer)
+    outer = worker.tasks
+    if _place(machine)[1] > 1:
+        worker.switch_tasks((*outer, Task(batch, worker, point)))
     yield
-    worker.start_task(outer)
+    worker.switch_tasks(outer)
 
 
 @action(omp.SingleOp)
 def define_single(machine: Machine, op: omp.SingleOp) -> Action:
     """The last thread runs it, which shows up code that counts on the first one doing so."""
     body, barrier = _with_variables(machine, op), define_barrier(machine, op)
+    batch = Batch(True, may_use_id(machine, op), own_buffers=True, label="an omp.single")
 
     def run(env: Env) -> Values:
         thread, count = _place(machine)
         if thread == count - 1:
-            with _as_task(machine, "an omp.single"):
+            with _as_task(machine, batch):
                 body(env)
         return () if op.nowait is not None else barrier(env)
 
@@ -166,7 +169,7 @@ def define_critical(machine: Machine, op: CriticalOp) -> Action:
         machine.charge()
         worker = machine.scheduler.current
         # It may draw a number for itself here.
-        worker.knows_itself |= worker.task is None
+        worker.knows_itself |= not worker.tasks
         machine.scheduler.enter(op, str(op.section))
         machine.run_region(op.body, (), env)
         machine.scheduler.leave()
@@ -205,6 +208,8 @@ def define_loop_nest(machine: Machine, op: omp.LoopNestOp) -> Action:
     loops, schedule, chunk_size = sharing_of(op)
     bounds = [reader(each) for each in zip(op.lowerBound, op.upperBound, op.step, strict=True)]
     is_fixed = schedule == "static" or not loops
+    label = "the chunk at " * (schedule == "dynamic" and chunk_size is not None) + "iteration ({})"
+    batch = Batch(is_shared=True, follows_worker=True, own_buffers=True, label=label)
 
     def values(lower: int, upper: int, step: int) -> range:
         if step == 0:
@@ -235,8 +240,7 @@ def define_loop_nest(machine: Machine, op: omp.LoopNestOp) -> Action:
             # A guided chunk may start anywhere, so only a dynamic one is sure to stay together.
             together = len(numbers) if schedule == "dynamic" else 1
             for start in range(0, len(numbers), together):
-                name = ", ".join(map(str, point(numbers[start])))
-                with _as_task(machine, f"{'the chunk at ' * (together > 1)}iteration ({name})"):
+                with _as_task(machine, batch, point(numbers[start])):
                     run_iterations(numbers[start : start + together])
         return ()
 

@@ -1,19 +1,15 @@
-"""The scf dialect. A parallel loop's iterations run in order, on the worker that reaches it."""
+"""The scf dialect but for its forall. Parallel iterations run in order, each as a task."""
 
 from collections.abc import Iterator, Sequence
 
 from xdsl.dialects import scf
-from xdsl.ir import Operation
 
-from pcf_xdsl.dialects.extensions.scf import ForallOp, is_unsigned
-from pcf_xdsl.dialects.extensions.tensor import ParallelInsertSliceOp
+from pcf_xdsl.dialects.extensions.scf import is_unsigned
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import Fault, Unsupported
+from pcf_xdsl.interpreter.findings import Fault
 from pcf_xdsl.interpreter.machine import Machine
-from pcf_xdsl.interpreter.memory import Elements, Tensor
-from pcf_xdsl.interpreter.ops.tensor import insertion
 from pcf_xdsl.interpreter.steps import Action, Values, action, reader
-from pcf_xdsl.interpreter.workers import Env
+from pcf_xdsl.interpreter.workers import Batch, Env, Task
 
 
 def loop_range(start: int, stop: int, step: int) -> range:
@@ -91,8 +87,9 @@ def define_parallel(machine: Machine, op: scf.ParallelOp) -> Action:
 
     def run(env: Env) -> Values:
         totals = inits(env)
+        batch, worker = Batch(), machine.scheduler.current
         for point in points([loop_range(*map(read, bound(env))) for bound in bounds]):
-            parts = machine.run_region(body, [*map(index.fit, point)], env)
+            parts = machine.as_task(Task(batch, worker, point), body, [*map(index.fit, point)], env)
             totals = [
                 machine.run_region(reduction, (total, part), env)[0]
                 for reduction, total, part in zip(reductions, totals, parts, strict=True)
@@ -100,30 +97,3 @@ def define_parallel(machine: Machine, op: scf.ParallelOp) -> Action:
         return totals
 
     return run
-
-
-@action(ForallOp)
-def define_forall(machine: Machine, op: ForallOp) -> Action:
-    triples = zip(op.mixed_lower_bounds, op.mixed_upper_bounds, op.mixed_steps, strict=True)
-    bounds, inits, body = [*map(reader, triples)], reader(op.shared_outs), op.body
-    outs, last = op.shared_out_arguments, body.block.last_op
-    assert last is not None
-    inserts = [_checked_insert(inner, op) for inner in last.regions[0].ops]
-    changes_of = [(outs.index(insert.dest), insertion(insert)) for insert in inserts]
-
-    def run(env: Env) -> Values:
-        tensors: Sequence[Tensor] = inits(env)
-        changes: list[list[tuple[Elements, Tensor]]] = [[] for _ in tensors]
-        for point in points([loop_range(*bound(env)) for bound in bounds]):
-            machine.run_region(body, (*point, *tensors), env)
-            for position, change in changes_of:
-                changes[position].append(change(env))
-        return [tensor.updated(*own) for tensor, own in zip(tensors, changes, strict=True)]
-
-    return run
-
-
-def _checked_insert(op: Operation, forall: ForallOp) -> ParallelInsertSliceOp:
-    if not isinstance(op, ParallelInsertSliceOp) or op.dest not in forall.shared_out_arguments:
-        raise Unsupported(f"its '{op.name}' is not an insertion into one of its shared_outs")
-    return op

@@ -19,7 +19,7 @@ from pcf_xdsl.analysis.calls import direct_callee
 from pcf_xdsl.builders.llvm.ops import Index, LLVMBuilder, folded
 from pcf_xdsl.builders.llvm.types import integer_width, least_bytes
 from pcf_xdsl.dialects.extensions.llvm import cond_br
-from pcf_xdsl.native.cpu.symbols import is_definition
+from pcf_xdsl.native.export.symbols import is_definition
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewriter_at, walk
 

@@ -15,9 +15,9 @@ from pcf_xdsl.native.cpu import machine
 from pcf_xdsl.native.cpu.checks import Checks
 from pcf_xdsl.native.cpu.runtime import STOPS, Call, Runtime, runtime
 from pcf_xdsl.native.cpu.runtime.libraries import in_process, is_openmp_symbol
-from pcf_xdsl.native.cpu.symbols import Linkage, is_definition, rename_definitions, top_level_ops
 from pcf_xdsl.native.cpu.weights import detach_weights
 from pcf_xdsl.native.export import to_llvm_ir
+from pcf_xdsl.native.export.symbols import Linkage, is_definition, rename_definitions, top_level_ops
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.lower_to_llvm.constants import NOT_ALLOCATED

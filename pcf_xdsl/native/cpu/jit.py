@@ -31,7 +31,7 @@ from pcf_xdsl.native.cpu.checks import Checks
 from pcf_xdsl.native.cpu.engine import Claim, Program, shadows_c_symbol
 from pcf_xdsl.native.cpu.frames import entry_function, slot_format
 from pcf_xdsl.native.cpu.marshalling import Marshal, Memory, Tensor, marshal_for
-from pcf_xdsl.native.cpu.symbols import (
+from pcf_xdsl.native.export.symbols import (
     is_definition,
     keep_reachable,
     rename_definitions,

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from pcf_xdsl.native.backend import binding, parse_ir
-from pcf_xdsl.native.cpu.symbols import Linkage, top_level_ops
 from pcf_xdsl.native.export.bodies import exporting, unknown_op
 from pcf_xdsl.native.export.constants import quoted
 from pcf_xdsl.native.export.definitions import function_text, global_text
 from pcf_xdsl.native.export.metadata import Metadata
+from pcf_xdsl.native.export.symbols import Linkage, top_level_ops
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused

@@ -12,10 +12,10 @@ from xdsl.utils.exceptions import LLVMTranslationException
 
 from pcf_xdsl.dialects.extensions.llvm import SwitchOp
 from pcf_xdsl.native.backend import ir
-from pcf_xdsl.native.cpu.symbols import Linkage
 from pcf_xdsl.native.export import instructions
 from pcf_xdsl.native.export.constants import aggregate, constant, ir_type, members, quoted
 from pcf_xdsl.native.export.metadata import Metadata
+from pcf_xdsl.native.export.symbols import Linkage
 from pcf_xdsl.support.branches import successor_operands
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.dominance import reverse_post_order

@@ -8,11 +8,11 @@ from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.utils.exceptions import LLVMTranslationException
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.native.cpu.symbols import Linkage, is_definition
 from pcf_xdsl.native.export.bodies import Body, Initializer
 from pcf_xdsl.native.export.constants import byte_string, constant, ir_type, memory_image, quoted
 from pcf_xdsl.native.export.instructions import alignment, flag, number, words
 from pcf_xdsl.native.export.metadata import Metadata
+from pcf_xdsl.native.export.symbols import Linkage, is_definition
 
 _FUNCTION_FLAGS = {
     "always_inline": "alwaysinline",
