@@ -1,29 +1,58 @@
 """Only diagnostics come out of our parsers, verifiers and passes, whatever the input."""
 
+import os
 import random
+from itertools import islice
 
 import mutation
 import pytest
+from random_graphs import Graph
+from random_tensors import random_program
 
 from pcf_xdsl.dialects.pcf import LoopOp
+from pcf_xdsl.registry import PASSES
 from pcf_xdsl.transforms.lower_pcf import LowerPCFPass
 
 FOLDERS = sorted(
-    str(folder.relative_to(mutation.ROOT))
-    for folder in (mutation.ROOT / "examples", *(mutation.ROOT / "tests/filecheck").glob("*/*"))
-    if folder.is_dir() and any(folder.glob("*.mlir"))
+    {
+        str(path.parent.relative_to(mutation.ROOT))
+        for top in ("examples", "tests/filecheck")
+        for path in (mutation.ROOT / top).rglob("*.mlir")
+    }
+    - {"examples/downstream"}  # Its dialect is not installed.
 )
-MUTANTS = 100
+TENSOR_PASSES = ["pcf-parallelize", "pcf-bufferize"]
+GENERATED = {
+    "tensors": lambda seed: (random_program(seed), ["pcf-bufferize"]),
+    "linalg": lambda seed: (Graph(seed).text(), TENSOR_PASSES),
+}
+MUTANTS = int(os.environ.get("MUTANTS", "12"))
+"""For each source. Raise it for a longer search."""
 
 
-@pytest.mark.parametrize("folder", FOLDERS)
-def test_mutants_raise_only_diagnostics(folder):
-    rng = random.Random(folder)
-    texts = list(mutation.inputs(folder))
-    for text in rng.choices(texts, [1 / len(text) for text in texts], k=MUTANTS):
-        mutant = mutation.mutant(text, rng)
-        found = mutation.escape(mutant)
+def mutants_of(source):
+    rng = random.Random(source)
+    if source in GENERATED:
+        inputs = [GENERATED[source](seed) for seed in range(MUTANTS)]
+    else:
+        inputs = list(mutation.inputs(source))
+    while inputs:
+        (chosen,) = rng.choices(inputs, [1 / len(text) for text, _ in inputs])
+        text, passes = chosen
+        if mutation.is_valid(text):
+            yield mutation.mutant(text, rng), {*passes, *rng.sample(sorted(PASSES), 3)}
+        else:
+            inputs.remove(chosen)
+
+
+@pytest.mark.parametrize("source", [*FOLDERS, *GENERATED])
+def test_mutants_raise_only_diagnostics_and_most_reach_the_passes(source):
+    reached = []
+    for mutant, passes in islice(mutants_of(source), MUTANTS):
+        found = mutation.escape(mutant, sorted(passes))
         assert found is None, f"{found[0]}:\n{found[1]}\non\n{mutant}"
+        reached.append(mutation.is_valid(mutant))
+    assert sum(reached) > len(reached) / 2
 
 
 @pytest.mark.parametrize(
@@ -36,8 +65,8 @@ def test_mutants_raise_only_diagnostics(folder):
 )
 def test_an_escape_would_be_seen(monkeypatch, owner, method, stage):
     text = (mutation.ROOT / "examples/hello.mlir").read_text()
-    assert mutation.escape(text) is None
+    assert mutation.escape(text, ["lower-pcf"]) is None
     monkeypatch.setattr(owner, method, lambda *args, **options: {}["key"])
-    found = mutation.escape(text)
+    found = mutation.escape(f"{text}// {method}", ["lower-pcf"])  # A text is parsed only once.
     assert found[0] == stage
     assert "KeyError" in found[1]

@@ -11,13 +11,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-_DIALECTS = re.compile(r"(iree_\w+|hal(_inline|_loader)?|util|flow|stream|amdgpu|rocm)\.")
 _STRING_COMMENT_OR_NAME = re.compile(r'"(?:\\.|[^"\\])*"|\s*//.*\s*|\s*\n\s*|[#!][\w$.-]+')
-
-
-def is_iree_name(name: str) -> bool:
-    """Whether `name`, as in `hal.device`, is of a dialect that IREE's files use."""
-    return _DIALECTS.match(name) is not None
 
 
 class OpaqueAttr(ParametrizedAttribute):

@@ -12,7 +12,8 @@ from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
-from pcf_xdsl.dialects.iree.opaque import is_iree_name, opaque
+from pcf_xdsl.dialects.iree.opaque import opaque
+from pcf_xdsl.support.iree_names import is_iree_name
 
 
 class ForeignNamesParser(Parser):

@@ -11,9 +11,9 @@ from pcf_xdsl.builders.code import Code, Condition
 from pcf_xdsl.dialects.iree.amdgpu import AddressSpaceAttr, FatRawBufferCastOp
 from pcf_xdsl.dialects.iree.assume import AssumeIntOp, Promise
 from pcf_xdsl.dialects.iree.hal import DescriptorTypeAttr
-from pcf_xdsl.dialects.iree.opaque import is_iree_name
 from pcf_xdsl.dialects.iree.syntax import HintOp
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.iree_names import is_iree_name
 from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.pcf_common.retyping import retype
 

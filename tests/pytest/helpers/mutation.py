@@ -3,16 +3,20 @@
 import random
 import re
 import traceback
-from functools import cache, partial
+from functools import lru_cache, partial
 from io import StringIO
+from itertools import takewhile
 from pathlib import Path
 
 from paths import ROOT
 from xdsl.context import Context
-from xdsl.dialects.builtin import i32
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.ir import Block, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
+from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
@@ -27,13 +31,7 @@ from pcf_xdsl.transforms.pipeline import apply_pass
 
 _DIALECTS = Universe.get_multiverse().all_dialects
 DIAGNOSTICS = (DiagnosticException, ParseError)
-_TO_LLVM = (
-    "convert-spirv-to-llvm",
-    "lower-omp-scan",
-    "lower-pcf",
-    "lower-scf-to-cf",
-    "lower-to-llvm",
-)
+_LONGEST = 30_000
 
 _TOKEN = re.compile(r'"[^"\n]*"|[%^@#!]?[A-Za-z_$][\w$.]*|[%^]\d+|-?\d+(?:\.\d+)?|->|\S')
 _TYPES = (
@@ -47,15 +45,23 @@ _IS_TYPE = re.compile(r"[su]?i\d+|b?f\d+|index|!\w+")
 
 
 def inputs(folder):
-    """The pieces of the `.mlir` files under `folder` that are valid, without their comments."""
-    for path in sorted((ROOT / folder).rglob("*.mlir")):
-        for piece in path.read_text().split("// -----"):
+    """Each valid piece of the folder's `.mlir` files, and the passes that its file names."""
+    for path in sorted((ROOT / folder).glob("*.mlir")):
+        whole = path.read_text()
+        passes = [name for name in PASSES if name in whole]
+        for piece in whole.split("// -----"):
             text = re.sub(r"(?m)^\s*//.*\n", "", piece)
-            try:
-                verify(_parsed(text))
-            except (SourceError, VerifyError):
-                continue
-            yield text
+            if text.strip() and len(text) < _LONGEST:
+                yield text, passes
+
+
+def is_valid(text):
+    """Whether it gets as far as the passes."""
+    try:
+        verify(_parsed(text))
+    except (SourceError, VerifyError):
+        return False
+    return True
 
 
 def context():
@@ -72,14 +78,19 @@ def _generic(module):
     return stream.getvalue()
 
 
-@cache
+@lru_cache(maxsize=32)
 def _parsed(text):
     return parse_source(context(), Source("", text))
 
 
 def mutant(text, rng: random.Random):
-    """Most damage to custom syntax stops in a parser. The other two kinds reach the passes."""
-    match rng.choice(("custom", "generic", "structure", "structure")):
+    """Most damage stops in a parser or the verifier, so most mutants are merely odd."""
+    match rng.choice(("custom", "generic", "structure", *["odd"] * 7)):
+        case "odd":
+            module = copy_of(_parsed(text))
+            for _ in range(rng.randint(1, 3)):
+                _make_odd(module, rng)
+            return _generic(module)
         case "custom":
             return _mutate_tokens(text, rng)
         case "generic":
@@ -88,6 +99,49 @@ def mutant(text, rng: random.Random):
             module = copy_of(_parsed(text))
             _mutate_structure(module, rng)
             return _generic(module)
+
+
+def _visible_at(op):
+    """Values that surely dominate `op`: those before it in its block, and so on outwards."""
+    values = []
+    while op.parent is not None:
+        values += op.parent.args
+        for earlier in takewhile(lambda other, op=op: other is not op, op.parent.ops):
+            values += earlier.results
+        op = op.parent_op()
+        if op.has_trait(IsolatedFromAbove):
+            break
+    return values
+
+
+def _make_odd(module, rng):
+    """Change what the program does, in a way that the verifier will most likely accept."""
+    ops = [op for op in walk(module) if op.parent and not op.has_trait(SymbolOpInterface)]
+    movable = [op for op in ops if not op.has_trait(IsTerminator) and not op.successors]
+    kind = rng.choice(("use", "use", "use", "constant", "repeat", "erase", "wrap"))
+    if kind == "use" and (users := [op for op in ops if op.operands]):
+        op = rng.choice(users)
+        index = rng.randrange(len(op.operands))
+        old = op.operands[index]
+        alike = [value for value in _visible_at(op) if value.type == old.type and value is not old]
+        op.operands[index] = rng.choice(alike or [old])
+    elif kind == "constant":
+        numbers = [op for op in ops if isinstance(op.properties.get("value"), IntegerAttr)]
+        for op in rng.sample(numbers, bool(numbers)):
+            number, type = rng.choice((0, 1, -1, 3, 127, 2**31)), op.properties["value"].type
+            op.properties["value"] = IntegerAttr(number, type, truncate_bits=True)
+    elif kind == "repeat" and movable:
+        op = rng.choice(movable)
+        op.parent.insert_op_after(op.clone(), op)
+    elif unused := [op for op in movable if all(r.first_use is None for r in op.results)]:
+        op = rng.choice(unused)
+        if kind == "wrap" and op.dialect_name() not in ("spirv", "llvm", "hal"):
+            wrapper = scf.ExecuteRegionOp([], Region(Block([end := scf.YieldOp()])))
+            op.parent.insert_op_before(wrapper, op)
+            op.detach()
+            end.parent.insert_op_before(op, end)
+        else:
+            Rewriter.erase_op(op)
 
 
 def _mutate_structure(module, rng):
@@ -171,18 +225,18 @@ def _mutate_tokens(text, rng: random.Random):
             return replaced(rng.choice(kind), rng.choice(kind)[0])
 
 
-def escape(text):
+def escape(text, passes=tuple(PASSES)):
     """The stage and the traceback of the first fault of ours on `text`, or None.
 
     Our parser and verifier turn any exception into a message, so the cause is what is judged.
     """
     stage = "reading"
     try:
-        module = parse_source(context(), Source("mutant", text))
+        module = _parsed(text)
         verify(module)
     except (SourceError, VerifyError) as error:
         return _fault(stage, error.__cause__)
-    for stage, action in _stages():
+    for stage, action in _stages(passes):
         try:
             action(copy_of(module))
         except VerifyError as error:
@@ -209,18 +263,17 @@ def _is_bad_call(error):
     return " arguments, but got " in str(error)
 
 
-def _stages():
+def _stages(passes):
     def lower(names, module):
         for name in names:
             apply_pass(context(), module, PASSES[name]()())
             verify(module)
 
     def export(module):
-        lower(_TO_LLVM, module)
         LLVMTarget().emit(context(), module, StringIO())
 
     yield "printing", str
-    for name in PASSES:
+    for name in passes:
         yield name, partial(lower, [name])
     yield "export", export
     for target in (CfgTarget(), RunTarget(max_steps=2000)):

@@ -43,7 +43,7 @@ from pcf_xdsl.dialects.extensions.linalg.base import (
 from pcf_xdsl.dialects.extensions.linalg.regions import adopt_indices
 from pcf_xdsl.dialects.extensions.linalg.scalars import Scalars, multiply_add
 from pcf_xdsl.dialects.extensions.linalg.table import ROWS, Row, elementwise_row
-from pcf_xdsl.dialects.iree.opaque import is_iree_name
+from pcf_xdsl.support.iree_names import is_iree_name
 from pcf_xdsl.support.syntax import parse_arrow_types
 
 _MEMO = "linalg.memoized_indexing_maps"

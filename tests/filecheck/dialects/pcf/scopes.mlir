@@ -15,7 +15,7 @@
 // CHECK-NEXT:   ^[[RETURN]]:
 // CHECK-NEXT:     scf.yield
 // CHECK-NEXT:   } {inner}
-// CHECK-NEXT: } {outer}
+// CHECK-NEXT: } {pcf_ext.one_worker, outer}
 func.func @sequential(%n: index, %m: index, %done: i1) {
   pcf.loop scope(#pcf.sequential) count(%n, %m) execute[%x: index, %y: index] {
     pcf.generic scope(#pcf.sequential) initialize {
@@ -29,7 +29,7 @@ func.func @sequential(%n: index, %m: index, %done: i1) {
       pcf.return
     } {inner}
     pcf.return
-  } {outer}
+  } {pcf_ext.one_worker, outer}
   return
 }
 
