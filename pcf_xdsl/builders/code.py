@@ -278,14 +278,24 @@ class Code:
             self.insert(scf.YieldOp())
 
     def nest(
-        self, sizes: Sequence[Mixed], carried: Values, body: Callable[[Values, Values], Values]
+        self,
+        sizes: Sequence[Mixed],
+        carried: Values,
+        body: Callable[[Values, Values], Values],
+        attributes: dict[str, Attribute] | None = None,
     ) -> Values:
         """A `loop` from 0 for each of `sizes`, outermost first; `body` gets all the indices."""
 
         def level(indices: Values, values: Values) -> Values:
             if len(indices) == len(sizes):
                 return body(indices, values)
-            return self.loop(0, sizes[len(indices)], values, lambda i, v: level([*indices, i], v))
+            return self.loop(
+                0,
+                sizes[len(indices)],
+                values,
+                lambda i, v: level([*indices, i], v),
+                attributes=attributes,
+            )
 
         return level((), carried)
 

@@ -24,7 +24,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     VectorType,
 )
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from pcf_xdsl.analysis.structured import linear
@@ -32,6 +32,7 @@ from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.lanewise import lanewise
 from pcf_xdsl.builders.shaped import empty, filled, inserted, slice_of
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, is_shaped, map_of, plain_dims
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, own_point, reached
 from pcf_xdsl.transforms.tiling.costs import Kernel, Profile
@@ -42,6 +43,8 @@ __all__ = ["PCFContractionKernelsPass"]
 
 Position = Mapping[int, Mixed]
 """The round of each loop."""
+
+_ROLLED: dict[str, Attribute] = {"loop_annotation": NO_UNROLLING}
 
 
 @dataclass(frozen=True)
@@ -89,9 +92,11 @@ class _Contraction:
                 units = {i: Span(at, 1) for i, at in zip(self.panel_loops, rounds, strict=True)}
                 return self._panels({**depth, **units}, output)
 
-            return code.nest([self.sizes[i] for i in self.panel_loops], output, panels)
+            return code.nest([self.sizes[i] for i in self.panel_loops], output, panels, _ROLLED)
 
-        return code.loop(0, self.sizes[loop], self.view.outputs, block, self.depth)
+        return code.loop(
+            0, self.sizes[loop], self.view.outputs, block, self.depth, attributes=_ROLLED
+        )
 
     def _panels(self, box: Box, output: Values) -> Values:
         """The full panels, and then the narrow one, which alone needs masks."""
@@ -103,7 +108,7 @@ class _Contraction:
             return lambda start, output: self._panel({**box, loop: Span(start, size)}, output)
 
         if full != 0:
-            output = code.loop(0, full, output, panel(width), width)
+            output = code.loop(0, full, output, panel(width), width, attributes=_ROLLED)
         if rest != 0:
             output = code.loop(full, self.sizes[loop], output, panel(rest), width)
         return output
@@ -125,9 +130,9 @@ class _Contraction:
                 starts = [{**position, kernel.row_loop: number} for number in numbers]
                 return [self._register_tile(starts, box, panels, output[0])]
 
-            return code.loop(0, height, output, block, kernel.rows)
+            return code.loop(0, height, output, block, kernel.rows, attributes=_ROLLED)
 
-        return code.nest([self.sizes[loop] for loop in self.row_loops], output, rows)
+        return code.nest([self.sizes[loop] for loop in self.row_loops], output, rows, _ROLLED)
 
     def _depths(self, box: Box) -> list[Mixed]:
         return [box[loop].size if loop in box else self.sizes[loop] for loop in self.reductions]
@@ -173,7 +178,9 @@ class _Contraction:
 
         type = cast(TensorType, output.type)
         sums = [self._read(output, place, along, is_full) for place in places]
-        for sum, place in zip(code.nest(self._depths(box), sums, reduce), places, strict=True):
+        for sum, place in zip(
+            code.nest(self._depths(box), sums, reduce, _ROLLED), places, strict=True
+        ):
             bounds, map = ArrayAttr([BoolAttr.from_bool(is_full)]), AffineMapAttr(along)
             write = vector.TransferWriteOp(sum, output, place, bounds, None, map, type)
             output = code.value(write)

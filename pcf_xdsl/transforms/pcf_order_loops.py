@@ -3,25 +3,18 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import BoolAttr, IntegerAttr, ModuleOp, i32
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i32
 from xdsl.ir.affine import AffineDimExpr
 
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import PARTS, LoopAnnotationAttr
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING, PARTS, LoopAnnotationAttr
+from pcf_xdsl.transforms.lower_linalg.loops import LOOP_HINTS
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, reached
 from pcf_xdsl.transforms.tiling.costs import Profile
 from pcf_xdsl.transforms.tiling.passes import Chosen, TunedStep, chosen_views, refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import extent
 
 __all__ = ["PCFOrderLoopsPass"]
-
-_LONG = 256
-_INTERLEAVED = LoopAnnotationAttr(
-    (
-        ("unroll", PARTS["unroll"]((("disable", BoolAttr.from_bool(True)),))),
-        ("interleave", PARTS["interleave"]((("count", IntegerAttr(4, i32)),))),
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -59,14 +52,23 @@ def _best_order(profile: Profile) -> list[int]:
 
 def _reorder(profile: Profile) -> None:
     view, order = profile.view, _best_order(profile)
-    is_long = profile.extents[order[-1]] >= _LONG
-    if order == sorted(order) and not is_long:
-        return
     code, count = Code.before(view.op), len(view.inputs)
     point = tuple(AffineDimExpr(order.index(loop)) for loop in range(len(order)))
     sizes = [extent(code, view, loop) for loop in order]
     new = NewGeneric(code, sizes, view.outputs, [reached(map, point) for map in view.maps[count:]])
     op = new.finish(new.run(view, point, [*new.inputs_of(view, point), *new.accumulators]))
-    if is_long:
-        op.attributes["loop_annotation"] = _INTERLEAVED
+    op.attributes[LOOP_HINTS] = ArrayAttr(_hints(profile, loop, order[-1]) for loop in order)
     replace(view.op, op.results)
+
+
+def _hints(profile: Profile, loop: int, inner: int) -> LoopAnnotationAttr:
+    """Only short loops may be unrolled: LLVM takes seconds over the others, and gains nothing."""
+    vectors, rest = divmod(profile.extents[loop], profile.lanes)
+    if loop == inner and vectors < 4:
+        return LoopAnnotationAttr(())
+    if loop != inner:
+        return NO_UNROLLING
+    most = 4 if profile.body < 16 else 2
+    fits = (n for n in (4, 2) if n <= most and (vectors >= 8 * n or not (rest or vectors % n)))
+    interleave = PARTS["interleave"]((("count", IntegerAttr(next(fits, 1), i32)),))
+    return LoopAnnotationAttr((*NO_UNROLLING.data, ("interleave", interleave)))

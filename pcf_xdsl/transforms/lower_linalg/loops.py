@@ -4,18 +4,21 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from xdsl.dialects import affine, memref
-from xdsl.dialects.builtin import AffineMapAttr, MemRefType, TensorType
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, MemRefType, TensorType
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import size_of
 from pcf_xdsl.dialects.extensions.linalg import CompositeOp, Structured, structured
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import LoopAnnotationAttr
 from pcf_xdsl.support.diagnostics import OpError
 
-_HINTS = "loop_annotation"
+LOOP_HINTS = "loop_annotations"
+"""The attribute of a structured op that has a `#llvm.loop_annotation` for each of its loops."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class _Nest:
     def __init__(self, code: Code, view: Structured) -> None:
         self.code, self.view = code, view
         self.sizes = [size_of(code, operand, dim) for operand, dim in view.loop_sources()]
+        hints = view.op.attributes.get(LOOP_HINTS)
+        self.hints = hints.data if isa(hints, ArrayAttr[LoopAnnotationAttr]) else ()
         self.outputs = range(len(view.inputs), len(view.operands))
 
     def build(self, is_unshared: bool) -> None:
@@ -74,13 +79,13 @@ class _Nest:
     ) -> Values:
         if len(point) == depth:
             return body(point, carried)
-        hints = self.view.op.attributes.get(_HINTS) if len(point) == len(self.sizes) - 1 else None
+        hints = self.hints[len(point)] if len(point) < len(self.hints) else None
         return self.code.loop(
             0,
             self.sizes[len(point)],
             carried,
             lambda index, values: self._loops([*point, index], depth, values, body),
-            attributes={_HINTS: hints} if hints else None,
+            attributes={"loop_annotation": hints} if hints and hints.data else None,
         )
 
     def _round(self, point: Values, old: Values) -> Values:

@@ -221,7 +221,7 @@ class Profile:
                 count * operand.element * min(1, self.depth(kernel) / depth)
                 > self.host.second_cache / 2
             ):
-                cycles *= 1.03
+                cycles *= 1.1
         return cycles
 
     def depth(self, kernel: Kernel) -> int:

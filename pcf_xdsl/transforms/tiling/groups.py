@@ -234,7 +234,9 @@ def find_groups(
             continue
         producers = makers(op.operands)
         readers = makers(r for v in view.inputs for use in v.uses for r in use.operation.results)
-        for earlier in {id(g): g for g in (*producers, *readers)}.values():
+        candidates = {id(g): g for g in (*producers, *readers)}.values()
+        # The largest first, since each may take dimensions from the rest.
+        for earlier in sorted(candidates, key=lambda g: -g.work):
             joined = earlier.joined(group)
             if joined is not None and joined.plan[0] <= _SLACK * (earlier.plan[0] + group.plan[0]):
                 group = joined

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from xdsl.dialects.builtin import ArrayAttr
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -78,3 +78,7 @@ PARTS: Mapping[str, type[HintsAttr]] = {
     )
 }
 """The attribute class of each nested list, by its key."""
+
+NO_UNROLLING = LoopAnnotationAttr(
+    (("unroll", PARTS["unroll"]((("disable", BoolAttr.from_bool(True)),))),)
+)
