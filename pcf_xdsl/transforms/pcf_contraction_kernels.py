@@ -32,7 +32,7 @@ from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.lanewise import lanewise
 from pcf_xdsl.builders.shaped import empty, filled, inserted, slice_of
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, is_shaped, map_of, plain_dims
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING, LoopAnnotationAttr, counted
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, own_point, reached
 from pcf_xdsl.transforms.tiling.costs import Kernel, Profile
@@ -45,6 +45,7 @@ Position = Mapping[int, Mixed]
 """The round of each loop."""
 
 _ROLLED: dict[str, Attribute] = {"loop_annotation": NO_UNROLLING}
+_BY_FOUR: dict[str, Attribute] = {"loop_annotation": LoopAnnotationAttr((counted("unroll", 4),))}
 
 
 @dataclass(frozen=True)
@@ -178,9 +179,14 @@ class _Contraction:
 
         type = cast(TensorType, output.type)
         sums = [self._read(output, place, along, is_full) for place in places]
-        for sum, place in zip(
-            code.nest(self._depths(box), sums, reduce, _ROLLED), places, strict=True
-        ):
+        *outer, innermost = self._depths(box)
+
+        def run(rounds: Values, sums: Values) -> Values:
+            return code.loop(
+                0, innermost, sums, lambda k, sums: reduce([*rounds, k], sums), attributes=_BY_FOUR
+            )
+
+        for sum, place in zip(code.nest(outer, sums, run, _ROLLED), places, strict=True):
             bounds, map = ArrayAttr([BoolAttr.from_bool(is_full)]), AffineMapAttr(along)
             write = vector.TransferWriteOp(sum, output, place, bounds, None, map, type)
             output = code.value(write)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i32
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir.affine import AffineDimExpr
 
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING, PARTS, LoopAnnotationAttr
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING, LoopAnnotationAttr, counted
 from pcf_xdsl.transforms.lower_linalg.loops import LOOP_HINTS
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, reached
 from pcf_xdsl.transforms.tiling.costs import Profile
@@ -70,5 +70,4 @@ def _hints(profile: Profile, loop: int, inner: int) -> LoopAnnotationAttr:
         return NO_UNROLLING
     most = 4 if profile.body < 16 else 2
     fits = (n for n in (4, 2) if n <= most and (vectors >= 8 * n or not (rest or vectors % n)))
-    interleave = PARTS["interleave"]((("count", IntegerAttr(next(fits, 1), i32)),))
-    return LoopAnnotationAttr((*NO_UNROLLING.data, ("interleave", interleave)))
+    return LoopAnnotationAttr((*NO_UNROLLING.data, counted("interleave", next(fits, 1))))

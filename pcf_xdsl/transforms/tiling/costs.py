@@ -27,6 +27,9 @@ USUAL_SIZE = 512
 
 CACHE_LINE = 64
 
+_PANEL_BYTES = 64 << 10
+"""It streams from the second cache; smaller panels cost more in passes over the output."""
+
 _LANEWISE_ARITH = (
     *("addf", "subf", "mulf", "negf", "maximumf", "minimumf", "maxnumf", "minnumf"),
     *("addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"),
@@ -195,10 +198,11 @@ class Profile:
             if step == operand.element or (step and operand.value in scratch):
                 cycles += share / 2
             elif step:
-                lines = length * min(step, CACHE_LINE)
-                is_crowded = step % 1024 == 0 and length > 8
-                cycles += 0.75 + is_crowded + (lines > self.host.first_cache // 2)
-                cycles += 3 * (lines > self.host.second_cache // 2)
+                # The lines must last until the next round. A step that is a multiple of a large
+                # power of two can use only a few of a cache's sets.
+                lines = length * max(min(step, CACHE_LINE), step & -step)
+                cycles += 0.75 + (lines > self.host.first_cache // 2)
+                cycles += 8 * (lines > self.host.second_cache // 4)
         if self.reductions and not is_reduction:
             cycles += share
         return cycles
@@ -225,8 +229,8 @@ class Profile:
         return cycles
 
     def depth(self, kernel: Kernel) -> int:
-        """How many rounds of the reduction make a panel that fills half of the first cache."""
-        return self.host.first_cache // 2 // (kernel.columns * self.host.vector_bytes // self.lanes)
+        """How many rounds of the reduction make a panel of `_PANEL_BYTES`."""
+        return _PANEL_BYTES // (kernel.columns * self.host.vector_bytes // self.lanes)
 
 
 def is_contraction(view: Structured) -> bool:

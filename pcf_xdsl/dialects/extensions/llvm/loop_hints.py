@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from xdsl.dialects.builtin import ArrayAttr, BoolAttr
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, i32
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -82,3 +82,8 @@ PARTS: Mapping[str, type[HintsAttr]] = {
 NO_UNROLLING = LoopAnnotationAttr(
     (("unroll", PARTS["unroll"]((("disable", BoolAttr.from_bool(True)),))),)
 )
+
+
+def counted(key: str, count: int) -> tuple[str, Attribute]:
+    """A hint such as `unroll = <count = 4 : i32>`."""
+    return key, PARTS[key]((("count", IntegerAttr(count, i32)),))
