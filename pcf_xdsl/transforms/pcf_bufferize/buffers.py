@@ -45,6 +45,8 @@ class Root:
     is_owned: bool = False
     """Whether it is an allocation that the code may hand on or return."""
     is_given_away: bool = False
+    is_freed_later: bool = False
+    """Whether `lower-pcf` frees it, which it does not if it may be a buffer that we free."""
     memory: SSAValue | None = None
     """The memref or reference whose memory this is."""
     borrows: Collection["Buffer"] = ()

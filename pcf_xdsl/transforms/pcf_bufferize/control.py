@@ -188,7 +188,8 @@ class ControlFlow:
             arms = self._arms.pop(result, [])
             given = [arm.buffer for arm in arms]
             lent = {each: None for buffer in given for each in (buffer, *buffer.root.borrows)}
-            start, must_own = at.facts.order.start[op], result in at.vetoed or len(lent) > _MAX_LENT
+            can_lend = len(lent) <= _MAX_LENT and not any(each.root.is_freed_later for each in lent)
+            start, must_own = at.facts.order.start[op], result in at.vetoed or not can_lend
             if len(set(given)) == 1 and at.first_placed.get(given[0], start) < start:
                 buffers[result], passed = given[0], [None] * len(arms)
             elif must_own or not any(arm.obstacle for arm in arms):
@@ -272,7 +273,8 @@ class ControlFlow:
             self._plan.refusal = self._plan.refusal or no_place_for_result(op)
         like = self._plan.buffers.get(update.start) or update.start
         type = dense_type(tensor_type(update.start), op.scope.memory_space)
-        return Buffer(Root(read_only="other workers read it too"), type, Shared(op, like))
+        root = Root(read_only="it is shared with other workers", is_freed_later=True)
+        return Buffer(root, type, Shared(op, like))
 
     def check_unfinished(self) -> None:
         """A result in common memory is only there when all workers are done: no one may copy it."""

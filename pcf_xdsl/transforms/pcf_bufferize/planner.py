@@ -231,15 +231,18 @@ class _Planner:
 
     def _compute(self, op: Operation, role: Compute) -> None:
         at, operands, copied = self._at, self._plan.operands[op], set[int]()
+        gives_buffers = any(is_tensor(r.type) and r not in role.passed_on for r in op.results)
         updated = {update.operand for update in role.updates}
         for position in tensor_operands(op):
             if position in updated:
                 continue
             buffer = at.buffer_of(op.operands[position])
-            if (type := role.types.get(position)) is not None and not fits(buffer.type, type):
+            type, is_lent = role.types.get(position), buffer.root.is_freed_later and gives_buffers
+            if type is not None and (is_lent or not fits(buffer.type, type)):
                 source, buffer = buffer, at.fresh(buffer)
                 if position not in role.unread:
-                    reason = Reason("the callee needs another layout")
+                    why = source.root.read_only if is_lent else None
+                    reason = Reason(why or "the callee needs another layout")
                     at.copy(source, buffer, f"operand {position}", reason)
                 copied.add(position)
             operands[position] = buffer
