@@ -6,6 +6,8 @@ Every `xdsl-opt` start imports this package, so the public names load on first u
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from pcf_xdsl.support.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from pcf_xdsl.api import dispatch, jit, lower, parse, parse_file, to_spirv
     from pcf_xdsl.interpreter import run
@@ -17,9 +19,10 @@ __all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "register", "run",
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module(f"{__name__}.support.xdsl_versions").require_supported_xdsl()
     home = {"register": "registry", "run": "interpreter"}.get(name, "api")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

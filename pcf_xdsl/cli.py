@@ -1,5 +1,6 @@
 """`pcf-opt`: xDSL's driver with readable errors and an output file that survives them."""
 
+import argparse
 import os
 import shutil
 import sys
@@ -8,11 +9,14 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from inspect import signature
 from io import BytesIO, TextIOWrapper
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, ClassVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import PassPipeline
+from xdsl.targets import get_all_targets
+from xdsl.transforms import get_all_passes
 from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.utils.target import Target
@@ -20,9 +24,12 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from pcf_xdsl.formats.spirv_binary.files import is_binary, read_binary
 from pcf_xdsl.formats.text.parsing import decode, file_error, parse_source
+from pcf_xdsl.registry import FRONTENDS
 from pcf_xdsl.support.diagnostics import describe
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.verifier import verify
+from pcf_xdsl.support.version import __version__
+from pcf_xdsl.support.xdsl_versions import has_frontends
 from pcf_xdsl.transforms.pipeline import apply_pass, instantiate, malformed_spec, readable_errors
 
 __all__ = ["PCFOptMain", "main"]
@@ -41,7 +48,7 @@ class PCFOptMain(xDSLOptMain):
     """Takes the flags of `xdsl-opt`. Subclass it as you would `xDSLOptMain`."""
 
     version_format: ClassVar[str] = (
-        f"pcf-opt {version('pcf_xdsl')}, built from xdsl version {{xdsl_version}}"
+        f"pcf-opt {__version__}, built from xdsl version {{xdsl_version}}"
     )
 
     def __init__(
@@ -59,6 +66,45 @@ class PCFOptMain(xDSLOptMain):
         self._held = _HeldOutput()
         self._unfinished_chunks = 0
 
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        # Before 0.75, xDSL's own --version names only xDSL.
+        group = arg_parser.add_argument_group("information", conflict_handler="resolve")
+        text = self.version_format.format(xdsl_version=version("xdsl"))
+        group.add_argument("-v", "--version", action="version", version=text)
+        group.add_argument(
+            "--list-passes",
+            nargs="?",
+            choices=("added", "all"),
+            const="added",
+            help="describe the passes that plugins add to xDSL, or all passes, and exit",
+        )
+        group.add_argument(
+            "--list-targets",
+            action="store_true",
+            help="describe the targets that plugins add to xDSL, and exit",
+        )
+
+    def _listed(self) -> dict[str, Callable[..., object]]:
+        listed: dict[str, Callable[..., object]] = {}
+        if self.args.list_passes:
+            left_out = get_all_passes() if self.args.list_passes == "added" else ()
+            listed |= {n: f for n, f in sorted(self.available_passes.items()) if n not in left_out}
+        if self.args.list_targets:
+            left_out = get_all_targets()
+            listed |= {n: f for n, f in sorted(self.available_targets.items()) if n not in left_out}
+        return listed
+
+    def _print_list(self) -> None:
+        from pcf_xdsl.transforms.summaries import summary
+
+        for name, factory in self._listed().items():
+            try:
+                is_old_style = bool(signature(factory).parameters)
+                print(name if is_old_style else summary(name, cast(type, factory())))
+            except ImportError as error:
+                print(f"{name}\n    not available: {error}")
+
     def setup_pipeline(self) -> None:
         passes = instantiate("pass", self.available_passes, self.args.passes)
         self.pipeline = PassPipeline(tuple(passes))
@@ -69,20 +115,35 @@ class PCFOptMain(xDSLOptMain):
             instantiate("target", table, self.args.target)
 
     def get_input_stream(self) -> tuple[IO[bytes], str]:
+        """Bytes, in every release of xDSL."""
+        if (path := self.args.input_file) is None:
+            return sys.stdin.buffer, "mlir"
         try:
-            stream, extension = super().get_input_stream()
+            stream = BytesIO(Path(path).read_bytes())
         except OSError as error:
-            raise file_error(self.args.input_file, "read the file", error) from None
+            raise file_error(path, "read the file", error) from None
+        extension = Path(path).suffix.removeprefix(".")
+        frontend = self.available_frontends.get(extension)
         # `parse_chunk` tells a SPIR-V binary from text by its contents.
-        return stream, extension if extension in self.available_frontends.keys() - {
-            "spv"
-        } else "mlir"
+        is_ours = frontend is None or frontend is FRONTENDS["spv"]
+        return stream, "mlir" if is_ours else extension
+
+    def prepare_input(self) -> tuple[list[tuple[IO[bytes], int]], str]:
+        if has_frontends() or not self.args.split_input_file:
+            return super().prepare_input()
+        # The older drivers can split only text.
+        stream, extension = self.get_input_stream()
+        pieces = stream.read().split(b"// -----")
+        lines = accumulate((piece.count(b"\n") for piece in pieces), initial=0)
+        return [(BytesIO(piece), next(lines)) for piece in pieces], extension
 
     def parse_chunk(
         self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
     ) -> ModuleOp | None:
         self._unfinished_chunks += 1
         if parse_spec(self.args.frontend or file_extension).name != "mlir":
+            if not has_frontends():
+                chunk = cast(IO[bytes], TextIOWrapper(chunk))
             return super().parse_chunk(chunk, file_extension, start_offset)
         if is_binary(data := chunk.read(), self.get_input_name()):
             return read_binary(self.get_input_name(), data)
@@ -114,6 +175,8 @@ class PCFOptMain(xDSLOptMain):
         return sys.stdout if self.args.output_file is None else self._held
 
     def run(self) -> None:
+        if self.args.list_passes or self.args.list_targets:
+            return self._print_list()
         with deep_stack():
             super().run()
         # --verify-diagnostics and --parsing-diagnostics come this far after an error.

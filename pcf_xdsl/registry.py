@@ -5,9 +5,14 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pcf_xdsl.support.xdsl_versions import has_frontends, require_supported_xdsl
 
 if TYPE_CHECKING:
     from xdsl.context import Context
@@ -17,6 +22,8 @@ if TYPE_CHECKING:
     from pcf_xdsl.dialects.extensions import Extension
 
 __all__ = ["register"]
+
+_T = TypeVar("_T")
 
 
 def lazy(module: str, name: str) -> Callable[[], Any]:
@@ -68,6 +75,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     }.items()
 } | {"lower-linalg-to-loops": lazy("transforms.lower_linalg", "LowerLinalgToLoopsPass")}
 
+FRONTENDS = {"spv": lazy("formats.spirv_binary.frontend", "SPIRVFrontend")}
 
 _YES, _NO = {"1", "true", "yes", "on", "all"}, {"0", "false", "no", "off", "none"}
 
@@ -111,34 +119,58 @@ def _extend(factories: dict[str, Callable[[], Dialect]]) -> list[str]:
 
 
 def extend_xdsl_universe() -> None:
-    """Make `xdsl-opt` load xDSL's dialects with our additions, and skip a byte order mark."""
+    """Make `xdsl-opt` load xDSL's dialects with our additions, and read all of MLIR's syntax."""
     from xdsl.universe import XDSL_UNIVERSE
 
-    if _extend(XDSL_UNIVERSE.all_dialects):
-        XDSL_UNIVERSE.all_frontends["mlir"] = lazy("formats.text.frontend", "TolerantMLIRFrontend")
+    if _extend(XDSL_UNIVERSE.all_dialects) and has_frontends():
+        frontends = XDSL_UNIVERSE.all_frontends
+        # Another plugin may have put its own parser there.
+        if frontends["mlir"].__module__.startswith("xdsl."):
+            frontends["mlir"] = lazy("formats.text.frontend", "TolerantMLIRFrontend")
+
+
+@cache
+def _other_plugins() -> list[EntryPoint]:
+    plugins = entry_points(group="xdsl.universe")
+    return [plugin for plugin in plugins if plugin.module != "pcf_xdsl.universe"]
+
+
+def unclaimed(table: str, ours: dict[str, _T]) -> dict[str, _T]:
+    """`ours`, less the names that xDSL or another plugin has in that table of its `Universe`."""
+    taken: set[str] = set()
+    for plugin in _other_plugins():
+        # A plugin that asks while it is being imported has no universe yet.
+        with suppress(AttributeError):
+            taken.update(getattr(plugin.load(), table))
+    return {name: entry for name, entry in ours.items() if name not in taken}
 
 
 def register(ctx: Context) -> None:
-    """Give `ctx` our dialects and xDSL's, with our additions.
+    """Give a context our dialects and xDSL's, with our additions.
 
-    A dialect that `ctx` already has, registered or loaded, is extended where it stands. Calling
-    this twice changes nothing.
+    A dialect of xDSL's that the context already has, registered or loaded, is extended where it
+    stands. A name that it already has, or that another installed plugin owns, is left alone.
+    Calling this twice changes nothing.
+
+    Args:
+        ctx: The context, which is changed in place.
+
+    Raises:
+        ImportError: The installed xDSL is not one that this package supports.
+
+    Example:
+        >>> from xdsl.context import Context
+        >>> pcf_xdsl.register(ctx := Context())
+        >>> ctx.get_op("scf.forall").name
+        'scf.forall'
     """
+    require_supported_xdsl()
     from xdsl.dialects import get_all_dialects
-    from xdsl.ir import TypeAttribute
 
-    # A Context has no public way to replace a dialect.
-    tables = vars(ctx)
-    factories: dict[str, Callable[[], Dialect]] = tables["_registered_dialects"]
-    for name, factory in (get_all_dialects() | DIALECTS).items():
+    from pcf_xdsl.support.xdsl_private import dialect_factories, reload_dialect
+
+    factories = dialect_factories(ctx)
+    for name, factory in (unclaimed("all_dialects", DIALECTS) | get_all_dialects()).items():
         factories.setdefault(name, factory)
     for name in _extend(factories):
-        if tables["_loaded_dialects"].pop(name, None) is None:
-            continue
-        dialect = factories[name]()
-        for op in dialect.operations:
-            tables["_loaded_ops"].pop(op.name, None)
-        for attr in dialect.attributes:
-            kind = "_loaded_types" if issubclass(attr, TypeAttribute) else "_loaded_attrs"
-            tables[kind].pop(attr.name, None)
-        ctx.load_registered_dialect(name)
+        reload_dialect(ctx, name)

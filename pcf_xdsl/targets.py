@@ -1,6 +1,5 @@
 """The `-t` targets of `xdsl-opt` and `pcf-opt`."""
 
-import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from xdsl.utils.target import Target
 from pcf_xdsl import api
 from pcf_xdsl.formats.graphs.flow_graph import MAX_LINES, flow_graphs
 from pcf_xdsl.formats.graphs.flow_text import to_dot, to_mermaid
+from pcf_xdsl.support.xdsl_private import driver_output
 
 __all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "RunTarget", "SPIRVTarget"]
 
@@ -110,22 +110,11 @@ class SPIRVTarget(Target):
     name = "pcf-spv"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        data, stream = api.to_spirv(module), _driver_output(output)
+        data, stream = api.to_spirv(module), driver_output(output)
         if not isinstance(stream, TextIOWrapper) or stream.isatty():
             raise DiagnosticException("error: pcf-spv writes a binary; give a file with -o")
         stream.flush()
         cast("TextIO", stream).buffer.write(data)
-
-
-def _driver_output(given: IO[str]) -> object:
-    # xDSL's driver hands a target a StringIO, which cannot carry bytes, and keeps the real stream
-    # in a local variable: a private name of xDSL.
-    from xdsl.xdsl_opt_main import xDSLOptMain
-
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code is not xDSLOptMain.run.__code__:
-        frame = frame.f_back
-    return given if frame is None else frame.f_locals.get("output_stream")
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ from pcf_xdsl.interpreter.steps import Exit, Step, Values, definition_of, reader
 from pcf_xdsl.interpreter.workers import Env, Worker
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.support.xdsl_private import has_external_function, op_implementations
 
 Functions: TypeAlias = InterpreterFunctions | WorkerOps
 
@@ -138,8 +139,7 @@ class PCFInterpreter(Interpreter):
         self.worker.env.update((id(value), _unwrap(given, value.type)) for value, given in pairs)
 
     def _step_for(self, machine: Machine, op: Operation) -> Step:
-        # Calling it directly keeps xDSL from printing the whole module into each finding.
-        registered = self._impls._impl_dict  # pyright: ignore[reportPrivateUsage]
+        registered = op_implementations(self)
         for cls in type(op).__mro__:
             if cls in registered:
                 return self._downstream_step(op, *registered[cls])
@@ -174,7 +174,7 @@ class PCFInterpreter(Interpreter):
     def _call_external(self, callee: Operation, arguments: Values) -> Values:
         name = callee.get_attr_or_prop("sym_name")
         assert isinstance(name, StringAttr)
-        if name.data in self._impls._external_funcs_dict:  # pyright: ignore[reportPrivateUsage]
+        if has_external_function(self, name.data):
             argument_types, result_types = signature(callee)
             outer, self.worker.op = self.worker.op, callee
             results = self.call_external(name.data, callee, _wrap_all(arguments, argument_types))

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
-from xdsl.parser import AffineParser, Parser
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRToken
 
 from pcf_xdsl.support.limits import MAX_AFFINE_DEPTH
+from pcf_xdsl.support.syntax import parse_value
+from pcf_xdsl.support.xdsl_private import OpenAffineParser
 
 _BINARY_KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
@@ -20,10 +22,10 @@ def _depth(expr: AffineExpr) -> int:
     return 1 + max(_depth(expr.lhs), _depth(expr.rhs)) if is_binary else 0
 
 
-class SemiAffineParser(AffineParser):
+class SemiAffineParser(OpenAffineParser):
     """Also multiplies and divides by symbols, which xDSL's expressions can hold but not build."""
 
-    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+    def combine(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
         if max(_depth(lhs), _depth(rhs)) >= MAX_AFFINE_DEPTH:
             self.raise_error(
                 f"an affine expression chains more than {MAX_AFFINE_DEPTH} operators, which is "
@@ -31,7 +33,7 @@ class SemiAffineParser(AffineParser):
                 binop.span,
             )
         try:
-            return super()._create_binop_expr(lhs, rhs, binop)
+            return super().combine(lhs, rhs, binop)
         except ZeroDivisionError:
             self.raise_error("division by zero in an affine expression", binop.span)
         except NotImplementedError:
@@ -45,13 +47,13 @@ class SubscriptParser(SemiAffineParser):
     """Reads expressions on values, such as `%i + symbol(%n)`, that will be results of one map."""
 
     def __init__(self, parser: Parser) -> None:
-        super().__init__(parser._parser_state)  # pyright: ignore[reportPrivateUsage]
+        super().__init__(parser)
         self._outer = parser
         self._dims: dict[SSAValue, int] = {}
         self._symbols: dict[SSAValue, int] = {}
 
     def parse_subscript(self) -> AffineExpr:
-        return self._parse_affine_expr(self._parse_value)
+        return self.parse_expression(self._parse_value)
 
     def map_of(self, results: Iterable[AffineExpr]) -> tuple[AffineMap, list[SSAValue]]:
         """The map and its operands: the dimensions, then the symbols."""
@@ -61,10 +63,11 @@ class SubscriptParser(SemiAffineParser):
     def _parse_value(self) -> AffineExpr | None:
         if self.parse_optional_keyword("symbol"):
             with self.in_parens():
-                symbol = self._outer.parse_operand(IndexType())
+                symbol = parse_value(self._outer, IndexType())
             return AffineExpr.symbol(self._symbols.setdefault(symbol, len(self._symbols)))
-        if (dim := self._outer.parse_optional_operand(IndexType())) is None:
+        if (name := self._outer.parse_optional_unresolved_operand()) is None:
             return None
+        dim = self._outer.resolve_operand(name, IndexType())
         return AffineExpr.dimension(self._dims.setdefault(dim, len(self._dims)))
 
 

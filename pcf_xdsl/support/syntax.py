@@ -80,13 +80,18 @@ def parse_flag(parser: Parser, keyword: str) -> UnitAttr | None:
     return UnitAttr() if parser.parse_optional_keyword(keyword) else None
 
 
+def parse_value(parser: Parser, type: Attribute) -> SSAValue:
+    """An operand whose type is not written. Before xDSL 0.75, `parse_operand` takes no type."""
+    return parser.resolve_operand(parser.parse_unresolved_operand("Expected an operand."), type)
+
+
 def parse_indices(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(delimiter, lambda: parser.parse_operand(IndexType()))
+    return parser.parse_comma_separated_list(delimiter, lambda: parse_value(parser, IndexType()))
 
 
 def parse_optional_indices(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
     indices: list[SSAValue] | None = parser.parse_optional_comma_separated_list(
-        delimiter, lambda: parser.parse_operand(IndexType())
+        delimiter, lambda: parse_value(parser, IndexType())
     )
     return indices or []
 

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
-from traceback import walk_tb
 from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.printer import Printer
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 
@@ -18,6 +15,7 @@ from pcf_xdsl.formats.text.foreign import suggestion
 from pcf_xdsl.support.diagnostics import OpError, describe, op_name, report
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.source import Source, printable, recall_position
+from pcf_xdsl.support.xdsl_private import op_being_printed
 
 _T = TypeVar("_T", bound=ArgSpecConvertible)
 
@@ -76,7 +74,7 @@ def readable_errors(module: ModuleOp, actor: str) -> Generator[None]:
     try:
         yield
     except Exception as error:
-        op = _blamed_op(error)
+        op = op_being_printed(error)
         if op is not None:
             vars(error).pop("__notes__", None)
         if not isinstance(error, OpError):
@@ -89,13 +87,6 @@ def readable_errors(module: ModuleOp, actor: str) -> Generator[None]:
             else:
                 error.add_note(text)
         raise
-
-
-def _blamed_op(error: Exception) -> Operation | None:
-    """The innermost op that was being printed or given an error. xDSL records it nowhere else."""
-    variables = {Operation.emit_error.__code__: "self", Printer.print_op.__code__: "op"}
-    frames = [frame for frame, _ in walk_tb(error.__traceback__) if frame.f_code in variables]
-    return frames[-1].f_locals[variables[frames[-1].f_code]] if frames else None
 
 
 def _file_prefix(module: ModuleOp) -> str:

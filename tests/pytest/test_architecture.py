@@ -1,19 +1,17 @@
 """Imports point down the layers only and form no cycle, and the public names exist."""
 
 import ast
-import importlib
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
 
 import pytest
+from modules import MODULES, imported_modules
 
-import pcf_xdsl
 from pcf_xdsl.registry import DIALECTS, PASSES
 
-PACKAGE = Path(pcf_xdsl.__file__).parent
 LAYERS = [
     "__init__",
+    "__main__",
     "universe",
     "cli",
     "notebook",
@@ -35,11 +33,6 @@ ORDER = {
     "pcf_xdsl.dialects": ["iree", "spirv", "pcf_ext", "pcf", "extensions"],
 }
 """The parts of a package. Each may import only those after it."""
-
-MODULES = {
-    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
-    for path in sorted(PACKAGE.rglob("*.py"))
-}
 
 
 def imported_by(source):
@@ -129,6 +122,5 @@ def test_each_lazy_entry_has_the_name_it_is_listed_under(table):
 
 
 def test_each_public_name_exists():
-    for name in MODULES:
-        module = importlib.import_module(name)
+    for module in imported_modules():
         assert [n for n in getattr(module, "__all__", ()) if not hasattr(module, n)] == []

@@ -63,7 +63,8 @@ def test_starting_xdsl_opt_imports_no_dialect_or_pass_of_ours():
     script = """import sys; from xdsl.xdsl_opt_main import xDSLOptMain; xDSLOptMain(args=[])
 print(*sorted(m for m in sys.modules if m.startswith(("pcf_xdsl", "numpy", "llvmlite"))))"""
     imported = output_of(sys.executable, "-c", script).split()
-    assert imported == ["pcf_xdsl", "pcf_xdsl.registry", "pcf_xdsl.universe"]
+    light = "", ".registry", ".support", ".support.version", ".support.xdsl_versions", ".universe"
+    assert imported == [f"pcf_xdsl{name}" for name in light]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """What xDSL's own dialects lack: one module per dialect, each with an `EXTENSION`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from xdsl.ir import Attribute, Dialect, Operation, TypeAttribute
+
+from pcf_xdsl.support.xdsl_private import with_classes
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,7 @@ class Extension:
                 operations[cls.name] = cls
             else:
                 attributes[_key(cls)] = cls
-        return replace(
-            dialect, _operations=list(operations.values()), _attributes=list(attributes.values())
-        )
+        return with_classes(dialect, operations.values(), attributes.values())
 
 
 def _key(attr: type[Attribute]) -> tuple[str, bool]:

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 from xdsl.parser import Parser
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn
+from pcf_xdsl.support.xdsl_private import resume_from
 
 
 def argument_attributes(parser: Parser, start: int) -> ArrayAttr[DictionaryAttr] | None:
@@ -22,11 +23,11 @@ def argument_attributes(parser: Parser, start: int) -> ArrayAttr[DictionaryAttr]
         return DictionaryAttr(attributes)
 
     end = parser.pos
-    parser._resume_from(start)  # pyright: ignore[reportPrivateUsage]
+    resume_from(parser, start)
     while parser.parse_optional_symbol_name() is None:
         parser.parse_identifier()
     arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
-    parser._resume_from(end)  # pyright: ignore[reportPrivateUsage]
+    resume_from(parser, end)
     lists = [each for each in arguments if each is not None]
     return ArrayAttr(lists) if any(each.data for each in lists) else None
 

@@ -8,6 +8,7 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError, VerifyException
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader
+from pcf_xdsl.support.xdsl_private import resume_from
 
 
 class Widened(StandIn):
@@ -41,8 +42,7 @@ def reader_of_both(stand_in: type[StandIn]) -> type[Operation]:
             try:
                 return super().parse(parser)
             except ParseError:
-                # A parser has no public way to go back.
-                parser._resume_from(start)  # pyright: ignore[reportPrivateUsage]
+                resume_from(parser, start)
                 return stand_in.stock().parse(parser)
 
     Reader.__name__ = Reader.__qualname__ = stand_in.__name__

@@ -24,7 +24,12 @@ from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._shapes import ANY_MEMREF, ANY_TENSOR, verify_compatible
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader, stand_in_definition
 from pcf_xdsl.dialects.extensions._widened import Respelled, Widened, reader_of_both
-from pcf_xdsl.support.syntax import parse_indices, parse_typed_values, print_typed_values
+from pcf_xdsl.support.syntax import (
+    parse_indices,
+    parse_typed_values,
+    parse_value,
+    print_typed_values,
+)
 
 __all__ = [
     "CloneOp",
@@ -81,7 +86,7 @@ class DeallocOp(IRDLOperation):
             parser.parse_punctuation(")")
             parser.parse_keyword("if")
             conditions = parser.parse_comma_separated_list(
-                parser.Delimiter.PAREN, lambda: parser.parse_operand(i1)
+                parser.Delimiter.PAREN, lambda: parse_value(parser, i1)
             )
         if parser.parse_optional_keyword("retain"):
             with parser.in_parens():
@@ -128,7 +133,7 @@ class AllocTensorOp(StandIn, bufferization.AllocTensorOp):
                 copy = parser.parse_unresolved_operand()
         if parser.parse_optional_keyword("size_hint"):
             parser.parse_punctuation("=")
-            hint = parser.parse_operand(IndexType())
+            hint = parse_value(parser, IndexType())
         attributes = parser.parse_optional_properties_dict() | parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         type = parser.parse_type()

@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions import Extension
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, reader, stand_in_definition
+from pcf_xdsl.support.syntax import parse_value
 
 __all__ = ["ConditionalBranchOp"]
 
@@ -37,7 +38,7 @@ class ConditionalBranchOp(StandIn, cf.ConditionalBranchOp):
 class AssertOp(StandIn, cf.AssertOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parser.parse_operand(i1)
+        condition = parse_value(parser, i1)
         parser.parse_punctuation(",")
         properties = {"msg": parser.parse_attribute()}
         attributes = parser.parse_optional_attr_dict()

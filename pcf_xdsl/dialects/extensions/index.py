@@ -23,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
 from pcf_xdsl.dialects.extensions import Extension
+from pcf_xdsl.support.syntax import parse_value
 
 __all__ = ["INDEX"]
 
@@ -92,9 +93,9 @@ class CmpOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         predicate = PredicateAttr(parser.parse_str_enum(Predicate))
         with parser.in_parens():
-            lhs = parser.parse_operand(IndexType())
+            lhs = parse_value(parser, IndexType())
             parser.parse_punctuation(",")
-            rhs = parser.parse_operand(IndexType())
+            rhs = parse_value(parser, IndexType())
         return cls.create(
             operands=[lhs, rhs],
             result_types=[i1],

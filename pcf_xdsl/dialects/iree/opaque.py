@@ -11,6 +11,8 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from pcf_xdsl.support.xdsl_private import parse_verbatim
+
 _STRING_COMMENT_OR_NAME = re.compile(r'"(?:\\.|[^"\\])*"|\s*//.*\s*|\s*\n\s*|[#!][\w$.-]+')
 
 
@@ -28,8 +30,7 @@ class OpaqueAttr(ParametrizedAttribute):
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         text = ""
         if parser.lexer.input.content.startswith("<", parser.pos):
-            # xDSL has no public way to skip balanced text.
-            body = parser._parse_dialect_symbol_body()  # pyright: ignore[reportPrivateUsage]
+            body = parse_verbatim(parser)
             text = f"<{_self_contained(body, parser)}>"
         has_type = not issubclass(cls, TypeAttribute) and parser.parse_optional_punctuation(":")
         return [StringAttr(text), parser.parse_type() if has_type else NoneAttr()]

@@ -17,6 +17,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.pcf.interfaces import ScopeAttr
 from pcf_xdsl.dialects.pcf.types import parse_scope
+from pcf_xdsl.support.syntax import parse_value
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def print_sync_and_scope(printer: Printer, sync: bool, scope: ScopeAttr) -> None
 
 
 def parse_index_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(delimiter, lambda: parser.parse_operand(IndexType()))
+    return parser.parse_comma_separated_list(delimiter, lambda: parse_value(parser, IndexType()))
 
 
 def parse_arguments(parser: Parser, delimiter: Parser.Delimiter) -> list[Parser.Argument]:
@@ -100,7 +101,7 @@ def _parse_result(parser: Parser, op_name: str, init: UnresolvedOperand | None) 
     if init is not None:
         return parser.resolve_operand(init, result_type)
     sizes = parser.parse_optional_comma_separated_list(
-        parser.Delimiter.BRACES, lambda: parser.parse_operand(IndexType())
+        parser.Delimiter.BRACES, lambda: parse_value(parser, IndexType())
     )
     sizes = sizes or []
     if len(sizes) != (wanted := result_type.get_shape().count(DYNAMIC_INDEX)):

@@ -13,6 +13,8 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from pcf_xdsl.support.xdsl_private import parse_verbatim
+
 
 # IRDL compares and hashes a base class's parameters only if that class is a dataclass.
 @dataclass(frozen=True, init=False)
@@ -177,8 +179,7 @@ class VerbatimAttr(ParametrizedAttribute):
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
-        # xDSL's reader of unregistered attributes has no public name.
-        return [StringAttr(parser._parse_dialect_symbol_body())]  # pyright: ignore[reportPrivateUsage]
+        return [StringAttr(parse_verbatim(parser))]
 
     def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.body.data}>", indent=0)

@@ -20,6 +20,7 @@ from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import ancestors, walk
 from pcf_xdsl.support.source import printable
+from pcf_xdsl.support.xdsl_private import printed_name
 
 MAX_LINES = 12
 _MAX_WIDTH = 76
@@ -121,10 +122,10 @@ class _RecordingPrinter(Printer):
         return [line.removeprefix(indent) for line in self._text[span].split("\n")]
 
     def block_name(self, block: Block) -> str:
-        return f"^{self._get_block_name(block)}"
+        return f"^{printed_name(self, block)}"
 
     def value_name(self, value: SSAValue) -> str:
-        return f"%{self._ssa_values.get(value, '_')}"
+        return f"%{printed_name(self, value) or '_'}"
 
 
 class _Builder:

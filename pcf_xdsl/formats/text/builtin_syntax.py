@@ -13,18 +13,16 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
 )
 from xdsl.ir.affine import AffineMap, AffineSet
-from xdsl.parser import ParserState
 from xdsl.utils.lexer import Input
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pcf_xdsl.formats.text.constants import ConstantParser
 from pcf_xdsl.formats.text.foreign import ForeignNamesParser
 from pcf_xdsl.support.affine_syntax import SemiAffineParser
+from pcf_xdsl.support.xdsl_private import lexer_with_strings, resume_from
 
-
-class _Lexer(MLIRLexer):
-    # xDSL's pattern backtracks, so a string that is cut short takes exponential time.
-    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+# xDSL's pattern backtracks, so a string that is cut short takes exponential time.
+_Lexer = lexer_with_strings(re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"'))
 
 
 class MLIRParser(ConstantParser, ForeignNamesParser):
@@ -34,18 +32,18 @@ class MLIRParser(ConstantParser, ForeignNamesParser):
         self, ctx: Context, input: str, name: str = "<unknown>", shares_blobs: bool = True
     ) -> None:
         super().__init__(ctx, "", name, shares_blobs)
-        self._resume_from(ParserState(_Lexer(Input(input, name))))
+        self.use_lexer(_Lexer(Input(input, name)))
         self._defined_ahead: dict[int, int] = {}
         """The start and end of each alias definition that has been read out of turn."""
 
-    def _parse_location(self) -> LocationAttr:
-        token = self._current_token
+    def read_location(self) -> LocationAttr:
+        token = self.token
         if token.kind is MLIRTokenKind.BYTES_LIT:
             # A file name that is not ASCII, which every printer escapes.
-            self._parser_state.current_token = replace(token, kind=MLIRTokenKind.STRING_LIT)
+            self.token = replace(token, kind=MLIRTokenKind.STRING_LIT)
         elif token.kind is MLIRTokenKind.HASH_IDENT and token.text not in self.attribute_aliases:
             self._define_ahead(token.text)
-        return super()._parse_location()
+        return super().read_location()
 
     @cached_property
     def _location_aliases(self) -> dict[str, int]:
@@ -57,29 +55,29 @@ class MLIRParser(ConstantParser, ForeignNamesParser):
         # Popped, so that an alias of itself is undefined.
         if (definition := self._location_aliases.pop(alias, None)) is not None:
             resume = self.pos
-            self._resume_from(definition)
+            resume_from(self, definition)
             self._define_alias()
             self._defined_ahead[definition] = self.pos
-            self._resume_from(resume)
+            resume_from(self, resume)
 
-    def _parse_alias_def(self) -> None:
+    def read_alias(self) -> None:
         if self.pos in self._defined_ahead:
-            self._resume_from(self._defined_ahead[self.pos])
+            resume_from(self, self._defined_ahead[self.pos])
         else:
             self._define_alias()
 
     def _define_alias(self) -> None:
-        super()._parse_alias_def()
+        super().read_alias()
 
-    def _parse_memref_attrs(self) -> MemRefType | UnrankedMemRefType:
+    def read_memref(self) -> MemRefType | UnrankedMemRefType:
         """Memory space 0 is the default one, so both spellings must give one type."""
-        type = super()._parse_memref_attrs()
+        type = super().read_memref()
         if isinstance(space := type.memory_space, IntegerAttr) and space.value.data == 0:
             return type.new([*type.parameters[:-1], NoneAttr()])
         return type
 
     def parse_affine_map(self) -> AffineMap:
-        return SemiAffineParser(self._parser_state).parse_affine_map()
+        return SemiAffineParser(self).parse_affine_map()
 
     def parse_affine_set(self) -> AffineSet:
-        return SemiAffineParser(self._parser_state).parse_affine_set()
+        return SemiAffineParser(self).parse_affine_set()

@@ -11,20 +11,18 @@ from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
     AnyDenseElement,
     AnyFloat,
-    ComplexType,
     DenseIntOrFPElementsAttr,
-    IndexType,
     IntegerType,
     ModuleOp,
     RankedStructure,
     TensorType,
 )
-from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pcf_xdsl.formats.weights import Handle, Layout, dense, from_written, held_size
+from pcf_xdsl.support.xdsl_private import LiteralElement, OpenParser
 
 _EXPANDED_SPLAT_BYTES = 1 << 26
 """xDSL's passes expect a splat to hold every element, so a file's splats do, up to this total."""
@@ -57,7 +55,7 @@ class ModuleWithResources(ModuleOp):
         return "".join([stream.getvalue(), opening, ",\n".join(blobs), "\n    }\n  }\n#-}"])
 
 
-class ConstantParser(Parser):
+class ConstantParser(OpenParser):
     """With `shares_blobs`, they also go to xDSL's table, from which its drivers print them."""
 
     def __init__(self, ctx: Context, input: str, name: str, shares_blobs: bool) -> None:
@@ -68,35 +66,32 @@ class ConstantParser(Parser):
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         module = super().parse_module(allow_implicit_module)
-        if self._current_token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
-            self._parse_file_metadata_dictionary()
+        if self.token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
+            self.parse_file_metadata()
         if any(handle.data is not None for handle in self._handles.values()):
             cast(object, module).__class__ = ModuleWithResources
         return module
 
-    class _TensorLiteralElement(Parser._TensorLiteralElement):  # pyright: ignore[reportPrivateUsage]
-        def to_type(
-            self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
-        ):
-            # Infinities and NaNs are printed as their bits, which xDSL reads as a whole number.
-            if not (isinstance(type, AnyFloat) and self.span.text.startswith("0x")):
-                return super().to_type(parser, type)
-            bits = self.to_int(parser)
-            if bits >> type.bitwidth:
-                parser.raise_error(f"too many bits for {type}", self.span)
-            return type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)[0]
+    def _number(self, literal: LiteralElement, type: AnyDenseElement) -> Any:
+        # Infinities and NaNs are printed as their bits, which xDSL reads as a whole number.
+        if not (isinstance(type, AnyFloat) and literal.span.text.startswith("0x")):
+            return literal.to_type(self, type)
+        bits = literal.to_int(self)
+        if bits >> type.bitwidth:
+            self.raise_error(f"too many bits for {type}", literal.span)
+        return type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)[0]
 
     def parse_dense_int_or_fp_elements_attr(
         self, type: RankedStructure[AnyDenseElement] | None
     ) -> DenseIntOrFPElementsAttr:
         self.parse_punctuation("<", " in dense attribute")
         digits, literal = self.parse_optional_str_literal(), None
-        if digits is None and self._current_token.kind is not MLIRTokenKind.GREATER:
-            literal = self._parse_tensor_literal()
+        if digits is None and self.token.kind is not MLIRTokenKind.GREATER:
+            literal = self.parse_dense_literal()
         self.parse_punctuation(">", " in dense attribute")
         if type is None:
             self.parse_punctuation(":", " in dense attribute")
-            type = self._parse_dense_literal_type()
+            type = cast(RankedStructure[AnyDenseElement], self.parse_dense_type())
         element, shape = type.get_element_type(), list(type.get_shape())
         length, size = prod(shape), held_size(element)
         if digits is not None:
@@ -106,7 +101,7 @@ class ConstantParser(Parser):
                 self.raise_error("Expected at least one element in the dense literal, but got None")
             data = b""
         elif literal[1] in ([], shape):
-            data = self._packed(element, [number.to_type(self, element) for number in literal[0]])
+            data = self._packed(element, [self._number(each, element) for each in literal[0]])
         else:
             self.raise_error(
                 f"Shape mismatch in dense literal. Expected {shape} shape from the type, "
@@ -144,11 +139,9 @@ class ConstantParser(Parser):
         wrapped = (element.get_normalized_value(n) % (1 << layout.bits) for n in numbers)
         return b"".join(number.to_bytes(layout.written, "little") for number in wrapped)
 
-    def _parse_dialect_resource_handle(
-        self, dialect_name: str, interface: OpAsmDialectInterface
-    ) -> str:
+    def read_resource_handle(self, dialect_name: str, interface: OpAsmDialectInterface) -> str:
         if dialect_name != "builtin":
-            return super()._parse_dialect_resource_handle(dialect_name, interface)
+            return super().read_resource_handle(dialect_name, interface)
         key = self.parse_identifier_or_str_literal(" for resource handle")
         if key not in self._handles:
             name = _as_printed(key)
@@ -160,10 +153,10 @@ class ConstantParser(Parser):
             self._handles[key] = Handle(name)
         return self._handles[key]
 
-    def _parse_resource(self, dialect_name: str, interface: OpAsmDialectInterface) -> None:
+    def read_resource(self, dialect_name: str, interface: OpAsmDialectInterface) -> None:
         if dialect_name != "builtin":
-            return super()._parse_resource(dialect_name, interface)
-        handle = cast(Handle, self._parse_dialect_resource_handle(dialect_name, interface))
+            return super().read_resource(dialect_name, interface)
+        handle = cast(Handle, self.read_resource_handle(dialect_name, interface))
         self.parse_punctuation(":")
         start, text = self.pos, self.parse_str_literal()
         try:
@@ -173,7 +166,7 @@ class ConstantParser(Parser):
         if self._shares_blobs:
             interface.parse_resource(handle, text)
 
-    def _parse_external_resources(self) -> None:
+    def read_external_resources(self) -> None:
         """These are settings of the tool that wrote the file, such as a reproducer's pipeline."""
 
         def skip_entries(skip_value: Callable[[], object]) -> None:

@@ -5,34 +5,40 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from typing import Any
 
 from xdsl.dialects.builtin import UnregisteredAttr
 from xdsl.ir import Operation
-from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
 from pcf_xdsl.dialects.iree.opaque import opaque
 from pcf_xdsl.support.iree_names import is_iree_name
+from pcf_xdsl.support.xdsl_private import OpenParser
 
 
-class ForeignNamesParser(Parser):
-    def _parse_dialect_type_or_attribute_body(
-        self, attr_name: str, is_type: bool, is_opaque: bool, starting_opaque_pos: int | None
+class ForeignNamesParser(OpenParser):
+    def read_dialect_attribute(
+        self, name: str, is_type: bool, is_opaque: bool, start: int | None
     ) -> Any:
-        if is_iree_name(attr_name):
+        if is_iree_name(name) and not self._is_a_neighbours(name):
             find = self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
-            known = find(attr_name)
+            known = find(name)
             if is_opaque and known is None:
                 # xDSL keeps the form `#dialect<name ...>` as it is.
-                self.ctx.load_attr_or_type(UnregisteredAttr.with_name_and_type(attr_name, is_type))
+                self.ctx.load_attr_or_type(UnregisteredAttr.with_name_and_type(name, is_type))
             elif not is_opaque and (known is None or issubclass(known, UnregisteredAttr)):
-                self._refuse_misspelled(attr_name)
-                kind = opaque("!" * is_type + attr_name)
+                self._refuse_misspelled(name)
+                kind = opaque("!" * is_type + name)
                 return kind.new(kind.parse_parameters(self))
-        return super()._parse_dialect_type_or_attribute_body(
-            attr_name, is_type, is_opaque, starting_opaque_pos
-        )
+        return super().read_dialect_attribute(name, is_type, is_opaque, start)
+
+    def _is_a_neighbours(self, name: str) -> bool:
+        """Whether another plugin has the dialect of `name`, and so decides what is read."""
+        if (dialect := self.ctx.get_optional_dialect(name.partition(".")[0])) is None:
+            return False
+        classes = chain(dialect.operations, dialect.attributes)
+        return not any(each.__module__.startswith("pcf_xdsl.") for each in classes)
 
     def _refuse_misspelled(self, name: str) -> None:
         """Kept as text, a misspelled scope or mapping would lose its meaning in silence."""
@@ -42,9 +48,9 @@ class ForeignNamesParser(Parser):
         for close in get_close_matches(rest, known, 1, 0.92):
             self.raise_error(f"'{name}' is not registered; did you mean {prefix}.{close}?")
 
-    def _get_op_by_name(self, name: str) -> type[Operation]:
+    def op_named(self, name: str) -> type[Operation]:
         try:
-            return super()._get_op_by_name(name)
+            return super().op_named(name)
         except ParseError as error:
             known = [op.name for op in self.ctx.loaded_ops]
             raise ParseError(error.span, error.msg + _advice(name, known)) from None

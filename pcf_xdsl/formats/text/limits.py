@@ -53,7 +53,7 @@ class LimitedParser(MLIRParser):
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
     ) -> Region | None:
-        if self._current_token.kind is not MLIRTokenKind.L_BRACE:
+        if self.token.kind is not MLIRTokenKind.L_BRACE:
             return None
         if self._region_depth == MAX_REGION_DEPTH:
             self.raise_error(
@@ -97,11 +97,11 @@ class LimitedParser(MLIRParser):
         if isinstance(type, IntegerType) and type.bitwidth > MAX_INTEGER_WIDTH:
             self.raise_error(f"an integer type has at most {MAX_INTEGER_WIDTH:,} bits")
 
-    def _parse_location(self) -> LocationAttr:
-        return self._nested(super()._parse_location)
+    def read_location(self) -> LocationAttr:
+        return self._nested(super().read_location)
 
     def _define_alias(self) -> None:
-        name, start = self._current_token.text, self.pos
+        name, start = self.token.text, self.pos
         outer = self._attribute_depth, self._deepest, self._alias_text, self._is_in_alias
         self._attribute_depth, self._deepest, self._alias_text, self._is_in_alias = 0, 0, 0, True
         super()._define_alias()

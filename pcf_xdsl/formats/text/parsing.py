@@ -129,7 +129,7 @@ class _LocatingParser(LimitedParser):
                 name = next(iter(self.forward_ssa_references))
                 self.raise_error(f"%{name} is used but not defined", self._first_uses[name])
             raise
-        if self._current_token.kind is not MLIRTokenKind.EOF:
+        if self.token.kind is not MLIRTokenKind.EOF:
             self.raise_error("expected the end of the input after the module")
         self._locate(module, start)
         # Implicit terminators have no text of their own.
@@ -165,9 +165,9 @@ class _LocatingParser(LimitedParser):
             self.ssa_values.popitem()
         return region
 
-    def _parse_alias_def(self) -> None:
+    def read_alias(self) -> None:
         self.op_start = self.pos
-        super()._parse_alias_def()
+        super().read_alias()
 
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT
@@ -177,28 +177,28 @@ class _LocatingParser(LimitedParser):
             self._first_uses[name] = operand.span.start
         return super().resolve_operand(operand, type)
 
-    def _parse_block(self) -> Block:
-        label = self._current_token
+    def read_block(self) -> Block:
+        label = self.token
         if label.kind is not MLIRTokenKind.CARET_IDENT:
             self.raise_error("expected an operation, a block label or '}'")
         name = label.text[1:]
         referenced = name in self.forward_block_references
-        block = super()._parse_block()
+        block = super().read_block()
         if referenced:
             # xDSL forgets this definition, and so would not notice a second one.
             self.blocks[name] = (block, label.span)
         return block
 
-    def _get_op_by_name(self, name: str) -> type[Operation]:
+    def op_named(self, name: str) -> type[Operation]:
         try:
-            kind = super()._get_op_by_name(name)
+            kind = super().op_named(name)
         except ParseError as error:
             self.raise_error(error.msg, self.op_start)
         self.op_name = name
         return kind
 
     def parse_unresolved_operand(self, msg: str = "operand expected") -> UnresolvedOperand:
-        token = self._current_token
+        token = self.token
         if token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.FLOAT_LIT):
             self.raise_error(
                 f"expected a value, not the literal {token.text}; define one with arith.constant"

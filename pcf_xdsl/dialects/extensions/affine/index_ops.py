@@ -34,7 +34,7 @@ from pcf_xdsl.support.mixed import (
     split_mixed,
     verify_mixed,
 )
-from pcf_xdsl.support.syntax import parse_flag, parse_indices
+from pcf_xdsl.support.syntax import parse_flag, parse_indices, parse_value
 
 _PARENS = Parser.Delimiter.PAREN
 
@@ -140,7 +140,7 @@ class DelinearizeIndexOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        linear_index = parser.parse_operand(IndexType())
+        linear_index = parse_value(parser, IndexType())
         parser.parse_keyword("into")
         static, dynamic = split_mixed(parse_mixed(parser, _PARENS))
         attributes = parser.parse_optional_attr_dict()

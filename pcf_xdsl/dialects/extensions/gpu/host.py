@@ -13,6 +13,7 @@ from pcf_xdsl.support.syntax import (
     parse_flag,
     parse_indices,
     parse_optional_indices,
+    parse_value,
 )
 
 
@@ -21,7 +22,7 @@ def parse_async(parser: Parser) -> tuple[Sequence[Attribute], Sequence[SSAValue]
     token = gpu.AsyncTokenType()
     results = [token] if parser.parse_optional_keyword("async") else []
     dependencies: list[SSAValue] | None = parser.parse_optional_comma_separated_list(
-        parser.Delimiter.SQUARE, lambda: parser.parse_operand(token)
+        parser.Delimiter.SQUARE, lambda: parse_value(parser, token)
     )
     return results, dependencies or []
 

@@ -27,7 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
 from pcf_xdsl.dialects.extensions.gpu.host import parse_async
 from pcf_xdsl.dialects.extensions.gpu.launch import WORKGROUP_BUFFERS, parse_buffers, print_buffers
-from pcf_xdsl.support.syntax import add_attributes, parse_arrow_types
+from pcf_xdsl.support.syntax import add_attributes, parse_arrow_types, parse_value
 
 _KERNEL = "gpu.kernel"
 
@@ -173,7 +173,7 @@ class LaunchFuncOp(StandIn, gpu.LaunchFuncOp):
                 [None] * 3 if names is None else parser.resolve_operands(names, types, parser.pos)
             )
         has_memory = parser.parse_optional_keyword("dynamic_shared_memory_size")
-        memory = parser.parse_operand(i32) if has_memory else None
+        memory = parse_value(parser, i32) if has_memory else None
         arguments: Sequence[SSAValue] = []
         if parser.parse_optional_keyword("args"):
             arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)

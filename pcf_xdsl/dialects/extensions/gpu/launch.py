@@ -23,7 +23,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
 from pcf_xdsl.dialects.extensions.gpu.host import parse_async
-from pcf_xdsl.support.syntax import add_attributes, parse_induction_variables
+from pcf_xdsl.support.syntax import add_attributes, parse_induction_variables, parse_value
 
 WORKGROUP_BUFFERS = "workgroup_attributions"
 _SEGMENTS = "operandSegmentSizes"
@@ -120,7 +120,7 @@ class LaunchOp(StandIn, gpu.LaunchOp):
         parser.parse_keyword("threads")
         thread_ids, thread_counts, threads = _parse_level(parser)
         has_memory = parser.parse_optional_keyword("dynamic_shared_memory_size")
-        memory = parser.parse_operand(i32) if has_memory else None
+        memory = parse_value(parser, i32) if has_memory else None
         names: dict[str, Attribute] = {}
         for keyword in ("module", "function"):
             if parser.parse_optional_keyword(keyword):

@@ -18,7 +18,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions._shapes import verify_indices, verify_same_element
 from pcf_xdsl.support.affine_syntax import parse_affine_subscripts
-from pcf_xdsl.support.syntax import parse_indices, parse_types
+from pcf_xdsl.support.syntax import parse_indices, parse_types, parse_value
 
 _COUNT = "count"
 _PARTS = {
@@ -101,7 +101,7 @@ class DmaOp(IRDLOperation):
 
         def parse_part() -> list[Any]:
             if (part := next(parts, _COUNT)) == _COUNT:
-                return [parser.parse_operand(IndexType())]
+                return [parse_value(parser, IndexType())]
             buffer = parser.parse_unresolved_operand()
             if cls.name.startswith("memref."):
                 return [buffer, *parse_indices(parser, parser.Delimiter.SQUARE)]

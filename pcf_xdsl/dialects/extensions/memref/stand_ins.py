@@ -38,6 +38,7 @@ from pcf_xdsl.support.syntax import (
     parse_indices,
     parse_optional_indices,
 )
+from pcf_xdsl.support.xdsl_private import parse_resource_handle
 
 _CAST_FORMAT = "$source attr-dict `:` type($source) `to` type($dest)"
 
@@ -155,12 +156,11 @@ class AtomicRMWOp(StandIn, memref.AtomicRMWOp):
         )
 
 
-def _parse_resource_handle(parser: Parser) -> str:
+def _parse_resource(parser: Parser) -> str:
     interface = parser.ctx.get_dialect("builtin").get_interface(OpAsmDialectInterface)
     assert interface is not None
     with parser.in_angle_brackets():
-        # xDSL has no public way to read a resource whose type is not written.
-        return parser._parse_dialect_resource_handle("builtin", interface)  # pyright: ignore[reportPrivateUsage]
+        return parse_resource_handle(parser, interface)
 
 
 @stand_in_definition
@@ -190,7 +190,7 @@ class GlobalOp(StandIn, memref.GlobalOp):
             value = parse_flag(parser, "uninitialized")
             tensor = TensorType(type.element_type, type.get_shape())
             if value is None and parser.parse_optional_keyword("dense_resource"):
-                value = DenseResourceAttr.from_params(_parse_resource_handle(parser), tensor)
+                value = DenseResourceAttr.from_params(_parse_resource(parser), tensor)
             elif value is None:
                 parser.parse_keyword("dense")
                 value = parser.parse_dense_int_or_fp_elements_attr(cast(Any, tensor))

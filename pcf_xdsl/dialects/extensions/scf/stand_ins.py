@@ -29,6 +29,7 @@ from pcf_xdsl.support.syntax import (
     parse_indices,
     parse_induction_variables,
     parse_optional_assignments,
+    parse_value,
     resolve_assignments,
 )
 
@@ -144,7 +145,7 @@ def is_unsigned(loop: scf.ForOp | scf.ParallelOp) -> bool:
 class IfOp(StandIn, scf.IfOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parser.parse_operand(i1)
+        condition = parse_value(parser, i1)
         types = parse_arrow_types(parser)
         then = parse_body(parser, scf.YieldOp)
         has_else = parser.parse_optional_keyword("else")
@@ -183,7 +184,7 @@ class WhileOp(StandIn, scf.WhileOp):
 class IndexSwitchOp(StandIn, scf.IndexSwitchOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        selector = parser.parse_operand(IndexType())
+        selector = parse_value(parser, IndexType())
         attributes = parser.parse_optional_attr_dict()
         types: Sequence[Attribute] = []
         if parser.parse_optional_punctuation("->"):
