@@ -1,0 +1,109 @@
+"""From a function on GPU scopes to scf, memrefs and gpu ops, where every GPU back end starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.calls import function_of
+from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.dialects.extensions.scf import ForallOp
+from pcf_xdsl.dialects.iree.codegen import LocalMappingAttr, WorkgroupScopeAttr
+from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.rewriting import rewrite_each, walk
+from pcf_xdsl.transforms.convert_forall_to_pcf import ConvertForall
+from pcf_xdsl.transforms.lower_scf_to_cf import ForallToParallel, ParallelToFor
+from pcf_xdsl.transforms.stages import run_stages
+from pcf_xdsl.transforms.workgroup_sync import EraseSelfCopy
+
+_SCOPES = (
+    *(pcf_ext.GPUBlockAttr(), pcf_ext.GPUThreadAttr()),
+    *(WorkgroupScopeAttr(), SubgroupScopeAttr(), LaneScopeAttr()),
+)
+_OF_LANES = (
+    *("gpu.lane_id", "gpu.subgroup_size", "gpu.subgroup_reduce", "gpu.subgroup_broadcast"),
+    *("gpu.shuffle", "gpu.rotate"),
+)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Which workers a lowered function tells apart, itself or in its callees."""
+
+    blocks: bool
+    workgroups: bool
+    """The same hardware as blocks, under IREE's name."""
+    threads: bool
+    subgroups: bool
+    lanes: bool
+
+    @staticmethod
+    def of(function: Operation, analysis: Analysis) -> "Levels":
+        called = analysis.calls.reached_from(lambda call: function_of(call) is function)
+        names = {op.name for each in (function, *called) for op in walk(each)}
+
+        def has(*wanted: str) -> bool:
+            return not names.isdisjoint(wanted)
+
+        subgroups = has("gpu.subgroup_id", "gpu.num_subgroups")
+        threads = has("gpu.thread_id", "gpu.block_dim", "gpu.global_id")
+        return Levels(
+            has("gpu.block_id", "gpu.grid_dim", "gpu.global_id"),
+            has("hal.interface.workgroup.id", "hal.interface.workgroup.count"),
+            threads,
+            subgroups or (has("gpu.all_reduce") and not threads),
+            has(*_OF_LANES) or (has("gpu.all_reduce") and not threads),
+        )
+
+    @property
+    def splits_subgroups(self) -> bool:
+        return self.threads or self.lanes
+
+    @property
+    def splits_workgroups(self) -> bool:
+        return self.splits_subgroups or self.subgroups
+
+
+def _scope_of(op: ForallOp) -> pcf.ScopeAttr:
+    if all(isinstance(entry, LocalMappingAttr) for entry in op.mapping or ()):
+        return pcf.SequentialAttr()
+    for scope in _SCOPES:
+        if all(scope.mapped_dimension(entry) is not None for entry in op.mapping or ()):
+            return scope
+    raise OpError(op, "is not mapped to one kind of GPU worker; use blocks, threads, warps or lanes")
+
+
+def distribute_foralls(ctx: Context, module: ModuleOp) -> None:
+    """Each `scf.forall` becomes a `pcf.loop` on the workers that it is mapped to, if any is."""
+    loops = [op for op in walk(module) if isinstance(op, ForallOp)]
+    if not any(loop.mapping for loop in loops):
+        return
+    for dialect in ("arith", "pcf", "pcf_ext"):
+        ctx.get_optional_dialect(dialect)
+    rewrite_each(walk(module), EraseSelfCopy())
+    patterns = {scope: ConvertForall(scope) for scope in (*_SCOPES, pcf.SequentialAttr())}
+    for loop in loops:
+        rewrite_each([loop], patterns[_scope_of(loop)])
+
+
+def lower_for_gpu(
+    ctx: Context, module: ModuleOp, check: Callable[[Analysis], None] | None = None
+) -> None:
+    """Lower `module` in place. `check` sees it on buffers, while it still has its PCF ops."""
+    run_stages(ctx, module, through="convert-hal-bindings")
+    for op in walk(module):
+        if isinstance(op, pcf.ParallelOp) and op.scope.launches:
+            raise OpError(op, f"runs on {op.scope}, which a GPU lacks; use #pcf_ext.gpu_thread")
+    distribute_foralls(ctx, module)
+    run_stages(ctx, module, after="pcf-parallelize", through="pcf-bufferize")
+    if check is not None:
+        check(Analysis(module))
+    options = {"lower-pcf": {"loops": "for"}}
+    run_stages(ctx, module, after="pcf-bufferize", through="lower-pcf", options=options)
+    rewrite_each([op for op in walk(module) if isinstance(op, ForallOp)], ForallToParallel())
+    rewrite_each([op for op in walk(module) if isinstance(op, scf.ParallelOp)], ParallelToFor())
