@@ -75,7 +75,9 @@ def _scope_of(op: ForallOp) -> pcf.ScopeAttr:
     for scope in _SCOPES:
         if all(scope.mapped_dimension(entry) is not None for entry in op.mapping or ()):
             return scope
-    raise OpError(op, "is not mapped to one kind of GPU worker; use blocks, threads, warps or lanes")
+    raise OpError(
+        op, "is not mapped to one kind of GPU worker; use blocks, threads, warps or lanes"
+    )
 
 
 def distribute_foralls(ctx: Context, module: ModuleOp) -> None:

@@ -80,7 +80,9 @@ class ConvertToSPIRVPass(ModulePass):
             bodies = [each for each in definitions if is_function(each) and not is_external(each)]
             uncalled = [each for each in bodies if not analysis.calls.is_called(each)] or bodies
             kernels = {
-                each: convert_kernel(each, analysis, self._size_for(each, analysis), self.index_bits)
+                each: convert_kernel(
+                    each, analysis, self._size_for(each, analysis), self.index_bits
+                )
                 for each in [each for each in uncalled if not is_private(each)] or uncalled
             }
             for each in definitions:

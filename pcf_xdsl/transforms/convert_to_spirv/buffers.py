@@ -119,8 +119,13 @@ def _extent(b: KernelBuilder, buffer: Buffer) -> tuple[Index, Index]:
     ends = [buffer.offset, buffer.offset]
     for size, stride in zip(buffer.sizes, buffer.strides, strict=True):
         span = b.mul(b.sub(size, 1), stride)
-        ends = [b.add(end, b.apply(f"intr.s{m}", span, 0)) for end, m in zip(ends, ("min", "max"), strict=True)]
-    low, high = (b.bytes_into(as_pointer(b.advance(buffer.aligned, end, buffer.element))) for end in ends)
+        ends = [
+            b.add(end, b.apply(f"intr.s{m}", span, 0))
+            for end, m in zip(ends, ("min", "max"), strict=True)
+        ]
+    low, high = (
+        b.bytes_into(as_pointer(b.advance(buffer.aligned, end, buffer.element))) for end in ends
+    )
     return low, high
 
 
@@ -129,13 +134,17 @@ def _copy_in_order(b: KernelBuilder, op: Operation, source: Buffer, target: Buff
     (low, high), (other_low, other_high) = _extent(b, source), _extent(b, target)
     are_alike: list[Condition] = []
     reach: Index = 0
-    for size, stride, other in zip(*(x[::-1] for x in (source.sizes, source.strides, target.strides)), strict=True):
+    for size, stride, other in zip(
+        *(x[::-1] for x in (source.sizes, source.strides, target.strides)), strict=True
+    ):
         ascends = b.apply("and", b.compare("eq", stride, other), b.compare("sgt", stride, reach))
         are_alike.append(b.apply("or", b.compare("sle", size, 1), ascends))
         reach = b.add(reach, b.mul(b.sub(size, 1), stride))
     apart = [b.compare("ult", high, other_low), b.compare("ult", other_high, low)]
     apart += [b.compare("ne", *(as_pointer(x.aligned).tag for x in (source, target)))]
-    is_safe = b.select(b.all(are_alike), 1, b.fold("or", [*apart, b.compare("eq", b.product(source.sizes), 0)]))
+    is_safe = b.select(
+        b.all(are_alike), 1, b.fold("or", [*apart, b.compare("eq", b.product(source.sizes), 0)])
+    )
     b.require(is_safe, op, "copies between views that overlap; go through another buffer")
     descends = b.compare("ugt", other_low, low)
 
@@ -189,16 +198,25 @@ def _update(
         root.is_read = root.is_written = True
         (cell,) = b.memory.cells(root, pointer, bits, exact=True)
         is_local = root.storage_class == "Workgroup"
-        scope, relaxed = ScopeAttr.of("Workgroup" if is_local else "Device"), MemorySemanticsAttr.of("None")
-        ordered = MemorySemanticsAttr.of(f"AcquireRelease|{'Workgroup' if is_local else 'Uniform'}Memory")
+        scope, relaxed = (
+            ScopeAttr.of("Workgroup" if is_local else "Device"),
+            MemorySemanticsAttr.of("None"),
+        )
+        ordered = MemorySemanticsAttr.of(
+            f"AcquireRelease|{'Workgroup' if is_local else 'Uniform'}Memory"
+        )
 
         def atomic(name: str, *operands: SSAValue, **semantics: Attribute) -> SSAValue:
             words = [b.emit("bitcast", [operand], bits) for operand in operands]
-            return b.effect(f"Atomic{name}", cell, *words, type=bits, memory_scope=scope, **semantics)[0]
+            return b.effect(
+                f"Atomic{name}", cell, *words, type=bits, memory_scope=scope, **semantics
+            )[0]
 
         def attempt(guess: SSAValue) -> Values:
             new = change(b.emit("bitcast", [guess], type))
-            found = atomic("CompareExchange", new, guess, equal_semantics=ordered, unequal_semantics=relaxed)
+            found = atomic(
+                "CompareExchange", new, guess, equal_semantics=ordered, unequal_semantics=relaxed
+            )
             return [b.compare("ne", found, guess), found]
 
         if instruction is None:

@@ -113,7 +113,9 @@ def _assert(t: KernelTranslator, op: cf.AssertOp) -> None:
 def check_indices(t: KernelTranslator, numbers: Sequence[float]) -> None:
     least, most = whole_range(bits := t.b.index_type.bitwidth)
     if wide := next((number for number in numbers if not least <= number <= most), None):
-        raise Unsupported(f"has the index {wide}, which needs more than {bits} bits; use index-bits=64")
+        raise Unsupported(
+            f"has the index {wide}, which needs more than {bits} bits; use index-bits=64"
+        )
 
 
 @RULES("arith.constant", "index.constant")

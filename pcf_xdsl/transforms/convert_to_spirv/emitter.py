@@ -218,7 +218,10 @@ class Emitter(Builder):
         )
 
     def switch(
-        self, selector: SSAValue, cases: dict[int, Callable[[], Values]], default: Callable[[], Values]
+        self,
+        selector: SSAValue,
+        cases: dict[int, Callable[[], Values]],
+        default: Callable[[], Values],
     ) -> Values:
         if isinstance(known := self.static(selector), int) or not cases:
             return (cases.get(known, default) if isinstance(known, int) else default)()
@@ -237,7 +240,12 @@ class Emitter(Builder):
     ) -> Values:
         """As `scf.while`: `test` gives a condition, and the values for `body` or for after it."""
         carried = self.join([value.type for value in initial])
-        entry, header, inside, latch = Block(), Block(arg_types=carried.leaf_types), Block(), Block()
+        entry, header, inside, latch = (
+            Block(),
+            Block(arg_types=carried.leaf_types),
+            Block(),
+            Block(),
+        )
         first = carried.send(initial)
         with self._inside(entry):
             self.place(spirv.BranchOp(header, first))
@@ -252,7 +260,10 @@ class Emitter(Builder):
                 updated = carried.send(body(*values))
                 self.place(spirv.BranchOp(latch))
         self.loop_depth -= 1
-        for block, end in (latch, spirv.BranchOp(header, updated)), (merge, spirv.MergeOp(merge.args)):
+        for block, end in (
+            (latch, spirv.BranchOp(header, updated)),
+            (merge, spirv.MergeOp(merge.args)),
+        ):
             with self._inside(block):
                 self.place(end)
         region = Region([entry, header, inside, latch, merge])
@@ -354,8 +365,8 @@ class Join:
 def _drop_unused(region: Region) -> None:
     for block in reversed(region.blocks):
         for op in reversed(list(block.ops)):
+            is_harmless = op.has_trait(Pure) or isinstance(op, spirv.LoadOp | spirv.VariableOp)
             if op.regions:
                 _drop_unused(op.regions[0])
-            elif op.results and op.results[0].first_use is None:
-                if op.has_trait(Pure) or isinstance(op, spirv.LoadOp | spirv.VariableOp):
-                    block.erase_op(op)
+            elif is_harmless and op.results[0].first_use is None:
+                block.erase_op(op)

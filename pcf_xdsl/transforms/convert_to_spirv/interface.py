@@ -38,7 +38,9 @@ class Parameter:
 def _pushed_fields(type: MemRefType) -> list[int]:
     layout = static_layout(type)
     known_from_sizes = type.get_num_dims() if isinstance(type.layout, NoneAttr) else 0
-    return [at for at, stated in enumerate(layout[: len(layout) - known_from_sizes]) if stated is None]
+    return [
+        at for at, stated in enumerate(layout[: len(layout) - known_from_sizes]) if stated is None
+    ]
 
 
 def parameters_of(types: Sequence[Attribute]) -> list[Parameter]:
@@ -46,7 +48,9 @@ def parameters_of(types: Sequence[Attribute]) -> list[Parameter]:
     for type in types:
         if is_memref(type):
             binding, fields = sum(p.binding is not None for p in parameters), _pushed_fields(type)
-            parameters.append(Parameter(binding, fields, [current_target().index_type] * len(fields)))
+            parameters.append(
+                Parameter(binding, fields, [current_target().index_type] * len(fields))
+            )
             continue
         scalar = element_type(row_type(type))
         word = scalar if scalar in (f32, f64) else i32 if bits_in(scalar) <= 32 else i64
@@ -74,10 +78,14 @@ def read_arguments(
             scalar, lanes = element_type(row_type(type)), range(row_width(type))
             return tuple(b.row([read(scalar) for _ in lanes]) for _ in range(row_count(type)))
         stated, rank = static_layout(type), type.get_num_dims()
-        layout = [read(b.index_type) if at in parameter.fields else n or 0 for at, n in enumerate(stated)]
+        layout = [
+            read(b.index_type) if at in parameter.fields else n or 0 for at, n in enumerate(stated)
+        ]
         if isinstance(type.layout, NoneAttr):
             layout[1 + rank :] = row_major(b, layout[1 : 1 + rank])
-        start = b.memory.root(argument, argument.name_hint, "StorageBuffer", binding=parameter.binding)
+        start = b.memory.root(
+            argument, argument.name_hint, "StorageBuffer", binding=parameter.binding
+        )
         return Buffer(llvm_type(type.element_type), start, start, 0, (), ()).with_layout(layout)
 
     b.status_binding = sum(parameter.binding is not None for parameter in parameters)

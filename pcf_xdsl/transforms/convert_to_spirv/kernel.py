@@ -82,7 +82,9 @@ def convert_kernel(
     if function.name not in ("func.func", "util.func") or not isinstance(type, FunctionType):
         raise OpError(function, "cannot become a kernel; write it as a func.func")
     if type.outputs:
-        raise OpError(function, "has results, but a kernel has none; store them in a memref argument")
+        raise OpError(
+            function, "has results, but a kernel has none; store them in a memref argument"
+        )
     try:
         with lowering_to(Target(index_bits)):
             while True:

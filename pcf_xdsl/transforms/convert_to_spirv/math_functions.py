@@ -76,7 +76,9 @@ def _power(t: KernelTranslator, x: SSAValue, y: SSAValue) -> SSAValue:
     is_whole = b.compare("oeq", b.apply("intr.floor", y), y)
     is_odd = b.apply("and", is_whole, b.compare("one", b.apply("intr.floor", half), half))
     is_infinite = b.compare("oeq", size, math.inf)
-    is_extreme = b.fold("or", [is_infinite, b.compare("oeq", x, 0), b.compare("oeq", _size(b, y), math.inf)])
+    is_extreme = b.fold(
+        "or", [is_infinite, b.compare("oeq", x, 0), b.compare("oeq", _size(b, y), math.inf)]
+    )
     vanishes = b.apply("xor", b.compare("ogt", size, 1), b.compare("ogt", y, 0))
     limit = b.select(vanishes, b.constant(0, f32), math.inf)
     result = b.select(is_extreme, limit, b.pure("GL.Pow", size, y))
@@ -128,7 +130,9 @@ def _asinh(t: KernelTranslator, x: SSAValue) -> SSAValue:
 def _acosh(t: KernelTranslator, x: SSAValue) -> SSAValue:
     b, above = t.b, t.b.apply("fsub", x, 1)
     root = b.pure("GL.Sqrt", b.apply("fmul", above, b.apply("fadd", x, 1)))
-    return b.select(b.compare("olt", x, 1), math.nan, _log_of_sum(t, x, b.apply("fadd", above, root)))
+    return b.select(
+        b.compare("olt", x, 1), math.nan, _log_of_sum(t, x, b.apply("fadd", above, root))
+    )
 
 
 def _atanh(t: KernelTranslator, x: SSAValue) -> SSAValue:

@@ -35,7 +35,7 @@ from pcf_xdsl.transforms.convert_to_spirv.values import (
     members_of,
 )
 
-MAX_PRIVATE_BYTES = 64 * 1024
+MAX_PRIVATE_BYTES = 128 * 1024
 """For each invocation. Vulkan states no limit, and drivers fail in their own ways."""
 
 
@@ -75,7 +75,9 @@ class Memory:
             root.size = size
             raise Retry
         if size is not None and size >= 2**31:
-            raise Unsupported(f"allocates {size:,} bytes, more than any device has; use smaller tiles")
+            raise Unsupported(
+                f"allocates {size:,} bytes, more than any device has; use smaller tiles"
+            )
         if storage_class == "Function":
             self._private[root] = root.size or 0
             if (total := sum(self._private.values())) > MAX_PRIVATE_BYTES:
@@ -85,7 +87,9 @@ class Memory:
                 )
         return Pointer([root], root.number)
 
-    def address(self, key: object, name: str, type: spirv.PointerType, **properties: Attribute) -> SSAValue:
+    def address(
+        self, key: object, name: str, type: spirv.PointerType, **properties: Attribute
+    ) -> SSAValue:
         """Of a global variable, which is declared on first use."""
 
         def declare() -> SSAValue:
@@ -126,7 +130,10 @@ class Memory:
         size, indices = bytes_in(cell), [b.value(position)]
         if root.binding is not None:
             block = struct_of([spirv.RuntimeArrayType(cell, IntAttr(size))])
-            slot = {"descriptor_set": IntegerAttr(0, i32), "binding": IntegerAttr(root.binding, i32)}
+            slot = {
+                "descriptor_set": IntegerAttr(0, i32),
+                "binding": IntegerAttr(root.binding, i32),
+            }
             base = self.address(root, root.name, pointer_type(block, root.storage_class), **slot)
             indices.insert(0, b.constant(0, i32))
         else:
@@ -136,7 +143,9 @@ class Memory:
                 base = self.address(root, root.name, pointer_type(array, root.storage_class))
             else:
                 data = None if root.content is None else root.content.ljust(count * size, b"\0")
-                base = self.local(root, array, data and dense(TensorType(cell, [count]), data) or None)
+                base = self.local(
+                    root, array, dense(TensorType(cell, [count]), data) if data else None
+                )
                 base.name_hint = root.name if base.is_valid_name(root.name) else None
         return b.pure("AccessChain", base, *indices, type=pointer_type(cell, root.storage_class))
 
@@ -147,7 +156,9 @@ class Memory:
         count = b.add(b.mul(old.count, old.unit // size), count)
         return Pointer(old.roots, old.tag, old.start, count, size)
 
-    def cells(self, root: Root, pointer: SSAValue, type: Attribute, *, exact: bool = False) -> Values:
+    def cells(
+        self, root: Root, pointer: SSAValue, type: Attribute, *, exact: bool = False
+    ) -> Values:
         """Where a scalar is. With `exact` that is one cell of its type, as atomic ops need."""
         b, place, size = self._b, self.advance(pointer, 0, type), bytes_in(type)
         start = b.static(place.start)
@@ -160,7 +171,9 @@ class Memory:
             raise Retry
         ratio, shift = size // bytes_in(old), bytes_in(old).bit_length() - 1
         if exact and ratio > 1:
-            raise Unsupported("updates memory that is also accessed in smaller pieces; use two buffers")
+            raise Unsupported(
+                "updates memory that is also accessed in smaller pieces; use two buffers"
+            )
         first = b.add(b.static(b.apply("lshr", start, shift)), b.mul(place.count, ratio))
         return [self._cell(root, b.add(first, part)) for part in range(ratio)]
 
@@ -186,7 +199,9 @@ class Memory:
 
         def read(root: Root) -> Values:
             root.is_read = True
-            cells = [b.place(spirv.LoadOp(cell)).value for cell in self.cells(root, pointer, stored)]
+            cells = [
+                b.place(spirv.LoadOp(cell)).value for cell in self.cells(root, pointer, stored)
+            ]
             return repack(b, cells, stored)
 
         (value,) = self.each_root(pointer, read)
@@ -220,9 +235,13 @@ def repack(b: Emitter, scalars: Values, type: Attribute) -> Values:
         bits, wanted = [b.emit("bitcast", [x], IntegerType(old)) for x in scalars], IntegerType(new)
         if old > new:
             shifts = range(0, old, new)
-            scalars = [b.resize(b.apply("lshr", x, shift), wanted) for x in bits for shift in shifts]
+            scalars = [
+                b.resize(b.apply("lshr", x, shift), wanted) for x in bits for shift in shifts
+            ]
         else:
             ratio = new // old
-            parts = [b.apply("shl", b.resize(x, wanted), i % ratio * old) for i, x in enumerate(bits)]
+            parts = [
+                b.apply("shl", b.resize(x, wanted), i % ratio * old) for i, x in enumerate(bits)
+            ]
             scalars = [b.fold("or", parts[at : at + ratio]) for at in range(0, len(parts), ratio)]
     return [b.emit("bitcast", [scalar], type) for scalar in scalars]

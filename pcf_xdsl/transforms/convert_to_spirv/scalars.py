@@ -195,7 +195,7 @@ def _signed_remainder(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
 
 
 def _float_remainder(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    """`FRem` goes through a rounded quotient. This is long division, in which each step is exact."""
+    """`FRem` goes through a rounded quotient. This is long division, where each step is exact."""
     if x.type == f16:
         return b.resize(_float_remainder(b, b.resize(x, f32), b.resize(y, f32)), f16)
     size, divisor = b.apply("intr.fabs", x), b.apply("intr.fabs", y)
@@ -276,8 +276,12 @@ def _on_integers(b: Emitter, name: str, x: SSAValue, y: SSAValue) -> SSAValue:
     left, right = b.range_of(x), b.range_of(y)
     if name.startswith("icmp."):
         known = always(name[5:], left, right)
-        return b.pure(_SAME_MEANING[name], x, y, type=i1) if known is None else b.constant(known, i1)
-    if b.static(y) == _RIGHT_IDENTITY.get(name) or (name == "urem" and 0 <= left[0] <= left[1] < right[0]):
+        return (
+            b.pure(_SAME_MEANING[name], x, y, type=i1) if known is None else b.constant(known, i1)
+        )
+    if b.static(y) == _RIGHT_IDENTITY.get(name) or (
+        name == "urem" and 0 <= left[0] <= left[1] < right[0]
+    ):
         return x
     found, (least, most) = range_of_result(name, left, right), whole_range(bits_in(x.type))
     if found and found[0] == found[1]:

@@ -3,7 +3,7 @@
 A variable says which block is next. The blocks follow each other in an order in which only back
 edges go backwards, each in an `if` on that variable, and each natural loop in a `do ... while`:
 
-    entry; do { if next == 1 { ^header }; if next == 2 { ^latch } } while next == 1; if next == 3 ...
+    entry; do { if next == 1 { ^header }; if next == 2 { ^latch } } while next == 1; ...
 
 So workers that part ways meet again after every block, as barriers need. A value that crosses from
 one block to another goes through variables too, which any driver turns back into registers.
@@ -133,7 +133,9 @@ class Structurer:
         for block in (block for block in blocks if block not in done):
             if members := self._loops.get(block):
                 done |= members
-                self._b.repeat([], partial(round_of, *sorted(members, key=self._numbers.__getitem__)))
+                self._b.repeat(
+                    [], partial(round_of, *sorted(members, key=self._numbers.__getitem__))
+                )
             else:
                 self._b.if_else(self._is_next(block), partial(write, block))
 

@@ -83,7 +83,9 @@ class KernelTranslator(Translator):
             results = super().region(region, arguments, exit_name, types)
         else:
             self._bind(first.args, arguments)
-            results = Structurer(self, self.b, region, exit_name, types).run(self._lower, self._bind)
+            results = Structurer(self, self.b, region, exit_name, types).run(
+                self._lower, self._bind
+            )
         self.b.site = site
         return results
 

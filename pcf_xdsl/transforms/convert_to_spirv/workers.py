@@ -47,12 +47,16 @@ _REDUCTIONS = {
 }
 
 
-def built_in(b: KernelBuilder, name: str, least: int, most: int, axis: int | None = None) -> SSAValue:
+def built_in(
+    b: KernelBuilder, name: str, least: int, most: int, axis: int | None = None
+) -> SSAValue:
     """As an index, which is known to lie in that range."""
 
     def load() -> SSAValue:
         type = pointer_type(i32 if axis is None else VectorType(i32, [3]), "Input")
-        return b.place(spirv.LoadOp(b.memory.address(name, name, type, built_in=StringAttr(name)))).value
+        return b.place(
+            spirv.LoadOp(b.memory.address(name, name, type, built_in=StringAttr(name)))
+        ).value
 
     def read() -> SSAValue:
         value = b.once(name, load)
@@ -98,7 +102,9 @@ def _block_size(t: KernelTranslator, op: Operation) -> SSAValue:
 
 
 def _global_id(t: KernelTranslator, op: Operation) -> SSAValue:
-    return t.b.apply("add", t.b.apply("mul", _block_id(t, op), _block_size(t, op)), _thread_id(t, op))
+    return t.b.apply(
+        "add", t.b.apply("mul", _block_id(t, op), _block_size(t, op)), _thread_id(t, op)
+    )
 
 
 def _lane(t: KernelTranslator, op: object = None) -> SSAValue:
@@ -110,7 +116,7 @@ def _lane_count(t: KernelTranslator, op: object = None) -> SSAValue:
 
 
 def _subgroup(t: KernelTranslator, op: object = None) -> SSAValue:
-    """If nothing tells lanes apart, they would repeat each other's work. Then each is a subgroup."""
+    """If nothing tells lanes apart, they would repeat each other's work, so each is a subgroup."""
     if not t.levels.splits_subgroups:
         return local_index(t)
     return built_in(t.b, "SubgroupId", 0, _total(t) - 1)
@@ -139,7 +145,9 @@ def _id(t: KernelTranslator, op: Operation) -> Results:
 def _barrier(t: KernelTranslator, op: Operation) -> None:
     """It orders buffers too, unless `memfence` lists only other spaces."""
     spaces, scope = op.properties.get("address_spaces"), str(op.properties.get("scope"))
-    only_shared = isinstance(spaces, ArrayAttr) and "global" not in str(op.properties["address_spaces"])
+    only_shared = isinstance(spaces, ArrayAttr) and "global" not in str(
+        op.properties["address_spaces"]
+    )
     _wait(t, "Subgroup" if "subgroup" in scope else "Workgroup", only_shared)
 
 
@@ -163,7 +171,9 @@ def _exchange(b: KernelBuilder, name: str, row: SSAValue, *operands: SSAValue) -
         bits = IntegerType(bits_in(scalar.type))
         wide = b.resize(b.emit("bitcast", [scalar], bits), IntegerType(max(8 * bytes_in(bits), 32)))
         words = [
-            b.effect(f"GroupNonUniform{name}", word, *operands, type=i32, execution_scope=_SUBGROUP)[0]
+            b.effect(
+                f"GroupNonUniform{name}", word, *operands, type=i32, execution_scope=_SUBGROUP
+            )[0]
             for word in repack(b, [wide], i32)
         ]
         return b.emit("bitcast", [b.resize(repack(b, words, wide.type)[0], bits)], scalar.type)
@@ -229,7 +239,9 @@ def _reduce_subgroup(b: KernelBuilder, name: str, scalar: SSAValue) -> SSAValue:
     if name.endswith(("mumf", "numf")):
         # The device skips NaNs, and gives anything if there are only NaNs.
         vote = "GroupNonUniformAny" if name.endswith("mumf") else "GroupNonUniformAll"
-        (is_nan,) = b.effect(vote, b.compare("uno", value, value), type=i1, execution_scope=_SUBGROUP)
+        (is_nan,) = b.effect(
+            vote, b.compare("uno", value, value), type=i1, execution_scope=_SUBGROUP
+        )
         result = b.select(is_nan, math.nan, result)
     return b.resize(result, scalar.type)
 
@@ -242,7 +254,7 @@ def _subgroup_reduce(t: KernelTranslator, op: SubgroupReduceOp) -> Results:
     size = _MOST_LANES if op.cluster_size is None else op.cluster_size.value.data
 
     def reduce_cluster(total: SSAValue) -> SSAValue:
-        """With shuffles, since devices need not have clusters. Lanes that are absent add nothing."""
+        """With shuffles, since devices need not have clusters. Absent lanes add nothing."""
         lane, present = b.resize(_lane(t), i32), _present_lanes(t)
         first = b.apply("and", lane, ~((size - 1) * stride))
         for step in (stride << power for power in range(size.bit_length() - 1)):
@@ -260,7 +272,13 @@ def _subgroup_reduce(t: KernelTranslator, op: SubgroupReduceOp) -> Results:
 @RULES("gpu.all_reduce")
 def _all_reduce(t: KernelTranslator, op: gpu.AllReduceOp) -> Results:
     """A tree in workgroup memory, which combines neighbours and so keeps their order."""
-    b, value, type, total, own = t.b, t.scalar(op.operand), op.result.type, _total(t), local_index(t)
+    b, value, type, total, own = (
+        t.b,
+        t.scalar(op.operand),
+        op.result.type,
+        _total(t),
+        local_index(t),
+    )
     table = b.memory.root(op, "reduction", "Workgroup", total * bytes_in(value.type))
 
     def read(index: int | SSAValue) -> SSAValue:
