@@ -52,6 +52,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "convert-forall-to-pcf": "ConvertForallToPCFPass",
         "convert-hal-bindings": "ConvertHALBindingsPass",
         "convert-spirv-to-llvm": "ConvertSPIRVToLLVMPass",
+        "convert-to-spirv": "ConvertToSPIRVPass",
         "convert-sref-to-memref": "ConvertSRefToMemRefPass",
         "lower-omp-scan": "LowerOMPScanPass",
         "lower-pcf": "LowerPCFPass",
