@@ -188,7 +188,9 @@ class ControlFlow:
             arms = self._arms.pop(result, [])
             given = [arm.buffer for arm in arms]
             lent = {each: None for buffer in given for each in (buffer, *buffer.root.borrows)}
-            can_lend = len(lent) <= _MAX_LENT and not any(each.root.is_freed_later for each in lent)
+            roots = [each.root for each in lent]
+            is_mixed = any(r.is_freed_later for r in roots) and any(r.is_owned for r in roots)
+            can_lend = len(lent) <= _MAX_LENT and not is_mixed
             start, must_own = at.facts.order.start[op], result in at.vetoed or not can_lend
             if len(set(given)) == 1 and at.first_placed.get(given[0], start) < start:
                 buffers[result], passed = given[0], [None] * len(arms)
@@ -224,7 +226,9 @@ class ControlFlow:
             references = op.refs
             for reference, out in zip(references, op.outs, strict=True):
                 if isinstance(out, SSAValue) and not is_tensor(out.type):
-                    at.behind[reference] = Buffer(Root(), buffer_type(out), Given(out))
+                    at.behind[reference] = Buffer(
+                        Root(is_freed_later=True), buffer_type(out), Given(out)
+                    )
         else:
             references = op.regions[0].block.args[-len(op.results) :] if op.results else ()
         outs = [

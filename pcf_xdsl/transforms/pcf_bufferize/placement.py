@@ -172,7 +172,9 @@ class Placement:
         role, (base, path) = self.facts.roles[op], self.facts.memory.locations[op]
         assert isinstance(role, Load | Store)
         root = self._memories.setdefault(base, Root(memory=base))
-        type = role.memory.type
+        type, behind = role.memory.type, self.behind.get(base)
+        is_of_pcf = isinstance(base.type, pcf.SRefType) or isinstance(base.owner, pcf.ParallelOp)
+        root.is_freed_later = behind.root.is_freed_later if behind else is_of_pcf
         if (behind := self.behind.get(role.memory)) is not None:
             whole = Buffer(root, behind.type, Viewed(behind))
         elif isinstance(type, pcf.SRefType):

@@ -80,12 +80,13 @@ def test_an_iteration_reads_its_own_tile_of_the_init_in_place():
 
 def test_tiles_that_overlap_read_a_copy_of_the_init():
     body = """%z = tensor.splat %one : !v
-    %r = scf.forall (%i) in (4) shared_outs(%out = %z) -> (!v) {
-      %x = tensor.extract_slice %out[%i] [2] [1] : !v to tensor<2xf32>
+    %r = pcf.loop scope(#pcf.sequential) count(%c4)
+        execute(%out = %z)[%i: index] : (!pcf.sref<8xf32, #pcf.sequential>) -> (!v) {
+      %x = tensor.extract_slice %z[%i] [2] [1] : !v to tensor<2xf32>
       %y = arith.addf %x, %x : tensor<2xf32>
-      scf.forall.in_parallel {
-        tensor.parallel_insert_slice %y into %out[%i] [2] [1] : tensor<2xf32> into !v
-      }
+      pcf.write_slice %y into %out[%i] [2] [1]
+        : tensor<2xf32> into !pcf.sref<8xf32, #pcf.sequential>
+      pcf.return
     }
     return %r : !v"""
     _, run = bufferized(program("() -> !v", body))

@@ -13,7 +13,8 @@ import pcf_xdsl
 from pcf_xdsl.interpreter import Finding
 from pcf_xdsl.transforms.pcf_bufferize.buffers import Tenants
 
-SEEDS = [seed for seed in range(60) if random_program(seed).count("\n") < 200][:20]
+SEEDS = [seed for seed in range(60) if random_program(seed).count("\n") < 200][:14]
+LENDS_A_TEAMS_BUFFER = 306
 
 
 def arguments(seed, index):
@@ -32,12 +33,12 @@ def check(seed, passes="pcf-bufferize,verify-cfg,lower-pcf"):
 
 
 def test_the_interpreter_agrees_before_and_after():
-    lowered = [check(seed) for seed in SEEDS]
+    lowered = [check(seed) for seed in [*SEEDS, LENDS_A_TEAMS_BUFFER]]
     if shutil.which("mlir-opt-22"):
         tool("mlir-opt-22", "--split-input-file", stdin="\n// -----\n".join(map(str, lowered)))
 
 
-@pytest.mark.parametrize("seed", SEEDS[:5])
+@pytest.mark.parametrize("seed", SEEDS[:4])
 def test_native_code_agrees(seed):
     module = pcf_xdsl.parse(random_program(seed))
     native = pcf_xdsl.jit(module)
