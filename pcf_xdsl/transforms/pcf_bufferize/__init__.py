@@ -34,11 +34,16 @@ __all__ = ["Bufferizable", "PCFBufferizePass"]
 
 @dataclass(frozen=True)
 class PCFBufferizePass(ModulePass):
-    """Leaves no tensor in the module, and frees each buffer that it allocates.
+    """Turns each tensor into a memref, and frees each buffer that it allocates.
 
-    Raises a `DiagnosticException` that names an op which it cannot bufferize.
+    Raises:
+        DiagnosticException: An op cannot be bufferized. The message names it.
 
-        PCFBufferizePass(remarks=True).apply(ctx, module)
+    Example:
+        >>> import pcf_xdsl
+        >>> module = pcf_xdsl.parse("func.func private @f(tensor<4xf32>)")
+        >>> "memref<4xf32>" in str(pcf_xdsl.lower(module, PCFBufferizePass()))
+        True
     """
 
     name = "pcf-bufferize"

@@ -16,13 +16,16 @@ from pcf_xdsl.transforms.pcf_bufferize.layouts import is_tensor
 class Bufferizable(OpTrait):
     """A trait for an op that reads tensors and computes tensors, and keeps none of them.
 
-    `updates` has, for each of the first tensor results, the position of the operand that it
-    starts as. Any further tensor result starts undefined. `overwrites` says that the op sets all
-    of each result, and does not read the operand that it starts as. `elementwise` says that it
-    reads an element of an operand only to compute that element of a result, so that the two may
-    share a buffer.
+    Args:
+        updates: For each of the first tensor results, the position of the operand that it starts
+            as. Any further tensor result starts undefined.
+        overwrites: The op sets all of each result, and does not read the operand that it starts as.
+        elementwise: The op reads an element of an operand only to compute that element of a
+            result, so that the two may share a buffer.
 
-        traits = traits_def(Bufferizable(updates=(1,), overwrites=True, elementwise=True))
+    Example:
+        >>> from xdsl.irdl import traits_def
+        >>> traits = traits_def(Bufferizable(updates=(1,), overwrites=True, elementwise=True))
     """
 
     updates: tuple[int, ...] = ()
