@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -22,8 +22,11 @@ from pcf_xdsl.support.verifier import require_op, verify
 from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
 
 if TYPE_CHECKING:
+    from pcf_xdsl.interpreter.counts import Counts
     from pcf_xdsl.native.cpu.jit import NativeFunction
     from pcf_xdsl.native.shaders.dispatch import Device
+    from pcf_xdsl.native.vulkan import Device as VulkanDevice
+    from pcf_xdsl.native.vulkan.kernels import Kernel
     from pcf_xdsl.transforms.lower_to_llvm import Rule
 
 __all__ = ["dispatch", "jit", "lower", "parse", "parse_file", "to_spirv"]
@@ -127,6 +130,7 @@ def lower(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -
     return lowered
 
 
+@overload
 def jit(
     module: ModuleOp,
     symbol: str = "main",
@@ -134,20 +138,67 @@ def jit(
     passes: Pipeline = (),
     rules: Mapping[str, Rule] | None = None,
     exact: bool = False,
+    device: Literal["cpu"] = "cpu",
     ctx: Context | None = None,
-) -> NativeFunction:
+) -> NativeFunction: ...
+
+
+@overload
+def jit(
+    module: ModuleOp,
+    symbol: str = "main",
+    *,
+    passes: Pipeline = (),
+    device: Literal["vulkan"] | VulkanDevice,
+    workers: Counts = None,
+    index_bits: int | None = None,
+    ctx: Context | None = None,
+) -> Kernel: ...
+
+
+def jit(
+    module: ModuleOp,
+    symbol: str = "main",
+    *,
+    passes: Pipeline = (),
+    rules: Mapping[str, Rule] | None = None,
+    exact: bool = False,
+    device: str | VulkanDevice = "cpu",
+    workers: Counts = None,
+    index_bits: int | None = None,
+    ctx: Context | None = None,
+) -> NativeFunction | Kernel:
     """The function `symbol` as native code, to call with numbers and NumPy arrays.
 
     `passes` run first, on a copy of the module. `rules` lower ops of other dialects, as in
     `lower_to_llvm`. With `exact`, linalg ops keep the order and rounding of every float operation.
+    With `device="vulkan"`, or a Vulkan device, a function on GPU scopes runs there, on the
+    `workers` that `run` takes and with an `index` of `index_bits`, 32 by default.
     What cannot be compiled raises a `DiagnosticException` that names the op.
 
         softmax = pcf_xdsl.jit(module, "softmax", passes="canonicalize")
+        matmul = pcf_xdsl.jit(module, "matmul", device="vulkan", workers={"gpu_thread": (8, 8)})
     """
+    if device != "cpu" and device != "vulkan" and not hasattr(device, "subgroup_sizes"):
+        raise ValueError(f'device must be "cpu", "vulkan" or a Vulkan device, not {device!r}')
+    if device == "cpu" and (workers, index_bits) != (None, None):
+        raise ValueError(
+            'workers and index_bits are for a GPU; leave them out, or use device="vulkan"'
+        )
+    if device != "cpu" and rules:
+        raise ValueError(
+            "rules give llvm ops, which a Vulkan device cannot run; use passes instead"
+        )
     with deep_stack(), collector_paused():
+        ctx = _context(ctx)
+        if device != "cpu":
+            from pcf_xdsl.native.vulkan.jit import compile_kernel
+
+            chosen = None if isinstance(device, str) else device
+            lowered = lower(module, passes, ctx=ctx)
+            return compile_kernel(ctx, lowered, symbol, chosen, workers, index_bits or 32)
         from pcf_xdsl.native.cpu.jit import jit
 
-        ctx = _context(ctx)
         return jit(
             ctx,
             lower(module, passes, ctx=ctx),

@@ -24,14 +24,14 @@ _DEFAULTS: dict[type[ScopeAttr], int] = dict.fromkeys(
 
 
 class WorkerCounts:
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, counts: Counts, most: int = MAX_WORKERS) -> None:
         self._everywhere: tuple[int, ...] | None = None
         self._by_scope: dict[type[ScopeAttr], tuple[int, ...]] = {}
         if isinstance(counts, Mapping):
             for key, count in counts.items():
-                self._by_scope |= dict.fromkeys(_scopes_named(key), _checked(count))
+                self._by_scope |= dict.fromkeys(_scopes_named(key), _checked(count, most))
         elif counts is not None:
-            self._everywhere = _checked(counts)
+            self._everywhere = _checked(counts, most)
 
     def is_given(self, scope: type[ScopeAttr]) -> bool:
         return self._everywhere is not None or scope in self._by_scope
@@ -52,13 +52,13 @@ class WorkerCounts:
         return (*given[: rank - 1], prod(given[rank - 1 :]), *[1] * rank)[:rank]
 
 
-def _checked(count: Any) -> tuple[int, ...]:
+def _checked(count: Any, most: int) -> tuple[int, ...]:
     parts: Sequence[Any] = [count] if isinstance(count, Integral | str) else count
     if not hasattr(parts, "__len__") or not all(isinstance(part, Integral) for part in parts):
         raise TypeError(f"a number of workers must be an int or a tuple of ints, not {count!r}")
     shape = tuple(map(int, parts))
-    if not shape or min(shape) < 1 or prod(shape) > MAX_WORKERS:
-        raise ValueError(f"a scope can have 1 to {MAX_WORKERS:,} workers, not {count!r}")
+    if not shape or min(shape) < 1 or prod(shape) > most:
+        raise ValueError(f"a scope can have 1 to {most:,} workers, not {count!r}")
     return shape
 
 

@@ -1,5 +1,7 @@
 """Python values to the slots of a frame, and back: one class per kind of type."""
 
+from __future__ import annotations
+
 import ctypes
 import operator
 from abc import ABC, abstractmethod
@@ -9,7 +11,7 @@ from itertools import islice
 from math import prod
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +35,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.native.cpu.engine import Claim
-from pcf_xdsl.native.export.constants import members
+from pcf_xdsl.builders.llvm.types import member_types
 from pcf_xdsl.support.diagnostics import Unsupported
+
+# Vulkan kernels check their arguments here too, and need no llvmlite.
+if TYPE_CHECKING:
+    from pcf_xdsl.native.cpu.engine import Claim
 
 Array = NDArray[Any]
 Extents = tuple[int, ...]
@@ -255,8 +260,12 @@ class MemRef(Memory):
         layout = self._known_layout(array.dtype, array.shape, array.strides)
         return (0, (address_of(array) - self._offset * self._bytes) & _ADDRESS_MASK, *layout)
 
-    def _layout(self, dtype: np.dtype[Any], shape: Extents, strides: Extents) -> Extents:
-        """The offset, the sizes and the strides in elements, once they are checked."""
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of a new array."""
+        return self._dtypes[0]
+
+    def check(self, dtype: np.dtype[Any], shape: Extents) -> None:
         if dtype not in self._dtypes and not (self._is_bf16 and dtype.name == _BFLOAT16):
             needed = _BFLOAT16 if self._is_bf16 else self._dtypes[0]
             raise TypeError(f"{self.type} needs the dtype {needed}, not {dtype}")
@@ -267,6 +276,10 @@ class MemRef(Memory):
                 raise ValueError(
                     f"{self.type} needs size {size} on axis {axis}, not the shape {shape}"
                 )
+
+    def _layout(self, dtype: np.dtype[Any], shape: Extents, strides: Extents) -> Extents:
+        """The offset, the sizes and the strides in elements, once they are checked."""
+        self.check(dtype, shape)
         wanted = [prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
         for axis, static in enumerate(self._strides or ()):
             wanted[axis] = (
@@ -300,8 +313,7 @@ class MemRef(Memory):
         }
         view = np.asarray(owner)
         if self._is_bf16:
-            bits = view.astype("u4", order="C")
-            return np.left_shift(bits, 16, out=bits).view("f4")
+            return widened_bf16(view)
         # A small part of a large buffer would keep all of it.
         if not (
             allocation and view.flags.c_contiguous and allocation.size <= 2 * view.nbytes + 4096
@@ -332,6 +344,11 @@ class Tensor(MemRef):
         return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
+def widened_bf16(array: Array) -> Array:
+    bits = array.astype("u4", order="C")
+    return np.left_shift(bits, 16, out=bits).view("f4")
+
+
 def _rounded_to_bf16(array: Array) -> Array:
     bits = array.view("u4").astype("u8")
     nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
@@ -356,5 +373,5 @@ def marshal_for(type: Attribute, declared: Attribute | None = None) -> Marshal:
         return Vector(type)
     if isinstance(type, llvm.LLVMPointerType):
         return Pointer(type)
-    inner = members(type)
-    return _scalar(type) if inner is None else Aggregate(type, inner)
+    is_aggregate = isinstance(type, llvm.LLVMArrayType | llvm.LLVMStructType)
+    return Aggregate(type, member_types(type)) if is_aggregate else _scalar(type)

@@ -38,7 +38,7 @@ RULES = {
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Converted:
     module: spirv.ModuleOp
     parameters: Sequence[Parameter]
     failures: Sequence[Failure]
@@ -47,7 +47,7 @@ class Kernel:
 
 def _attempt(
     function: Operation, analysis: Analysis, size: Sequence[int], knowledge: Knowledge
-) -> Kernel:
+) -> Converted:
     name, home = symbol_name(function) or "main", function.parent_op()
     assert isinstance(home, ModuleOp)
     arguments = function.regions[0].blocks[0].args
@@ -71,12 +71,12 @@ def _attempt(
     module = spirv.ModuleOp([*variables, *ops], name)
     for op in (module, *ops):
         op.location = function.location
-    return Kernel(module, parameters, b.failures)
+    return Converted(module, parameters, b.failures)
 
 
 def convert_kernel(
     function: Operation, analysis: Analysis, workgroup_size: Sequence[int], index_bits: int
-) -> Kernel:
+) -> Converted:
     """A new module, which is not inserted anywhere. `function` is not changed."""
     type, knowledge = function.properties["function_type"], Knowledge()
     if function.name not in ("func.func", "util.func") or not isinstance(type, FunctionType):

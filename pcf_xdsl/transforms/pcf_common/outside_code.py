@@ -8,13 +8,14 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import MemRefType, NoneAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis import Access, Analysis, Effect, Runs, behavior_of, storage_of
 from pcf_xdsl.analysis.calls import function_of, is_external
+from pcf_xdsl.analysis.flow import values_of
 from pcf_xdsl.dialects import pcf, pcf_ext
-from pcf_xdsl.support.diagnostics import op_name, report
+from pcf_xdsl.support.diagnostics import OpError, op_name, report
 from pcf_xdsl.support.rewriting import ancestors, rewriter_at, walk
 from pcf_xdsl.transforms.pcf_common.allocation import is_reused
 from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
@@ -27,20 +28,38 @@ _ALREADY_ON_ALL = ("gpu.func", "gpu.launch")
 
 def guard_outside_code(analysis: Analysis) -> None:
     """Warn on standard error, and insert `pcf_ext.barrier`s."""
-    teams: dict[object, list[pcf.ParallelOp]] = {}
-    for op in analysis.ops_of(pcf.ParallelOp):
-        if is_ambient(op.scope):
-            teams.setdefault(_hardware(op.scope), []).append(op)
     warnings: dict[Operation, str] = {}
     waiting: list[pcf.ParallelOp] = []
-    for ops in teams.values():
-        outside = _Outside(analysis, ops)
+    for outside in _each_outside(analysis):
         warnings = dict(outside.warnings()) | warnings
         waiting += [op for op in outside.ops if op.scope.has_barrier and outside.may_overtake(op)]
     for op, message in warnings.items():
         print(report(op, "warning", f"'{op_name(op)}' {message}"), file=sys.stderr)
     for op in waiting:
         rewriter_at(op).insert(pcf_ext.BarrierOp(op.scope))
+
+
+def refuse_outside_code(analysis: Analysis) -> None:
+    """Raise an `OpError` where running that code on every worker may change the result."""
+    for outside in _each_outside(analysis):
+        for op, message in outside.warnings():
+            raise OpError(op, message)
+        for op in outside.ops:
+            outside.refuse_private_results(op)
+            if not outside.can_wait and outside.may_overtake(op):
+                raise OpError(
+                    op,
+                    "may overwrite what the code before it reads, which each of its workers runs, "
+                    "and they cannot wait for each other; read a buffer that it does not write",
+                )
+
+
+def _each_outside(analysis: Analysis) -> list["_Outside"]:
+    teams: dict[object, list[pcf.ParallelOp]] = {}
+    for op in analysis.ops_of(pcf.ParallelOp):
+        if is_ambient(op.scope):
+            teams.setdefault(_hardware(op.scope), []).append(op)
+    return [_Outside(analysis, ops) for ops in teams.values()]
 
 
 def _hardware(scope: pcf.ScopeAttr) -> object:
@@ -54,6 +73,7 @@ class _Outside:
         self._analysis, self._scope = analysis, ops[0].scope
         self._scopes = list({type(op.scope): op.scope for op in ops}.values())
         self.ops = [op for op in ops if self._is_outside(op)]
+        self.can_wait = self._scope.has_barrier
         calls = analysis.calls
         inside = calls.reached_from(lambda call: not self._is_outside(call))
         # The functions that all workers run: those with such an op, their callers and callees.
@@ -121,6 +141,36 @@ class _Outside:
                     f"each of them runs it; {advice}"
                 ),
             )
+
+    def refuse_private_results(self, op: pcf.ParallelOp) -> None:
+        """A plain allocation before `op` is one buffer as written, and one per worker later."""
+        aliases = self._analysis.aliases
+        own = {value for inner in walk(op) for value in values_of(inner)}
+        written = (
+            value
+            for inner in walk(op)
+            for at, value in enumerate(inner.operands)
+            if aliases.effect_of_use(inner, at) & Effect.WRITE
+        )
+        waits = self.can_wait and Effect.WAIT in self._analysis.effects.of(op.regions[-1])
+        for root in {root: None for value in written for root in aliases.roots(value)}:
+            if not isinstance(root, OpResult) or root in own or self._is_shared(root):
+                continue
+            uses = (use for view in aliases.views(root) for use in view.uses)
+            is_read_after = any(
+                aliases.effect_of_use(use.operation, use.index) & Effect.READ
+                and not op.is_ancestor(use.operation)
+                for use in uses
+            )
+            is_plain = isa(root.type, MemRefType) and isinstance(root.type.memory_space, NoneAttr)
+            if self._is_outside(root.op) and (is_read_after or (waits and is_plain)):
+                advice = "use pcf.alloc" if self.can_wait else "pass the buffer as an argument"
+                raise OpError(
+                    root.op,
+                    f"gives each worker of {op.scope} a buffer of its own, so none would see what "
+                    f"the others write; {advice}",
+                    notes=[(op, "they write it here")],
+                )
 
     def _runs_as_written(self, op: Operation) -> bool:
         """Whether `op` is in an initializer, or tells the workers apart by their lowered ids."""
