@@ -19,6 +19,7 @@ from pcf_xdsl.interpreter.downstream import Functions, PCFInterpreter, signature
 from pcf_xdsl.interpreter.findings import Finding, Trace, Unsupported
 from pcf_xdsl.interpreter.launches import prefer_stated_sizes, run_initializers
 from pcf_xdsl.interpreter.machine import Machine
+from pcf_xdsl.interpreter.narrow_floats import widened
 from pcf_xdsl.interpreter.ops.iree import bind
 from pcf_xdsl.interpreter.scheduler import Stalled
 from pcf_xdsl.interpreter.steps import Values
@@ -131,15 +132,15 @@ def _call(machine: Machine, function: Operation, symbol: str, args: Sequence[Any
     hints = [argument.name_hint for argument in entry.args] if entry else [None] * len(args)
     hints = dispatch.argument_names if dispatch else hints
     names = [f"%{hint}" if hint else f"argument {i}" for i, hint in enumerate(hints)]
-    arguments = to_values(machine.memory, args, argument_types, names)
-    if dispatch:
-        bind(machine, dispatch, arguments)
-        arguments = []
-    prefer_stated_sizes(machine.counts, function)
-    run_initializers(machine, function)
-    values = _call_on_grid(
-        machine, function, arguments, machine.grid.scopes_of(function, machine.symbols)
-    )
+    with widened(args, argument_types, names) as given:
+        arguments = to_values(machine.memory, given, argument_types, names)
+        if dispatch:
+            bind(machine, dispatch, arguments)
+            arguments = []
+        prefer_stated_sizes(machine.counts, function)
+        run_initializers(machine, function)
+        scopes = machine.grid.scopes_of(function, machine.symbols)
+        values = _call_on_grid(machine, function, arguments, scopes)
     if len(values) != len(result_types):
         raise Unsupported(f"it returns {len(values)} values, but declares {len(result_types)}")
     results = [to_python(function, *pair) for pair in zip(values, result_types, strict=True)]

@@ -268,6 +268,8 @@ def define_pad(machine: Machine, op: tensor.PadOp) -> Action:
 
     def pad(env: Env) -> Values:
         source: Tensor = env[id(op.source)]
+        if (least := min([*lows(env), *highs(env)], default=0)) < 0:
+            raise Fault(f"pads by {least}; to crop, pad by 0 and use tensor.extract_slice")
         shape = [sum(sizes) for sizes in zip(lows(env), source.shape, highs(env), strict=True)]
         check_shape(shape, op.result.type)
         inside = Window(0, shape).slice(lows(env), source.shape, [1] * len(shape), _NAME)

@@ -28,7 +28,8 @@ from pcf_xdsl.builders.shaped import filled, inserted, sizes_of
 from pcf_xdsl.dialects.extensions import bufferization
 from pcf_xdsl.dialects.extensions import tensor as more_tensor
 from pcf_xdsl.dialects.extensions.linalg import PackOp, UnpackOp, make_generic
-from pcf_xdsl.support.mixed import Mixed, merge_mixed, split_mixed
+from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.mixed import Mixed, constant_of, merge_mixed, split_mixed
 from pcf_xdsl.support.rewriting import rewriter_at
 from pcf_xdsl.transforms.lower_linalg import decompose as decompose_composite
 from pcf_xdsl.transforms.pcf_bufferize.layouts import is_tensor, tensor_type
@@ -90,6 +91,8 @@ def _from_elements(op: tensor.FromElementsOp, code: Code) -> Values:
 
 def _pad(op: tensor.PadOp, code: Code) -> Values:
     low, high = merge_mixed(op.static_low, op.low), merge_mixed(op.static_high, op.high)
+    if (least := min((constant_of(amount) or 0 for amount in (*low, *high)), default=0)) < 0:
+        raise OpError(op, f"pads by {least}; to crop, pad by 0 and use tensor.extract_slice")
     sizes = sizes_of(code, op.source)
     padded = [code.sum(terms) for terms in zip(low, sizes, high, strict=True)]
     whole = _from_body(code, blank(code, op.result.type, padded), op.region)
