@@ -59,6 +59,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "lower-scf-to-cf": "LowerSCFToCFPass",
         "lower-structural-pcf": "LowerStructuralPCFPass",
         "lower-to-llvm": "LowerToLLVMPass",
+        "lower-util-globals": "LowerUtilGlobalsPass",
         "map-workgroups-to-threads": "MapWorkgroupsToThreadsPass",
         "pcf-approximate-math": "PCFApproximateMathPass",
         "pcf-bufferize": "PCFBufferizePass",

@@ -113,7 +113,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     (
         PURE,
         """hal.{executable_end,executable.variant_end,interface.constant.load,return}
-        iree_codegen.workgroup_count_hint util.unfoldable_constant""",
+        iree_codegen.workgroup_count_hint util.{global.address,unfoldable_constant}""",
     ),
     (Behavior(views=(0,)), "iree_codegen.{fusion_barrier,index_hint}"),
     # PCF
@@ -271,8 +271,8 @@ _ROWS: list[tuple[Behavior, str]] = [
         """cf.assert llvm.intr.{debugtrap,trap}
         printf.{print_char,print_format,print_int} vector.print""",
     ),
-    (Behavior(effects=Effect.READ), "util.global.load"),
-    (Behavior(keeps=_ALL, effects=Effect.WRITE), "util.global.store"),
+    (Behavior(effects=Effect.READ), "util.global.{load,load.indirect}"),
+    (Behavior(keeps=_ALL, effects=Effect.WRITE), "util.global.{store,store.indirect}"),
     (UNKNOWN, "gpu.launch_func llvm.{call_intrinsic,inline_asm}"),
 ]
 

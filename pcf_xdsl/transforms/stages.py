@@ -70,6 +70,11 @@ STAGES = (
         "convert-spirv-to-llvm", "convert_spirv_to_llvm.ConvertSPIRVToLLVMPass", _named("spirv.")
     ),
     Stage(
+        "lower-util-globals",
+        "lower_util_globals.LowerUtilGlobalsPass",
+        _named("util.global", "util.initializer"),
+    ),
+    Stage(
         "map-workgroups-to-threads",
         "map_workgroups_to_threads.MapWorkgroupsToThreadsPass",
         _is_for_iree_workers,

@@ -14,9 +14,10 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, TypeAttribute
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
+    irdl_attr_definition,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -31,6 +32,7 @@ from xdsl.traits import (
     IsolatedFromAbove,
     MemoryReadEffect,
     MemoryWriteEffect,
+    Pure,
     SymbolOpInterface,
 )
 from xdsl.utils.exceptions import VerifyException
@@ -38,7 +40,7 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.iree.syntax import parse_properties, print_properties, print_visibility
 from pcf_xdsl.support.rewriting import ancestors
-from pcf_xdsl.support.symbols import nearest_symbol
+from pcf_xdsl.support.symbols import nearest_symbol, symbol_name
 from pcf_xdsl.support.syntax import add_attributes, parse_flag
 
 
@@ -169,8 +171,74 @@ class GlobalStoreOp(_AccessOp):
     assembly_format = "$value `,` $global attr-dict `:` type($value)"
 
     def verify_(self) -> None:
-        is_mutable = "is_mutable" in self.declaration(self.value.type).properties
-        if not is_mutable and not any(isinstance(op, InitializerOp) for op in ancestors(self)):
-            raise VerifyException(
-                f"'{self.name}' changes {self.global_} outside an initializer; declare it `mutable`"
-            )
+        _verify_store(self, self.declaration(self.value.type))
+
+
+def _verify_store(store: Operation, declared: GlobalOp) -> None:
+    is_mutable = "is_mutable" in declared.properties
+    if not is_mutable and not any(isinstance(op, InitializerOp) for op in ancestors(store)):
+        raise VerifyException(
+            f"'{store.name}' changes @{symbol_name(declared)} outside an initializer; "
+            "declare it `mutable`"
+        )
+
+
+@irdl_attr_definition
+class PointerType(ParametrizedAttribute, TypeAttribute):
+    """The address of a global."""
+
+    name = "util.ptr"
+
+    target: Attribute
+
+
+@irdl_op_definition
+class GlobalAddressOp(_AccessOp):
+    name = "util.global.address"
+
+    is_immutable = opt_prop_def(UnitAttr)
+    result = result_def(PointerType)
+
+    traits = traits_def(Pure())
+    assembly_format = "(`immutable` $is_immutable^)? $global attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        self.declaration(self.result.type.target)
+
+
+def _verify_target(op: Operation, pointer: Attribute, moved: Attribute) -> None:
+    if isinstance(pointer, PointerType) and not _agree(pointer.target, moved):
+        raise VerifyException(f"'{op.name}' moves a {moved} through a {pointer}")
+
+
+@irdl_op_definition
+class LoadIndirectOp(IRDLOperation):
+    name = "util.global.load.indirect"
+
+    pointer = operand_def(PointerType)
+    is_immutable = opt_prop_def(UnitAttr)
+    result = result_def()
+
+    traits = traits_def(MemoryReadEffect())
+    assembly_format = (
+        "(`immutable` $is_immutable^)? $pointer attr-dict `:` type($pointer) `->` type($result)"
+    )
+
+    def verify_(self) -> None:
+        _verify_target(self, self.pointer.type, self.result.type)
+
+
+@irdl_op_definition
+class StoreIndirectOp(IRDLOperation):
+    name = "util.global.store.indirect"
+
+    value = operand_def()
+    pointer = operand_def(PointerType)
+
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "$value `,` $pointer attr-dict `:` type($value) `->` type($pointer)"
+
+    def verify_(self) -> None:
+        _verify_target(self, self.pointer.type, self.value.type)
+        if isinstance(address := self.pointer.owner, GlobalAddressOp):
+            _verify_store(self, address.declaration(self.value.type))

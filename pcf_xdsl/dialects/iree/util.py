@@ -43,7 +43,16 @@ from xdsl.utils.exceptions import VerifyException
 
 from pcf_xdsl.dialects.extensions._declaration import argument_attributes
 from pcf_xdsl.dialects.iree.assume import AssumeIntOp, AssumptionAttr
-from pcf_xdsl.dialects.iree.globals import GlobalLoadOp, GlobalOp, GlobalStoreOp, InitializerOp
+from pcf_xdsl.dialects.iree.globals import (
+    GlobalAddressOp,
+    GlobalLoadOp,
+    GlobalOp,
+    GlobalStoreOp,
+    InitializerOp,
+    LoadIndirectOp,
+    PointerType,
+    StoreIndirectOp,
+)
 from pcf_xdsl.support.symbols import nearest_symbol
 from pcf_xdsl.support.syntax import add_attributes, print_typed_values
 
@@ -334,6 +343,7 @@ Util = Dialect(
     [
         *(AssumeIntOp, CallOp, FuncOp, OptimizationBarrierOp, ReturnOp, UnfoldableConstantOp),
         *(GlobalLoadOp, GlobalOp, GlobalStoreOp, InitializerOp),
+        *(GlobalAddressOp, LoadIndirectOp, StoreIndirectOp),
     ],
-    [AssumptionAttr],
+    [AssumptionAttr, PointerType],
 )

@@ -1,15 +1,17 @@
 """IREE's dispatches and globals."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import Float32Type, IndexType, TensorType, i8, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.iree import amdgpu, hal, hints, tensor_ext, util
 from pcf_xdsl.dialects.iree.dispatch import Dispatch, Launch, element_bytes, plain_type
+from pcf_xdsl.dialects.iree.globals import GlobalAddressOp, LoadIndirectOp, StoreIndirectOp
 from pcf_xdsl.dialects.iree.opaque import OpaqueAttr
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.byte_views import view_bytes
@@ -168,12 +170,13 @@ def _initial_value(declared: util.GlobalOp) -> Any:
     return value_of(value, getattr(value, "type", type))
 
 
-def _global(
-    machine: Machine, op: util.GlobalLoadOp | util.GlobalStoreOp, moved: SSAValue
-) -> _Global:
+def _global(machine: Machine, op: Operation) -> _Global:
+    """The global that `op` names."""
+    assert isinstance(op, util.GlobalLoadOp | util.GlobalStoreOp | GlobalAddressOp)
     declared = machine.symbols.lookup_nearest_symbol_from(op, op.global_)
     assert isinstance(declared, util.GlobalOp)
     if declared not in machine.globals:
+        (moved,) = (*op.operands, *op.results)
         value, marker = _initial_value(declared), machine.memory.allocate(moved, (), i8)
         marker.buffer.name = str(op.global_)
         if value is not None:
@@ -182,24 +185,29 @@ def _global(
     return machine.globals[declared]
 
 
-@function(util.GlobalLoadOp)
-def define_global_load(machine: Machine, op: util.GlobalLoadOp) -> Function:
-    held = _global(machine, op, op.result)
+@function(GlobalAddressOp)
+def define_global_address(machine: Machine, op: GlobalAddressOp) -> Function:
+    held = _global(machine, op)
+    return lambda: held
 
-    def load() -> Any:
+
+@function(util.GlobalLoadOp, LoadIndirectOp)
+def define_global_load(machine: Machine, op: util.GlobalLoadOp | LoadIndirectOp) -> Function:
+    def load(held: _Global) -> Any:
         held.marker.load_at(op, 0)
         if isinstance(held.value, Tensor):
             check_shape(held.value.shape, op.result.type)
         return held.value
 
-    return load
+    return load if op.operands else partial(load, _global(machine, op))
 
 
-@action(util.GlobalStoreOp)
-def define_global_store(machine: Machine, op: util.GlobalStoreOp) -> Action:
-    held = _global(machine, op, op.value)
+@action(util.GlobalStoreOp, StoreIndirectOp)
+def define_global_store(machine: Machine, op: util.GlobalStoreOp | StoreIndirectOp) -> Action:
+    named = _global(machine, op) if isinstance(op, util.GlobalStoreOp) else None
 
     def store(env: Env) -> Values:
+        held: _Global = named or env[id(op.operands[1])]
         held.marker.store_at(op, 0, 0)
         held.value = env[id(op.value)]
         return ()

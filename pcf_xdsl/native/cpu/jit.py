@@ -84,8 +84,9 @@ def jit(
         keep_reachable(module, function)
         rename_definitions(module, shadows_c_symbol)
         name = symbol_name(function) or symbol
+        initializes = any(op.name == "util.initializer" for op in top_level_ops(module))
         run_stages(ctx, module, after=_FIRST_STAGES, through="lower-scf-to-cf", options=options)
-        return NativeFunction(module, name, declaration, rules)
+        return (_Initializing if initializes else NativeFunction)(module, name, declaration, rules)
 
 
 def _declaration(module: ModuleOp, symbol: str) -> _Declaration:
@@ -308,3 +309,19 @@ class NativeFunction:
                 _unmark(self._function)
                 self._overlapping = self._compile_plain()
             return self._overlapping
+
+
+class _Initializing(NativeFunction):
+    """Its first call runs the module's initializers, and other calls have to wait for that."""
+
+    _is_ready = False
+
+    def __call__(self, *given: Any) -> Any:
+        if not self._is_ready:
+            # With state there is no second variant, so nothing else takes this lock.
+            with self._compiling:
+                if not self._is_ready:
+                    results = super().__call__(*given)
+                    self._is_ready = True
+                    return results
+        return super().__call__(*given)

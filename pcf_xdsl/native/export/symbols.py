@@ -40,7 +40,10 @@ def unused_name(name: str, taken: Container[str]) -> str:
 
 def keep_reachable(module: ModuleOp, root: Operation) -> None:
     """Erase every top-level op that `root` does not use, directly or through others."""
-    symbols, reached, pending = Symbols(), {root}, [root]
+    # A module's initializers run before any of its functions.
+    beside = root.parent.ops if root.parent else ()
+    pending = [root, *(op for op in beside if op.name == "util.initializer")]
+    symbols, reached = Symbols(), set(pending)
     while pending:
         found = {to for op in walk(pending.pop()) for to in symbols.referenced_by(op)}
         pending += found - reached

@@ -21,6 +21,7 @@ from pcf_xdsl.support.diagnostics import op_name, report
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.transforms.deallocation import deallocate
+from pcf_xdsl.transforms.lower_util_globals import LowerUtilGlobalsPass
 from pcf_xdsl.transforms.pcf_bufferize.constants import Constants
 from pcf_xdsl.transforms.pcf_bufferize.emitter import Emitted, Emitter
 from pcf_xdsl.transforms.pcf_bufferize.functions import Functions, has_tensors
@@ -60,6 +61,7 @@ class PCFBufferizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.stack_limit < 0:
             raise DiagnosticException(f"{self.name} needs a stack-limit of 0 or more bytes")
+        LowerUtilGlobalsPass().apply(ctx, op)
         if not any(map(has_tensors, walk(op))):
             return
         for dialect in ("arith", "bufferization", "cf", "linalg", "memref", "scf"):

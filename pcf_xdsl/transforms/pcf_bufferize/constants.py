@@ -1,30 +1,21 @@
-"""Tensor constants, and IREE's globals of tensors, become `memref.global`s."""
+"""Tensor constants become `memref.global`s."""
 
 from itertools import count
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     DenseIntOrFPElementsAttr,
-    IntegerAttr,
     StringAttr,
-    TensorType,
-    UnitAttr,
-    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import SymbolTable
-from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis import Symbols
-from pcf_xdsl.analysis.symbols import is_private, symbol_name
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.dialects.extensions.memref.stand_ins import GlobalOp
-from pcf_xdsl.dialects.iree.codegen import LoadFromBufferOp, StoreToBufferOp
-from pcf_xdsl.formats.weights import elements_of
+from pcf_xdsl.builders.globals import private_global
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import ancestors, rewriter_at, walk
-from pcf_xdsl.transforms.pcf_bufferize.layouts import ALIGNMENT, dense_type, is_tensor, tensor_type
+from pcf_xdsl.support.rewriting import ancestors
+from pcf_xdsl.transforms.pcf_bufferize.layouts import dense_type, tensor_type
 
 
 def splat_of(value: SSAValue) -> Attribute | None:
@@ -41,56 +32,6 @@ def splat_of(value: SSAValue) -> Attribute | None:
     if data != first * (len(data) // len(first)):
         return None
     return next(iter(content.iter_attrs()))
-
-
-def _global(name: str, type: Attribute, content: Attribute, is_constant: bool) -> Operation:
-    properties: dict[str, Attribute] = {
-        "sym_name": StringAttr(name),
-        "sym_visibility": StringAttr("private"),
-        "type": type,
-        "initial_value": content,
-        "alignment": IntegerAttr(ALIGNMENT, i64),
-    }
-    return GlobalOp.create(
-        properties=properties | ({"constant": UnitAttr()} if is_constant else {})
-    )
-
-
-def convert_globals(module: Operation) -> None:
-    """A `util.global.load` or `store` of a tensor becomes one of the global's memref."""
-    ops, symbols = [op for op in walk(module) if op.name.startswith("util.global")], Symbols()
-    users: dict[Operation | None, list[Operation]] = {
-        op: [] for op in ops if op.name == "util.global" and is_tensor(op.properties["type"])
-    }
-    for op in ops:
-        if (declared := next(symbols.referenced_by(op), None)) in users:
-            users[declared].append(op)
-    for declared, accesses in users.items():
-        assert declared is not None
-        name, tensor = symbol_name(declared) or "", declared.properties["type"]
-        assert isa(tensor, TensorType)
-        content = declared.properties.get("initial_value")
-        if content is None or content.name == "util.uninitialized":
-            content = UnitAttr()
-        elif elements_of(content) is None:
-            advice = "put it in with iree-opt --iree-io-import-parameters"
-            raise OpError(declared, f"has a value that is not in this file; {advice}")
-        if DYNAMIC_INDEX in tensor.get_shape():
-            raise OpError(declared, f"holds a {tensor}; give it a static shape, as a memref needs")
-        type, memrefs = dense_type(tensor), dict[Block | None, SSAValue]()
-        new = _global(name, type, content, not any(op.operands for op in accesses))
-        new.properties["sym_visibility"] = StringAttr(
-            "private" if is_private(declared) else "public"
-        )
-        for op in accesses:
-            rewriter = rewriter_at(op)
-            if op.parent not in memrefs:
-                memrefs[op.parent] = rewriter.insert(memref.GetGlobalOp(name, type)).memref
-            if op.operands:
-                rewriter.replace(op, StoreToBufferOp(op.operands[0], memrefs[op.parent]))
-            else:
-                rewriter.replace(op, LoadFromBufferOp(memrefs[op.parent], op.results[0].type))
-        rewriter_at(declared).replace(declared, new)
 
 
 class Constants:
@@ -110,7 +51,9 @@ class Constants:
         if (symbol := self._globals.get((block, content))) is None:
             names = (f"constant_{number}" for number in self._numbers)
             name = next(name for name in names if self._symbols.lookup(constant, name) is None)
-            symbol = self._globals[block, content] = _global(name, type, content, is_constant=True)
+            symbol = self._globals[block, content] = private_global(
+                name, type, content, is_constant=True
+            )
             symbol.location = constant.location
         name = symbol.properties["sym_name"]
         assert isinstance(name, StringAttr)

@@ -32,7 +32,6 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.support.mixed import Mixed, constant_of, split_mixed
 from pcf_xdsl.support.rewriting import rewriter_at, walk
-from pcf_xdsl.transforms.pcf_bufferize.constants import convert_globals
 from pcf_xdsl.transforms.pcf_bufferize.decompositions import blank, decompose
 from pcf_xdsl.transforms.pcf_bufferize.layouts import (
     Reshape,
@@ -62,7 +61,6 @@ def prepare(module: Operation) -> dict[SSAValue, SSAValue]:
     for op in walk(module):
         for region in op.regions:
             _erase_unreachable(region)
-    convert_globals(module)
     for op in [op for op in walk(module) if op.name == "tensor.cast"]:
         _keep_rank(op)
     for op in _on_ranked_tensors(module):
