@@ -41,6 +41,7 @@ from pcf_xdsl.interpreter.workers import Env, Worker
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.support.xdsl_private import has_external_function, op_implementations
+from pcf_xdsl.support.xdsl_versions import interprets_attributes
 
 Functions: TypeAlias = InterpreterFunctions | WorkerOps
 
@@ -53,7 +54,8 @@ class PCFInterpreter(Interpreter):
     """The `interpreter` that a downstream op's function gets.
 
     As everywhere in xDSL, its scalars are `IntegerAttr` and `FloatAttr`; plain numbers are accepted
-    in their place. Vectors and tensors are NumPy arrays, and memrefs are `MemRef`s.
+    in their place. Before xDSL 0.75 they are plain numbers. Vectors and tensors are NumPy arrays,
+    and memrefs are `MemRef`s.
     """
 
     def __init__(
@@ -224,6 +226,8 @@ def _offered_for(module: ModuleOp) -> Iterator[Functions]:
 
 
 def _wrap(value: Any, type: Attribute) -> Any:
+    if is_scalar(type) and not interprets_attributes():
+        return value
     if isinstance(type, IndexType):
         return IntegerAttr(value, i64)
     if isa(type, IntegerType):

@@ -17,6 +17,10 @@ _EnumT = TypeVar("_EnumT", bound=StrEnum)
 Assignments = Sequence[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]
 
 
+class OwnParser:
+    """Marks the parser of `pcf-opt` and `pcf_xdsl.parse`, which need not give xDSL's results."""
+
+
 class KeywordAttr(Data[_EnumT], Generic[_EnumT]):
     """`#dialect.name<keyword>`"""
 

@@ -18,6 +18,11 @@ def has_frontends() -> bool:
     return _installed() >= (0, 75)
 
 
+def interprets_attributes() -> bool:
+    """Whether xDSL's interpreter holds a scalar as an attribute, and not as a Python number."""
+    return _installed() >= (0, 75)
+
+
 def why_unsupported() -> str | None:
     """What to tell the user if the installed xDSL is not one that we support."""
     if OLDEST <= _installed() <= NEWEST:

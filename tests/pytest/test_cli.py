@@ -1,6 +1,7 @@
 """`pcf-opt` and the `-t` targets."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import pytest
 from paths import ROOT
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+import pcf_xdsl
 from pcf_xdsl.cli import main
+from pcf_xdsl.registry import PASSES
 
 EXAMPLES = ROOT / "examples"
 GOOD = "func.func @main() -> i8 {\n  %c = arith.constant -3 : i8\n  return %c : i8\n}\n"
@@ -181,3 +184,19 @@ def test_pcf_llvm(opt):
     pytest.importorskip("llvmlite")
     assert "ret i8" in opt(GOOD, "-p", "lower-to-llvm", "-t", "pcf-llvm")[1]
     assert "ret i8" in opt(GOOD, "-t", "pcf-llvm")[1]
+
+
+def test_it_lists_the_passes_with_their_options(capsys):
+    assert main(["--list-passes", "--list-targets"]) == 0
+    out = capsys.readouterr().out
+    entries = dict(re.findall(r"(?m)^(\S+)\n((?:    .*\n)+)", out))
+    assert entries.keys() >= {*PASSES, "pcf-run"} and "dce" not in entries
+    assert "\n    stack-limit=65536\n        The bytes" in entries["pcf-bufferize"]
+    assert "\n    remarks=false\n" in entries["pcf-bufferize"]
+    assert "\n    sizes (optional)\n" in entries["pcf-tile"]
+
+
+def test_it_prints_its_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out.startswith(f"pcf-opt {pcf_xdsl.__version__}, built from xdsl")

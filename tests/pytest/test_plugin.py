@@ -1,11 +1,9 @@
 """How the package gets into xdsl-opt, and into a Context of the user's own."""
 
-import os
-import shutil
-import subprocess
 import sys
 
 import pytest
+from commands import execute, output_of
 from paths import ROOT
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects, scf
@@ -20,23 +18,6 @@ FORALL = """func.func @f(%m: memref<4xi1, #gpu.address_space<workgroup>>) {
   pcf.generic scope(#pcf.sequential) execute[] { pcf.return }
   return
 }"""
-
-
-def execute(*command, stdin=b"", cwd=None, **environment):
-    return subprocess.run(
-        list(map(str, command)),
-        input=stdin,
-        capture_output=True,
-        cwd=cwd,
-        env=os.environ | environment,
-        timeout=300,
-    )
-
-
-def output_of(*command, **options):
-    done = execute(*command, **options)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout.decode()
 
 
 @pytest.mark.parametrize("before", ["nothing", "registered", "loaded", "registered by us"])
@@ -87,34 +68,3 @@ def test_a_byte_order_mark_and_crlf_change_nothing():
     saved = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n")
     command = "xdsl-opt", "-p", "lower-structural-pcf"
     assert output_of(*command, stdin=saved) == output_of(*command, stdin=clean)
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_works_outside_the_checkout(source, tmp_path):
-    project, site = tmp_path / "project", tmp_path / "site"
-    shutil.copytree(
-        ROOT / "pcf_xdsl", project / "pcf_xdsl", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for name in "pyproject.toml", "README.md":
-        shutil.copy(ROOT / name, project)
-    pip = sys.executable, "-m", "pip"
-    offline = "--no-deps", "--no-index", "--no-build-isolation"
-    if source == "wheel":
-        output_of(*pip, "wheel", *offline, "-w", tmp_path, project)
-        (requirement,) = tmp_path.glob("*.whl")
-    else:
-        if shutil.which("git") is None:
-            pytest.skip("git is not installed")
-        identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
-        for step in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]:
-            output_of("git", *identity, *step, cwd=project)
-        requirement = f"git+{project.as_uri()}"
-    output_of(*pip, "install", *offline, "--no-compile", "--target", site, requirement)
-
-    script = "import pcf_xdsl, xdsl.tools.xdsl_opt as t; print(pcf_xdsl.__file__); t.main()"
-    flags = "-p", "lower-structural-pcf", HELLO
-    out = output_of(sys.executable, "-c", script, *flags, cwd=tmp_path, PYTHONPATH=str(site))
-    assert out.startswith(str(site)) and "scf.forall" in out
-    assert (site / "pcf_xdsl" / "py.typed").exists()
-    (entry_points,) = site.glob("*.dist-info/entry_points.txt")
-    assert "pcf_xdsl.universe:UNIVERSE" in entry_points.read_text()

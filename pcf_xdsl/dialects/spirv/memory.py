@@ -171,7 +171,7 @@ class GlobalVariableOp(SymbolUser):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
+        printer.print_symbol_name(self.sym_name.data)
         in_dictionary = ["location", "linkage_attributes"]
         if self.initializer is not None:
             printer.print_string(f" initializer({self.initializer})")

@@ -111,7 +111,7 @@ class ModuleOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         if self.sym_name is not None:
             printer.print_string(" ")
-            printer.print_symbol_name(self.sym_name)
+            printer.print_symbol_name(self.sym_name.data)
         printer.print_string(f" {self.addressing_model.text} {self.memory_model.text}")
         if self.vce_triple is not None:
             printer.print_string(" requires ")

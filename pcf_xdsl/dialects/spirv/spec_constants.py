@@ -71,7 +71,7 @@ class SpecConstantOp(SpecSymbol):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
+        printer.print_symbol_name(self.sym_name.data)
         if (spec_id := self.attributes.get("spec_id")) is not None:
             plain = isa(spec_id, IntegerAttr) and spec_id.type == i64
             printer.print_string(
@@ -122,7 +122,7 @@ class SpecConstantCompositeOp(SpecSymbol, SymbolUser):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
+        printer.print_symbol_name(self.sym_name.data)
         with printer.delimited(" (", ")"):
             printer.print_list(self.constituents, printer.print_attribute)
         syntax.print_attributes(printer, self)
@@ -168,7 +168,7 @@ class SpecConstantExpressionOp(SpecSymbol, SymbolUser):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
+        printer.print_symbol_name(self.sym_name.data)
         printer.print_string(f" = {self.operation} {self.arguments}")
         syntax.print_attributes(printer, self, ["indices"])
         syntax.print_type_suffix(printer, self.type)

@@ -180,7 +180,7 @@ class FuncOp(IRDLOperation):
                 printer.print_op_attributes(self.arg_attrs.data[index].data)
 
         printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
+        printer.print_symbol_name(self.sym_name.data)
         with printer.in_parens():
             printer.print_list(range(len(self.function_type.inputs)), print_input)
         for output in self.function_type.outputs:

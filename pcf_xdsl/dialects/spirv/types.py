@@ -99,7 +99,7 @@ class ArrayType(ParametrizedAttribute, TypeAttribute):
             _print_element(printer, self.element, self.stride)
             if self.length.data:
                 printer.print_string(", length=")
-                printer.print_symbol_name(self.length)
+                printer.print_symbol_name(self.length.data)
 
 
 @irdl_attr_definition

@@ -24,6 +24,7 @@ from pcf_xdsl.support.diagnostics import describe
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.support.rewriting import collector_paused, walk
 from pcf_xdsl.support.source import Source, printable, remember_position
+from pcf_xdsl.support.syntax import OwnParser
 
 
 class SourceError(ParseError):
@@ -106,7 +107,7 @@ class _ValueTable(dict[str, tuple[SSAValue, ...]]):
         return self
 
 
-class _LocatingParser(LimitedParser):
+class _LocatingParser(LimitedParser, OwnParser):
     def __init__(self, ctx: Context, source: Source, shares_blobs: bool) -> None:
         super().__init__(ctx, source.text, source.name, shares_blobs)
         self.ssa_values = _ValueTable()

@@ -79,7 +79,7 @@ def entry_function(name: str, function: llvm.FuncOp) -> llvm.FuncOp:
     arguments = [_read(b, slots, input) for input in type.inputs]
     output = None if isinstance(type.output, llvm.LLVMVoidType) else type.output
     call = llvm.CallOp(
-        function.sym_name, *arguments, return_type=output, calling_convention=function.CConv
+        function.sym_name.data, *arguments, return_type=output, calling_convention=function.CConv
     )
     for result in b.append(call).results:
         _write(b, slots, result)

@@ -156,7 +156,7 @@ def _c_interface(
                 operands += _passed(b, unpack(b, b.load(argument, llvm_type(input)), input), input)
             else:
                 operands.append(argument)
-        call = b.append(llvm.CallOp(function.sym_name, *operands, return_type=result))
+        call = b.append(llvm.CallOp(function.sym_name.data, *operands, return_type=result))
         if stored:
             b.store(call.results[0], b.entry.args[0])
         b.append(llvm.ReturnOp(None if stored else call.returned))

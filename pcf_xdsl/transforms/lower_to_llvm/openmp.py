@@ -70,7 +70,7 @@ def _outline(t: Translator, op: omp.ParallelOp) -> tuple[str, list[SSAValue]]:
     b, types = Builder([PTR], op.location), [value.type for value in captured]
     record = b.append(llvm.LoadOp(b.entry.args[0], struct(types), _ALIGNMENT)).results[0]
     fields = [b.field(record, type, index) for index, type in enumerate(types)]
-    b.append(llvm.CallOp(function.sym_name, *fields))
+    b.append(llvm.CallOp(function.sym_name.data, *fields))
     b.append(llvm.ReturnOp())
     t.symbols.define(name, b.finish())
     return name, captured

@@ -10,6 +10,7 @@ from xdsl.parser import Parser
 from pcf_xdsl.dialects.extensions._stand_in import StandIn, stand_in_definition
 from pcf_xdsl.dialects.extensions.memref import verify_compatible
 from pcf_xdsl.support.syntax import (
+    add_attributes,
     parse_flag,
     parse_indices,
     parse_optional_indices,
@@ -44,12 +45,11 @@ class AllocOp(StandIn, gpu.AllocOp):
         symbols = parse_optional_indices(parser, parser.Delimiter.SQUARE)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        return cls.build(
-            operands=[dependencies, sizes, symbols],
-            result_types=[parser.parse_type(), token],
-            properties={"hostShared": host_shared},
-            attributes=attributes,
-        )
+        if host_shared:
+            # It is a property only since xDSL 0.75.
+            attributes["hostShared"] = host_shared
+        operands, types = [dependencies, sizes, symbols], [parser.parse_type(), token]
+        return add_attributes(cls.build(operands=operands, result_types=types), attributes)
 
 
 class _OnBuffers(StandIn):

@@ -13,6 +13,7 @@ from pcf_xdsl.dialects.extensions.linalg.interface import (
     structured,
 )
 from pcf_xdsl.dialects.extensions.linalg.named import NAMED_OPS
+from pcf_xdsl.dialects.extensions.linalg.pooling import keeping_xdsls_view
 
 __all__ = [
     "CompositeOp",
@@ -33,5 +34,5 @@ EXTENSION = Extension(
         *(op for op in _READERS if op.name not in STOCK),
         *(PackOp, SoftmaxOp, UnpackOp, CastAttr, FunctionAttr),
     ],
-    stand_ins=[op for op in _READERS if op.name in STOCK],
+    stand_ins=[keeping_xdsls_view(op) for op in _READERS if op.name in STOCK],
 )

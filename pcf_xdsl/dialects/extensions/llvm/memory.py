@@ -116,7 +116,10 @@ class _AccessOp(IRDLOperation):
             elif keyword := parser.parse_optional_keyword_in(_ENUMS[word].keys()):
                 properties[word] = IntegerAttr(_ENUMS[word][keyword], i64)
             else:
-                parser.raise_error(f"expected one of {', '.join(_ENUMS[word])}")
+                kind = "atomic ordering" if _ENUMS[word] is ORDERINGS else "operation"
+                start, found = parser.pos, parser.parse_optional_identifier()
+                problem = f"unknown {kind} '{found}'; " if found else ""
+                parser.raise_error(f"{problem}expected one of {', '.join(_ENUMS[word])}", start)
         attributes = parser.parse_optional_attr_dict()
         names = cls.get_irdl_definition().properties
         properties |= {name: attributes.pop(name) for name in names if name in attributes}

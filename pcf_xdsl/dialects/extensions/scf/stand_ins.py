@@ -156,7 +156,9 @@ class IfOp(StandIn, scf.IfOp):
 class WhileOp(StandIn, scf.WhileOp):
     def fits_stock(self) -> bool:
         """xDSL's verifier misses a wrong argument count, and its printer then crashes."""
-        counts = [len(block.args) for region in self.regions for block in region.blocks]
+        if [len(region.blocks) for region in self.regions] != [1, 1]:
+            return True  # That much it reports.
+        counts = [len(region.block.args) for region in self.regions]
         return counts == [len(self.operands), len(self.results)]
 
     def verify_(self) -> None:
