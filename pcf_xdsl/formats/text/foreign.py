@@ -16,6 +16,18 @@ from pcf_xdsl.dialects.iree.opaque import opaque
 from pcf_xdsl.support.iree_names import is_iree_name
 from pcf_xdsl.support.xdsl_private import OpenParser
 
+_EARLIER_DUMP = "dump the dispatch before the pass that makes this op"
+_WAYS_TO_RUN = {
+    **dict.fromkeys(("amdgpu", "iree_codegen", "iree_gpu", "iree_vector_ext"), _EARLIER_DUMP),
+    **dict.fromkeys(
+        ("chlo", "stablehlo"),
+        "lower it with iree-opt --iree-stablehlo-input-transformation-pipeline",
+    ),
+    "iree_linalg_ext": "lower it with iree-opt --pass-pipeline='builtin.module(func.func("
+    "iree-codegen-iree-comprehensive-bufferize,iree-linalg-ext-to-loops))', or, in a tiled "
+    f"dispatch, {_EARLIER_DUMP}",
+}
+
 
 class ForeignNamesParser(OpenParser):
     def read_dialect_attribute(
@@ -73,9 +85,10 @@ def _advice(name: str, known: Sequence[str]) -> str:
     lacking = _lacking().get(dialect, ())
     if rest in lacking or "*" in lacking:
         owner, tool = ("IREE", "iree-opt") if _is_irees(name) else ("MLIR", "mlir-opt")
+        way = _WAYS_TO_RUN.get(dialect, f"lower it with {tool} first")
         return (
-            f": it is an op of {owner} that pcf_xdsl does not read yet. To run it, lower it with "
-            f"{tool} first. To pass it through, print the file with {tool} "
+            f": it is an op of {owner} that pcf_xdsl does not read yet. To run it, {way}. "
+            f"To pass it through, print the file with {tool} "
             "--mlir-print-op-generic, and read that with --allow-unregistered-dialect "
             "(in Python, allow_unregistered=True)"
         )

@@ -225,3 +225,22 @@ def test_a_vector_is_one_element():
       %x = vector.extract %last[1] : f32 from vector<2xf32>
       return %x : f32"""
     assert run(body, "", "f32") == 8
+
+
+def test_one_output_may_take_a_cast_of_the_old_element_of_another():
+    module = pcf_xdsl.parse("""
+    #row = affine_map<(i, j) -> (i)>
+    func.func @main(%x: memref<1x3xi64>, %sum: memref<1xi64>, %before: memref<1xindex>) {
+      linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, #row, #row],
+                      iterator_types = ["parallel", "reduction"]}
+          ins(%x : memref<1x3xi64>) outs(%sum, %before : memref<1xi64>, memref<1xindex>) {
+      ^bb0(%element: i64, %old: i64, %unused: index):
+        %new = arith.addi %old, %element : i64
+        %cast = arith.index_cast %old : i64 to index
+        linalg.yield %new, %cast : i64, index
+      }
+      return
+    }""")
+    total, before = np.zeros((2, 1), np.int64)
+    pcf_xdsl.run(module, "main", np.array([[1, 2, 4]]), total, before)
+    assert (total[0], before[0]) == (7, 3)

@@ -168,8 +168,8 @@ class OnArrays:
                 rows = [_row(part, point) for part in parts]
                 lanes.update(zip(args, rows, strict=True))
                 self._late.run(lanes)
-                # One output may take the old element of another.
-                new = [np.copy(lanes[v]) if v in args else lanes[v] for v in yielded]
+                # One output may take the old element of another, or a cast that is a view of it.
+                new = [np.copy(lanes[v]) if len(rows) > 1 else lanes[v] for v in yielded]
                 for row, value in zip(rows, new, strict=True):
                     row[...] = value
 
