@@ -6,7 +6,7 @@ counter on its team: it orders everything that happened under the team until the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import prod
@@ -229,6 +229,7 @@ class Team:
         barrier: str,
         shape: tuple[int, ...],
         first_number: int,
+        new_worker: Callable[[int, Team, int], Worker] = Worker,
     ) -> None:
         self.parent = parent
         self.scope = scope
@@ -236,7 +237,7 @@ class Team:
         """Teams of one parent that have the same barrier are ordered together."""
         self.shape = shape
         self.size = prod(shape)
-        self.workers = [Worker(first_number + i, self, i) for i in range(self.size)]
+        self.workers = [new_worker(first_number + i, self, i) for i in range(self.size)]
         self.synced_at = 0
         self.barriers_passed = 0
         self.was_in_task = False

@@ -37,6 +37,9 @@ class Launch:
     """In the order of the shader's resources. Contiguous, aligned, and large enough."""
     threads: int
     """How many CPU threads the workgroups may be spread over. No result may depend on it."""
+    max_steps: int | None = None
+    trace: bool = False
+    """These two are the interpreter's."""
 
     def host_arrays(self) -> dict[Resource, NDArray[Any]]:
         """The arrays, for a device that has no memory of its own."""
@@ -150,6 +153,14 @@ def checked_subgroup_size(size: object) -> int | None:
     if (size := _integer("subgroup_size", size)) not in SUBGROUP_SIZES:
         raise ValueError(f"subgroup_size must be a power of two from 1 to 128, but is {size}")
     return size
+
+
+def checked_max_steps(steps: object) -> int | None:
+    if steps is None:
+        return None
+    if (steps := _integer("max_steps", steps)) < 1:
+        raise ValueError(f"max_steps must be positive, but is {steps}")
+    return steps
 
 
 def checked_specialization(values: object) -> dict[int | str, int | float]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib import import_module
 from typing import Any, Protocol, cast
@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from pcf_xdsl.native.shaders.arguments import (
     Launch,
     checked_launch,
+    checked_max_steps,
     checked_specialization,
     checked_subgroup_size,
 )
@@ -26,8 +27,10 @@ __all__ = ["dispatch"]
 class Device(Protocol):
     """A module or an object."""
 
-    def prepare(self, shader: Shader, /) -> Callable[[Launch], None]:
-        """Compile the shader. The result is kept for later calls, and gets no empty grid."""
+    def prepare(self, shader: Shader, /) -> Callable[[Launch], Any]:
+        """Compile the shader. The result is kept for later calls, and gets no empty grid
+        unless it is to give a trace.
+        """
         ...
 
 
@@ -50,7 +53,7 @@ def _device(device: object) -> Device:
 class _Prepared:
     lock: threading.Lock = field(default_factory=threading.Lock)
     snapshot: list[object] | None = None
-    result: tuple[Shader, Callable[[Launch], None]] | None = None
+    result: tuple[Shader, Callable[[Launch], Any]] | None = None
 
 
 @lru_cache(maxsize=32)
@@ -86,10 +89,14 @@ def dispatch(
     specialization: Mapping[Any, Any] | None = None,
     subgroup_size: int | None = None,
     threads: int | None = None,
-) -> None:
+    max_steps: int | None = None,
+    trace: bool = False,
+) -> Any:
     """As `pcf_xdsl.dispatch`."""
     if not isinstance(cast(object, buffers), Mapping):
         raise TypeError("buffers must map (set, binding) to NumPy arrays")
+    if (trace or max_steps is not None) and device != "interpreter":
+        raise ValueError('trace and max_steps need device="interpreter"')
     device, values = _device(device), checked_specialization(specialization)
     subgroup_size = checked_subgroup_size(subgroup_size)
     # As text, 1 is not 1.0, 0.0 is not -0.0, and a NaN equals itself.
@@ -102,5 +109,5 @@ def dispatch(
             prepared.result, prepared.snapshot = (shader, device.prepare(shader)), snapshot
         shader, run = prepared.result
     launch = checked_launch(shader, groups, buffers, push_constants, threads)
-    if 0 not in launch.groups:
-        run(launch)
+    launch = replace(launch, max_steps=checked_max_steps(max_steps), trace=trace)
+    return run(launch) if trace or 0 not in launch.groups else None
