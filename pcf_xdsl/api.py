@@ -231,14 +231,18 @@ def dispatch(
     specialization: Mapping[Any, Any] | None = None,
     subgroup_size: int | None = None,
     threads: int | None = None,
+    max_steps: int | None = None,
+    trace: bool = False,
     ctx: Context | None = None,
-) -> None:
+) -> Any:
     """Run a SPIR-V compute shader over a grid of `groups` workgroups.
 
     `buffers` maps (set, binding) to NumPy arrays, which the shader changes in place. `device` is
     "cpu", "interpreter" (which looks for races) or "vulkan". `specialization` gives constants
     their values, by id or by name. `subgroup_size` is a power of two. `threads` spreads the
     workgroups over that many CPU threads; without it they run in order on the calling one.
+    In the interpreter, `max_steps` limits the ops that each subgroup runs, and with `trace` the
+    result is a `Trace`, which a finding carries too.
 
     Raises `TypeError` or `ValueError` for a wrong argument, and a `DiagnosticException` that
     names the op for a shader that cannot run or goes wrong.
@@ -249,7 +253,7 @@ def dispatch(
 
     require_op(module)
     with deep_stack():
-        dispatch(
+        return dispatch(
             _context(ctx),
             module,
             groups=groups,
@@ -260,4 +264,6 @@ def dispatch(
             specialization=specialization,
             subgroup_size=subgroup_size,
             threads=threads,
+            max_steps=max_steps,
+            trace=trace,
         )

@@ -34,13 +34,13 @@ _UNWRITTEN = "#e6eaef"
 def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Picture:
     """Which worker wrote each element of a buffer last, and where workers raced.
 
-    `run` is what `pcf_xdsl.run(..., trace=True)` returned or raised. `buffer` is a name or an
-    index into its `buffers`; the default is the first with a race, or else the first argument,
+    `run` is what `run` or `dispatch` returned or raised with `trace=True`. `buffer` is a name or
+    an index into its `buffers`; the default is the first with a race, or else the first argument,
     or other buffer, that workers wrote.
     """
     trace = run.trace if isinstance(run, Finding) else run
     if not isinstance(trace, Trace):
-        raise TypeError("a worker map needs a trace: call pcf_xdsl.run with trace=True")
+        raise TypeError("a worker map needs a trace: call run or dispatch with trace=True")
     chosen = _choose(trace, buffer)
     grid = _Grid(chosen, trace.workers)
     shape = " x ".join(map(str, chosen.shape)) or "1"

@@ -128,8 +128,9 @@ class Invocation(Worker):
     def meet(
         members: Sequence[Invocation], reach: Reach, fence: Fence, time: int, takes_all: bool
     ) -> None:
-        """A control barrier. With `takes_all` it acquires any memory that was released before."""
+        """A barrier. With `takes_all` it acquires any memory that was released before."""
         for member in members:
+            member.acquire(fence)
             member.release(fence, time)
         for kind in KINDS:
             for level in range(reach + 1)[::-1]:

@@ -104,9 +104,7 @@ class Subgroup:
         if missing.any():
             lane, cell = np.argwhere(missing)[0].tolist()
             me, place = self.members[lane], place_of(pointer, lane, cell)
-            problem = (
-                f"reads uninitialized memory: {place.name} was never written ({me})"
-            )
+            problem = f"reads uninitialized memory: {place.name} was never written ({me})"
             self.dispatch.note(finding(UninitializedRead, op, problem, [me], place=place))
 
     def access(self, op: Operation, pointer: Pointer, mask: Mask, writes: bool) -> None:

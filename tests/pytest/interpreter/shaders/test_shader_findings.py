@@ -90,6 +90,13 @@ def test_a_subgroup_barrier_orders_its_own_lanes():
     assert [outcome(module, subgroup_size=n) for n in (2, 4, 8)] == ["race", "fine", "fine"]
 
 
+def test_vulkans_own_model_wants_an_acquire_too():
+    model, fence = "#pragma use_vulkan_memory_model", "memoryBarrierBuffer();"
+    for after, expected in ("", "race"), (fence, "fine"):
+        body = f"data[t] = t; {fence} barrier(); {after} data[8 + t] = data[7 - t];"
+        assert outcome(shader(body, model)) == expected
+
+
 def test_a_write_after_the_fence_is_not_released():
     module = shader("memoryBarrierBuffer(); data[t] = t; barrier(); data[8 + t] = data[7 - t];")
     assert outcome(module) == "race"
@@ -129,7 +136,9 @@ def test_between_workgroups(body, expected):
         ("groupMemoryBarrier();", "groupMemoryBarrier();", "coherent", "race"),
     ],
 )
-def test_the_last_workgroup_may_read_what_the_others_released(release, acquire, qualifier, expected):
+def test_the_last_workgroup_may_read_what_the_others_released(
+    release, acquire, qualifier, expected
+):
     body = f"""data[8 + g] = g; {release} barrier();
     if (t == 0) {{ {release} flag = atomicAdd(data[0], 1); {acquire} }}
     barrier();
@@ -139,7 +148,11 @@ def test_the_last_workgroup_may_read_what_the_others_released(release, acquire, 
 
 @pytest.mark.parametrize(
     ("store", "load", "expected"),
-    [("Release", "Acquire", "fine"), ("Relaxed", "Acquire", "race"), ("Release", "Relaxed", "race")],
+    [
+        ("Release", "Acquire", "fine"),
+        ("Relaxed", "Acquire", "race"),
+        ("Release", "Relaxed", "race"),
+    ],
 )
 def test_a_subgroup_may_wait_for_another_through_an_atomic(store, load, expected):
     def order(name):
@@ -149,12 +162,14 @@ def test_a_subgroup_may_wait_for_another_through_an_atomic(store, load, expected
     body = f"""if (t == 0) flag = 0;
     barrier();
     if (t == 0) {{ while (atomicLoad(flag, {order(load)}) == 0) {{}} data[0] = s[0]; }}
-    if (t == 7) {{ s[0] = 5; atomicStore(flag, 1, {order(store)}); }}"""
+    if (t == 7) {{ s[0] = 5; atomicStore(flag, 1u, {order(store)}); }}"""
     assert outcome(shader(body, SHARED), subgroup_size=4) == expected
 
 
 def test_waiting_for_a_later_workgroup_is_a_finding():
-    module = shader("if (g == 0) while (atomicOr(data[0], 0) == 0) {} if (g == 8) atomicOr(data[0], 1);")
+    module = shader(
+        "if (g == 0) while (atomicOr(data[0], 0) == 0) {} if (g == 8) atomicOr(data[0], 1);"
+    )
     with pytest.raises(StepLimit, match="later workgroup"):
         run(module, groups=2)
 

@@ -44,7 +44,7 @@ FLOATS = """x + y; x - y; x * y; x / p; -x; mod(x, p); abs(x); sign(x); floor(x)
 roundEven(x); round(x); fract(x); sqrt(p); inversesqrt(p); exp(x); exp2(x); log(p); log2(p); sin(x);
 cos(x); tan(x / 2); asin(x / 3); acos(x / 3); atan(x); atan(x, y); sinh(x); cosh(x); tanh(x); asinh(x);
 acosh(p + 1); atanh(x / 3); radians(x); degrees(x); pow(p, y); min(x, y); max(x, y); clamp(x, -1, p);
-mix(x, y, z); step(x, y); smoothstep(-1, p, y); fma(x, y, z); ldexp(x, j % 5); frexp(x, e);
+mix(x, y, z); step(x, y); smoothstep(-1, p, y); fma(x, y, z); ldexp(x, (j & 7) - 4); frexp(x, e);
 modf(x, whole) + 10 * whole; length(v); length(x); distance(v, w); dot(v, w); normalize(v).y;
 cross(v.xyz, w.xyz).y; reflect(v, w).z; refract(normalize(v), normalize(w), 1.2).x;
 faceforward(v, w, v.yxwz).x; (m * v.xyz).y; (v.xyz * m).y; (m * transpose(m) * m)[1][2];
