@@ -1,6 +1,6 @@
 """The steps of loads, stores and atomics."""
 
-import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -133,14 +133,17 @@ def _replace(old: Array, new: Array, expected: Array | None = None) -> Array | N
     return new if expected is None or old == expected else None
 
 
-_UPDATES: dict[str, Formula] = {
+_OF_OLD_VALUE: dict[str, Callable[[Array], Array | None]] = {
     "Load": lambda old: None,
     "IIncrement": lambda old: old + 1,
     "IDecrement": lambda old: old - 1,
+}
+_UPDATES: dict[str, Formula] = {
+    **_OF_OLD_VALUE,
     **dict.fromkeys(["Store", "Exchange", "CompareExchange", "CompareExchangeWeak"], _replace),
     **{name: FORMULAS[name] for name in ("IAdd", "ISub", "FAdd")},
     **{kind + end: FORMULAS[f"GL.{kind}{end}"] for kind in "SUF" for end in ("Min", "Max")},
-    **{"And": operator.and_, "Or": operator.or_, "Xor": operator.xor},
+    **{name: FORMULAS[f"Bitwise{name}"] for name in ("And", "Or", "Xor")},
 }
 """The new value, or None where nothing is written."""
 

@@ -41,8 +41,20 @@ def _insert(path: Sequence[int], part: Any, composite: Any) -> Any:
     return copy
 
 
-def _chosen(vector: Array, index: Array) -> Array:
-    return np.arange(vector.shape[1]) == index[:, None]
+def _aggregate(*members: Any) -> Any:
+    return members
+
+
+def _shuffle(chosen: Sequence[int], x: Array, y: Array) -> Array:
+    return np.concatenate([x, y], axis=1)[:, chosen]
+
+
+def _component(vector: Array, index: Array) -> Array:
+    return vector[np.arange(len(index)), index % vector.shape[1]]
+
+
+def _with_component(vector: Array, part: Array, index: Array) -> Array:
+    return np.where(np.arange(vector.shape[1]) == index[:, None], part[:, None], vector)
 
 
 def _formula(op: ValueOp) -> Formula:
@@ -53,7 +65,7 @@ def _formula(op: ValueOp) -> Formula:
         case composites.CompositeInsertOp():
             return partial(_insert, words(op.indices))
         case composites.CompositeConstructOp() if is_aggregate(type):
-            return lambda *members: members
+            return _aggregate
         case composites.CompositeConstructOp() if isinstance(type, VectorType):
             return lambda *parts: np.column_stack(parts)
         case composites.CompositeConstructOp():
@@ -61,11 +73,11 @@ def _formula(op: ValueOp) -> Formula:
         case composites.VectorShuffleOp():
             count = lanes_of(op.x.type) + lanes_of(op.y.type)
             chosen = [component % count for component in words(op.components)]
-            return lambda x, y: np.concatenate([x, y], axis=1)[:, chosen]
+            return partial(_shuffle, chosen)
         case composites.VectorExtractDynamicOp():
-            return lambda vector, index: vector[np.arange(len(index)), index % vector.shape[1]]
+            return _component
         case composites.VectorInsertDynamicOp():
-            return lambda vector, part, at: np.where(_chosen(vector, at), part[:, None], vector)
+            return _with_component
         case _ if name == "Select":
             return blend
         case _ if name in TO_DTYPE:

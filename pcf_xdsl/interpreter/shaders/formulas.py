@@ -3,7 +3,6 @@
 Where those leave a result undefined, it is some value of its type.
 """
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,6 +11,7 @@ import numpy as np
 
 from pcf_xdsl.interpreter.elements import Array
 from pcf_xdsl.interpreter.shaders.values import per_lane, signed
+from pcf_xdsl.interpreter.steps import Binary, Unary
 
 Formula: TypeAlias = Callable[..., Any]
 
@@ -41,6 +41,10 @@ def _wrapped(x: Array, dtype: np.dtype[Any]) -> Array:
 
 def _remainder(x: Array, y: Array) -> Array:
     return np.fmod(x, np.where(y == -1, 1, y).astype(y.dtype))
+
+
+def _quotient(x: Array, y: Array) -> Array:
+    return (x - _remainder(x, y)) // y
 
 
 def bits_of(x: Array) -> Array:
@@ -162,62 +166,94 @@ def _select(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
-_ORDERS = {"GreaterThan": np.greater, "GreaterThanEqual": np.greater_equal}
-_ORDERS |= {"LessThan": np.less, "LessThanEqual": np.less_equal}
+_ORDERS = {
+    "GreaterThan": np.greater,
+    "GreaterThanEqual": np.greater_equal,
+    "LessThan": np.less,
+    "LessThanEqual": np.less_equal,
+}
 _EQUALITIES = {"Equal": np.equal, "NotEqual": np.not_equal}
 _NORMS = {"Snorm4x8": np.int8, "Unorm4x8": np.uint8, "Snorm2x16": np.int16, "Unorm2x16": np.uint16}
 _AS_IN_NUMPY = "Floor Ceil Trunc Sqrt Exp Exp2 Log Log2 Sin Cos Tan Sinh Cosh Tanh Radians Degrees"
 _ARCS = "sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"
 
+_UNARY: dict[str, Unary] = {
+    "Any": lambda x: x.any(-1),
+    "All": lambda x: x.all(-1),
+    "BitCount": lambda x: bits_of(x).sum(-1).astype(x.dtype),
+    "BitReverse": lambda x: from_bits(bits_of(x)[..., ::-1], x.dtype)[..., 0],
+    "Transpose": lambda x: x.swapaxes(1, 2),
+    "CopyLogical": lambda x: x,
+    "GL.FindILsb": lambda x: lowest(bits_of(x)).astype(x.dtype),
+    "GL.FindUMsb": lambda x: highest(bits_of(x)).astype(x.dtype),
+    "GL.FindSMsb": lambda x: highest(bits_of(_select(signed(x) < 0, ~x, x))).astype(x.dtype),
+    "GL.Fract": lambda x: x - np.floor(x),
+    "GL.InverseSqrt": lambda x: 1 / np.sqrt(x),
+    "GL.Normalize": lambda x: x / per_lane(_length(x), x),
+    "GL.Determinant": lambda x: np.linalg.det(x.astype(float)).astype(x.dtype),
+    "GL.PackHalf2x16": lambda x: _as(x.astype(np.float16), np.uint32)[:, 0],
+    "GL.UnpackHalf2x16": lambda x: _as(x, np.float16).astype(np.float32),
+    "GL.PackDouble2x32": lambda x: _as(x, np.float64)[:, 0],
+    "GL.UnpackDouble2x32": lambda x: _as(x, np.uint32),
+}
+_BINARY: dict[str, Binary] = {
+    "Unordered": lambda x, y: ~_ordered(x, y),
+    "ShiftLeftLogical": lambda x, y: x << _count(x, y),
+    "ShiftRightLogical": lambda x, y: x >> _count(x, y),
+    "ShiftRightArithmetic": lambda x, y: (signed(x) >> signed(_count(x, y))).view(x.dtype),
+    "IAddCarry": lambda x, y: (x + y, (x + y < x).astype(x.dtype)),
+    "ISubBorrow": lambda x, y: (x - y, (x < y).astype(x.dtype)),
+    "VectorTimesScalar": lambda x, y: x * per_lane(y, x),
+    "MatrixTimesScalar": lambda x, y: x * per_lane(y, x),
+    "MatrixTimesVector": lambda x, y: (x * y[:, :, None]).sum(1),
+    "VectorTimesMatrix": lambda x, y: (x[:, None] * y).sum(2),
+    "MatrixTimesMatrix": lambda x, y: (x[:, None] * y[..., None]).sum(2),
+    "OuterProduct": lambda x, y: x[:, None] * y[..., None],
+    "GL.Step": lambda edge, x: (~(x < edge)).astype(x.dtype),
+    "GL.Ldexp": lambda x, y: np.ldexp(x, np.clip(signed(y).astype(int), -9999, 9999).astype("i4")),
+    "GL.Distance": lambda x, y: _length(x - y),
+    "GL.Reflect": lambda incident, normal: incident - 2 * _spread_dot(normal, incident) * normal,
+}
+_TERNARY: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "GL.FMix": lambda x, y, a: x * (1 - a) + y * a,
+    "GL.Fma": lambda x, y, z: (x.astype(np.longdouble) * y + z).astype(x.dtype),
+    "GL.FaceForward": lambda normal, x, y: _select(_spread_dot(y, x) < 0, normal, -normal),
+}
 FORMULAS: dict[str, Formula] = {
-    **dict.fromkeys(["IAdd", "FAdd"], operator.add),
-    **dict.fromkeys(["ISub", "FSub"], operator.sub),
-    **dict.fromkeys(["IMul", "FMul"], operator.mul),
-    **dict.fromkeys(["SNegate", "FNegate"], operator.neg),
-    **dict.fromkeys(["Not", "LogicalNot"], operator.invert),
-    **dict.fromkeys(["BitwiseAnd", "LogicalAnd"], operator.and_),
-    **dict.fromkeys(["BitwiseOr", "LogicalOr"], operator.or_),
+    **_UNARY,
+    **_BINARY,
+    **_TERNARY,
+    **dict.fromkeys(["IAdd", "FAdd"], np.add),
+    **dict.fromkeys(["ISub", "FSub"], np.subtract),
+    **dict.fromkeys(["IMul", "FMul"], np.multiply),
+    **dict.fromkeys(["SNegate", "FNegate"], np.negative),
+    **dict.fromkeys(["Not", "LogicalNot"], np.invert),
+    **dict.fromkeys(["BitwiseAnd", "LogicalAnd"], np.bitwise_and),
+    **dict.fromkeys(["BitwiseOr", "LogicalOr"], np.bitwise_or),
     **dict.fromkeys(["UMod", "FMod"], np.mod),
-    "BitwiseXor": operator.xor,
-    "UDiv": operator.floordiv,
-    "FDiv": operator.truediv,
+    "BitwiseXor": np.bitwise_xor,
+    "UDiv": np.floor_divide,
+    "FDiv": np.divide,
     "FRem": np.fmod,
     "SRem": _on_signed(_remainder),
     "SMod": _on_signed(np.mod),
-    "SDiv": _on_signed(lambda x, y: (x - _remainder(x, y)) // y),
+    "SDiv": _on_signed(_quotient),
     **{f"{kind}{name}": test for kind in ("I", "Logical") for name, test in _EQUALITIES.items()},
     **{f"U{name}": test for name, test in _ORDERS.items()},
     **{f"S{name}": _on_signed(test) for name, test in _ORDERS.items()},
     **{f"FOrd{n}": partial(_if_ordered, test) for n, test in (_ORDERS | _EQUALITIES).items()},
     **{f"FUnord{n}": partial(_or_unordered, test) for n, test in (_ORDERS | _EQUALITIES).items()},
     "Ordered": _ordered,
-    "Unordered": lambda x, y: ~_ordered(x, y),
     "IsNan": np.isnan,
     "IsInf": np.isinf,
     "IsFinite": np.isfinite,
-    "Any": lambda x: x.any(-1),
-    "All": lambda x: x.all(-1),
-    "ShiftLeftLogical": lambda x, y: x << _count(x, y),
-    "ShiftRightLogical": lambda x, y: x >> _count(x, y),
-    "ShiftRightArithmetic": lambda x, y: (signed(x) >> signed(_count(x, y))).view(x.dtype),
-    "BitCount": lambda x: bits_of(x).sum(-1).astype(x.dtype),
-    "BitReverse": lambda x: from_bits(bits_of(x)[..., ::-1], x.dtype)[..., 0],
     "BitFieldSExtract": partial(_extract, is_signed=True),
     "BitFieldUExtract": partial(_extract, is_signed=False),
     "BitFieldInsert": _insert,
-    "IAddCarry": lambda x, y: (x + y, (x + y < x).astype(x.dtype)),
-    "ISubBorrow": lambda x, y: (x - y, (x < y).astype(x.dtype)),
     "SMulExtended": partial(_wide_product, is_signed=True),
     "UMulExtended": partial(_wide_product, is_signed=False),
     "QuantizeToF16": _quantize,
     "Dot": _dot,
-    **dict.fromkeys(["VectorTimesScalar", "MatrixTimesScalar"], lambda x, y: x * per_lane(y, x)),
-    "Transpose": lambda x: x.swapaxes(1, 2),
-    "MatrixTimesVector": lambda x, y: (x * y[:, :, None]).sum(1),
-    "VectorTimesMatrix": lambda x, y: (x[:, None] * y).sum(2),
-    "MatrixTimesMatrix": lambda x, y: (x[:, None] * y[..., None]).sum(2),
-    "OuterProduct": lambda x, y: x[:, None] * y[..., None],
-    "CopyLogical": lambda x: x,
     **{f"GL.{name}": getattr(np, name.lower()) for name in _AS_IN_NUMPY.split()},
     **{f"GL.A{name}": getattr(np, f"arc{name}") for name in _ARCS},
     **dict.fromkeys(["GL.Round", "GL.RoundEven"], np.rint),
@@ -227,38 +263,20 @@ FORMULAS: dict[str, Formula] = {
     "GL.SMax": _on_signed(np.maximum),
     "GL.SMin": _on_signed(np.minimum),
     "GL.SClamp": _on_signed(_clamp),
-    "GL.SAbs": _on_signed(abs),
+    "GL.SAbs": _on_signed(np.abs),
     "GL.SSign": _on_signed(np.sign),
-    "GL.FAbs": abs,
+    "GL.FAbs": np.abs,
     "GL.FSign": np.sign,
-    "GL.FindILsb": lambda x: lowest(bits_of(x)).astype(x.dtype),
-    "GL.FindUMsb": lambda x: highest(bits_of(x)).astype(x.dtype),
-    "GL.FindSMsb": lambda x: highest(bits_of(_select(signed(x) < 0, ~x, x))).astype(x.dtype),
-    "GL.Fract": lambda x: x - np.floor(x),
-    "GL.InverseSqrt": lambda x: 1 / np.sqrt(x),
     "GL.Pow": np.power,
-    "GL.Step": lambda edge, x: (~(x < edge)).astype(x.dtype),
     "GL.SmoothStep": _smooth_step,
-    "GL.FMix": lambda x, y, a: x * (1 - a) + y * a,
-    "GL.Fma": lambda x, y, z: (x.astype(np.longdouble) * y + z).astype(x.dtype),
-    "GL.Ldexp": lambda x, y: np.ldexp(x, np.clip(signed(y).astype(int), -9999, 9999).astype("i4")),
     "GL.FrexpStruct": _split_exponent,
     "GL.ModfStruct": np.modf,
     "GL.Length": _length,
-    "GL.Distance": lambda x, y: _length(x - y),
-    "GL.Normalize": lambda x: x / per_lane(_length(x), x),
     "GL.Cross": np.cross,
-    "GL.Reflect": lambda incident, normal: incident - 2 * _spread_dot(normal, incident) * normal,
     "GL.Refract": _refract,
-    "GL.FaceForward": lambda normal, x, y: _select(_spread_dot(y, x) < 0, normal, -normal),
-    "GL.Determinant": lambda x: np.linalg.det(x.astype(float)).astype(x.dtype),
     "GL.MatrixInverse": _inverse,
     **{f"GL.Pack{name}": partial(_pack, dtype) for name, dtype in _NORMS.items()},
     **{f"GL.Unpack{name}": partial(_unpack, dtype) for name, dtype in _NORMS.items()},
-    "GL.PackHalf2x16": lambda x: _as(x.astype(np.float16), np.uint32)[:, 0],
-    "GL.UnpackHalf2x16": lambda x: _as(x, np.float16).astype(np.float32),
-    "GL.PackDouble2x32": lambda x: _as(x, np.float64)[:, 0],
-    "GL.UnpackDouble2x32": lambda x: _as(x, np.uint32),
 }
 
 
@@ -274,12 +292,16 @@ def _integer_dot(signs: tuple[bool, bool], dtype: np.dtype[Any], *operands: Arra
 
 _SIGNS = {"S": (True, True), "U": (False, False), "SU": (True, False)}
 
-TO_DTYPE: dict[str, Formula] = {
-    **dict.fromkeys(["UConvert", "FConvert", "ConvertUToF"], lambda dtype, x: x.astype(dtype)),
-    **dict.fromkeys(["SConvert", "ConvertSToF"], lambda dtype, x: signed(x).astype(dtype)),
-    "ConvertFToU": lambda dtype, x: x.astype(dtype),
+_CONVERSIONS: dict[str, Binary] = {
+    "UConvert": lambda dtype, x: x.astype(dtype),
+    "SConvert": lambda dtype, x: signed(x).astype(dtype),
     "ConvertFToS": lambda dtype, x: x.astype(f"i{dtype.itemsize}").view(dtype),
     "Bitcast": lambda dtype, x: y[:, 0] if (y := _as(x, dtype)).shape[1] == 1 else y,
+}
+TO_DTYPE: dict[str, Formula] = {
+    **_CONVERSIONS,
+    **dict.fromkeys(["FConvert", "ConvertUToF", "ConvertFToU"], _CONVERSIONS["UConvert"]),
+    "ConvertSToF": _CONVERSIONS["SConvert"],
     **{
         f"{kind}Dot{suffix}": partial(_integer_dot, signs)
         for kind, signs in _SIGNS.items()

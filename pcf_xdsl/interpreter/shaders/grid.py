@@ -31,8 +31,13 @@ MAX_STEPS = 1_000_000
 MAX_INVOCATIONS = 2**20
 MAX_VARIABLE_BYTES = 2**24
 
-_RELATIONS = {"Eq": np.equal, "Ge": np.greater_equal, "Gt": np.greater}
-_RELATIONS |= {"Le": np.less_equal, "Lt": np.less}
+_RELATIONS = {
+    "Eq": np.equal,
+    "Ge": np.greater_equal,
+    "Gt": np.greater,
+    "Le": np.less_equal,
+    "Lt": np.less,
+}
 _OTHER_ARITHMETIC = "DenormFlushToZero", "RoundingModeRTZ", "RoundingModeRTP", "RoundingModeRTN"
 
 

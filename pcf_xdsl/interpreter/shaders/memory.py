@@ -47,7 +47,7 @@ class Shape:
     @cached_property
     def element(self) -> Shape | None:
         layout = self.layout.element
-        return layout and Shape(member_type(self.type, None), layout)
+        return None if layout is None else Shape(member_type(self.type, None), layout)
 
     @cached_property
     def parts(self) -> list[tuple[int, Shape]]:
@@ -144,8 +144,8 @@ class Index(NamedTuple):
     """One step of an access chain."""
 
     values: Array
-    count: int | None
-    """The length of the array, vector or matrix; None in a struct."""
+    length: int | None
+    """That of the array, vector or matrix; None in a struct."""
 
 
 @dataclass(eq=False, slots=True)
@@ -178,16 +178,20 @@ class Pointer:
         return max(room // array.layout.stride + 1, 0)
 
     def indexed(self, indices: Sequence[Array]) -> Pointer:
-        shape, offsets, path, outside = self.shape, self.offsets, self.path, self.outside
+        shape: Shape = self.shape
+        offsets: Array = self.offsets
+        outside: Mask | None = self.outside
+        path = self.path
         for values in indices:
             count = None
             if shape.element is None:
-                at, shape = shape.parts[values.item(0)]
+                at, shape = shape.part_at([values.item(0)])
                 offsets = offsets + at
             else:
                 count = shape.layout.count or self.length(offsets.item(0), shape)
                 steps = values.astype(np.int64)
-                if (beyond := steps.view(np.uint64) >= count).any():
+                beyond: Mask = steps.view(np.uint64) >= count
+                if beyond.any():
                     steps[beyond] = 0
                     outside = beyond if outside is None else outside | beyond
                 offsets, shape = offsets + steps * shape.layout.stride, shape.element

@@ -39,7 +39,7 @@ class Recording:
     def declare(self, pointer: Pointer, is_argument: bool) -> None:
         whole, parts = pointer.shape, list[_Part]()
         self._parts[pointer.variable, pointer.storage] = parts
-        members = [([], (0, whole))]
+        members = [(list[int](), (0, whole))]
         if isinstance(whole.type, spirv.StructType):
             members = [([index], part) for index, part in enumerate(whole.parts)]
         for path, (start, member) in members:

@@ -102,7 +102,7 @@ class Subgroup:
     def check_written(self, op: Operation, pointer: Pointer, missing: Array) -> None:
         """`missing` has a flag for each lane and cell. The run goes on, as a race may be why."""
         if missing.any():
-            lane, cell = np.argwhere(missing)[0].tolist()
+            lane, cell = map(int, np.argwhere(missing)[0])
             me, place = self.members[lane], place_of(pointer, lane, cell)
             problem = f"reads uninitialized memory: {place.name} was never written ({me})"
             self.dispatch.note(finding(UninitializedRead, op, problem, [me], place=place))
@@ -176,7 +176,7 @@ def _is_coherent(op: Operation, pointer: Pointer) -> bool:
     for values, _ in pointer.path:
         if isinstance(type, spirv.StructType):
             names |= type.decorations_of(values.item(0)).keys()
-            type = type.members.data[values.item(0)]
+            type = member_type(type, values.item(0))
         else:
             type = member_type(type, None)
     return not names.isdisjoint(["Coherent", "Volatile"])

@@ -98,18 +98,25 @@ def _bit(group: Subgroup, mask: Mask, words: Array, lane: Array | None = None) -
     return _bits(group, words)[group.lanes, group.lanes if lane is None else lane % group.size]
 
 
-_FORMULAS: dict[str, Formula] = {
-    "Elect": lambda group, mask: group.lanes == mask.argmax(),
+def _elect(group: Subgroup, mask: Mask) -> Array:
+    return group.lanes == mask.argmax()
+
+
+_OF_ONE_VALUE: dict[str, Callable[[Subgroup, Mask, Array], Array]] = {
     "All": lambda group, mask, x: _for_all(mask, x[mask].all()),
     "Any": lambda group, mask, x: _for_all(mask, x[mask].any()),
     "AllEqual": lambda group, mask, x: _for_all(mask, (x[mask] == x[mask.argmax()]).all()),
     "BroadcastFirst": lambda group, mask, x: _for_all(mask, x[mask.argmax()]),
     "Ballot": lambda group, mask, x: ballots(_for_all(mask, x & mask)),
-    "InverseBallot": _bit,
-    "BallotBitExtract": _bit,
     "BallotFindLSB": lambda group, mask, words: lowest(_bits(group, words)),
     "BallotFindMSB": lambda group, mask, words: highest(_bits(group, words)),
+}
+_FORMULAS: dict[str, Formula] = {
+    "Elect": _elect,
+    "InverseBallot": _bit,
+    "BallotBitExtract": _bit,
     "RotateKHR": _rotate,
+    **_OF_ONE_VALUE,
     **{name: partial(_shuffle, name) for name in _SOURCES},
 }
 

@@ -26,48 +26,57 @@ vec4 v = reals[t], w = reals[t + 16]; float x = v.x, y = v.y, z = v.z, p = abs(x
 mat3 m = mat3(v.xyz, w.xyz, v.wzy * w.yxw) + mat3(4); uint hi, lo; int e, f; float whole;
 uint lane = gl_SubgroupInvocationID; bool odd = (a & 1) == 1;"""
 
-INTEGERS = """a + b; a - b; a * b; a / small; a % small; i / j; (i & 0xffff) % abs(j); -i; ~a; a & b;
-a | b; a ^ b; a << small; a >> small; i >> small; a < b; i < j; a >= b; i >= j; a > b; i > j; a <= b;
+INTEGERS = """
+a + b; a - b; a * b; a / small; a % small; i / j; (i & 0xffff) % abs(j); -i; ~a; a & b; a | b;
+a ^ b; a << small; a >> small; i >> small; a < b; i < j; a >= b; i >= j; a > b; i > j; a <= b;
 i <= j; a == a; a != b; min(a, b); max(a, b); min(i, j); max(i, j); abs(i); sign(j);
 clamp(i, -5, 1 << 30); clamp(a, 7u, 1u << 31); findLSB(a << small); findMSB(a >> small); findMSB(j);
 findLSB(t); bitCount(a); bitfieldReverse(a); bitfieldExtract(i, int(small), 7);
 bitfieldExtract(a, 3, int(small)); bitfieldInsert(a, b, int(small), 9); uaddCarry(a, b, hi) + hi;
 usubBorrow(a, b, hi) + hi; (umulExtended(a, b, hi, lo), hi ^ lo); (imulExtended(i, j, e, f), e ^ f);
-odd ? a : b; mix(uvec2(a, b), uvec2(c), bvec2(odd, !odd)).y; any(lessThan(v, w)); all(lessThan(v, w));
-odd != (a < b); int(x * 100); uint(p * 100); int64_t(i) * j >> 17; uint64_t(a) * b / small >> 20;
-int16_t(i) / int16_t(3); uint8_t(a) + uint8_t(b); unpack32(uint64_t(a) << small).y;
-packHalf2x16(round(v.xy * 8)); packUnorm4x8(v); packSnorm4x8(v); packUnorm2x16(v.xy);
-packSnorm2x16(v.xy); floatBitsToUint(x); isnan(sqrt(x)); isinf(x / float(t)); x < y; x != y; x >= y;
-(frexp(x * 100, e), e); early(small * 6); (bump(a), bump(a), a); words.length();
-uvec4(a, b, c, 1)[t % 4]; Pair(a, uint[2](b, c)).rest[t % 2]"""
-FLOATS = """x + y; x - y; x * y; x / p; -x; mod(x, p); abs(x); sign(x); floor(x); ceil(x); trunc(x);
+odd ? a : b; mix(uvec2(a, b), uvec2(c), bvec2(odd, !odd)).y; any(lessThan(v, w));
+all(lessThan(v, w)); odd != (a < b); int(x * 100); uint(p * 100); int64_t(i) * j >> 17;
+uint64_t(a) * b / small >> 20; int16_t(i) / int16_t(3); uint8_t(a) + uint8_t(b);
+unpack32(uint64_t(a) << small).y; packHalf2x16(round(v.xy * 8)); packUnorm4x8(v); packSnorm4x8(v);
+packUnorm2x16(v.xy); packSnorm2x16(v.xy); floatBitsToUint(x); isnan(sqrt(x)); isinf(x / float(t));
+x < y; x != y; x >= y; (frexp(x * 100, e), e); early(small * 6); (bump(a), bump(a), a);
+words.length(); uvec4(a, b, c, 1)[t % 4]; Pair(a, uint[2](b, c)).rest[t % 2]
+"""
+FLOATS = """
+x + y; x - y; x * y; x / p; -x; mod(x, p); abs(x); sign(x); floor(x); ceil(x); trunc(x);
 roundEven(x); round(x); fract(x); sqrt(p); inversesqrt(p); exp(x); exp2(x); log(p); log2(p); sin(x);
-cos(x); tan(x / 2); asin(x / 3); acos(x / 3); atan(x); atan(x, y); sinh(x); cosh(x); tanh(x); asinh(x);
-acosh(p + 1); atanh(x / 3); radians(x); degrees(x); pow(p, y); min(x, y); max(x, y); clamp(x, -1, p);
-mix(x, y, z); step(x, y); smoothstep(-1, p, y); fma(x, y, z); ldexp(x, (j & 7) - 4); frexp(x, e);
-modf(x, whole) + 10 * whole; length(v); length(x); distance(v, w); dot(v, w); normalize(v).y;
-cross(v.xyz, w.xyz).y; reflect(v, w).z; refract(normalize(v), normalize(w), 1.2).x;
-faceforward(v, w, v.yxwz).x; (m * v.xyz).y; (v.xyz * m).y; (m * transpose(m) * m)[1][2];
-determinant(m); inverse(m)[0][1]; outerProduct(v.xy, w.xyz)[2][1]; (m * x)[2][0];
-(rows[t % 4] * v.xy).z; rows[1][t % 2][t % 3]; float(i); float(a); float(double(x) / p);
-float(float16_t(round(x * 8))); unpackUnorm4x8(a).y; unpackSnorm4x8(a).w; unpackUnorm2x16(a).y;
-unpackSnorm2x16(a).x; unpackHalf2x16(a & 0xbfffbfff).y; packDouble2x32(unpackDouble2x32(x))"""
-SUBGROUPS = """subgroupElect(); subgroupAll(odd); subgroupAny(a < b); subgroupAllEqual(odd);
+cos(x); tan(x / 2); asin(x / 3); acos(x / 3); atan(x); atan(x, y); sinh(x); cosh(x); tanh(x);
+asinh(x); acosh(p + 1); atanh(x / 3); radians(x); degrees(x); pow(p, y); min(x, y); max(x, y);
+clamp(x, -1, p); mix(x, y, z); step(x, y); smoothstep(-1, p, y); fma(x, y, z);
+ldexp(x, (j & 7) - 4); frexp(x, e); modf(x, whole) + 10 * whole; length(v); length(x);
+distance(v, w); dot(v, w); normalize(v).y; cross(v.xyz, w.xyz).y; reflect(v, w).z;
+refract(normalize(v), normalize(w), 1.2).x; faceforward(v, w, v.yxwz).x; (m * v.xyz).y;
+(v.xyz * m).y; (m * transpose(m) * m)[1][2]; determinant(m); inverse(m)[0][1];
+outerProduct(v.xy, w.xyz)[2][1]; (m * x)[2][0]; (rows[t % 4] * v.xy).z; rows[1][t % 2][t % 3];
+float(i); float(a); float(double(x) / p); float(float16_t(round(x * 8))); unpackUnorm4x8(a).y;
+unpackSnorm4x8(a).w; unpackUnorm2x16(a).y; unpackSnorm2x16(a).x; unpackHalf2x16(a & 0xbfffbfff).y;
+packDouble2x32(unpackDouble2x32(x))
+"""
+SUBGROUPS = """
+subgroupElect(); subgroupAll(odd); subgroupAny(a < b); subgroupAllEqual(odd);
 subgroupBallot(a < b).x; subgroupBroadcastFirst(a); subgroupInverseBallot(uvec4(0x5a));
 subgroupBallotBitExtract(uvec4(a), 2); subgroupBallotBitCount(subgroupBallot(true));
 subgroupBallotInclusiveBitCount(uvec4(0xb7)); subgroupBallotExclusiveBitCount(uvec4(0xb7));
 subgroupBallotFindLSB(subgroupBallot(true)); subgroupBallotFindMSB(subgroupBallot(true));
-subgroupAdd(a); subgroupMul(a); subgroupMin(a); subgroupMax(i); subgroupAnd(a); subgroupOr(a & b & c);
-subgroupXor(a); subgroupXor(a < b); subgroupAnd(a < b); subgroupInclusiveAdd(uvec2(a, b)).y;
-subgroupExclusiveAdd(a); subgroupExclusiveMul(a); subgroupExclusiveMin(i); subgroupExclusiveMax(i);
-subgroupExclusiveAnd(a); subgroupInclusiveMin(a); subgroupAdd(round(p * 8));
-floatBitsToUint(subgroupExclusiveMin(x)); floatBitsToUint(subgroupMax(x)); gl_SubgroupID;
-gl_NumSubgroups; gl_SubgroupEqMask.x; gl_SubgroupGeMask.x; gl_SubgroupGtMask.x; gl_SubgroupLeMask.x;
-gl_SubgroupLtMask.x"""
-SHUFFLES = """subgroupBroadcast(a, 2); subgroupShuffle(a, b % 4); subgroupShuffleXor(a, 3);
+subgroupAdd(a); subgroupMul(a); subgroupMin(a); subgroupMax(i); subgroupAnd(a);
+subgroupOr(a & b & c); subgroupXor(a); subgroupXor(a < b); subgroupAnd(a < b);
+subgroupInclusiveAdd(uvec2(a, b)).y; subgroupExclusiveAdd(a); subgroupExclusiveMul(a);
+subgroupExclusiveMin(i); subgroupExclusiveMax(i); subgroupExclusiveAnd(a); subgroupInclusiveMin(a);
+subgroupAdd(round(p * 8)); floatBitsToUint(subgroupExclusiveMin(x));
+floatBitsToUint(subgroupMax(x)); gl_SubgroupID; gl_NumSubgroups; gl_SubgroupEqMask.x;
+gl_SubgroupGeMask.x; gl_SubgroupGtMask.x; gl_SubgroupLeMask.x; gl_SubgroupLtMask.x
+"""
+SHUFFLES = """
+subgroupBroadcast(a, 2); subgroupShuffle(a, b % 4); subgroupShuffleXor(a, 3);
 subgroupShuffleUp(a, 1) * uint(lane > 0); subgroupShuffleDown(a, 1) * uint(lane == 0);
 subgroupQuadBroadcast(a, 1); subgroupQuadSwapHorizontal(a); subgroupQuadSwapVertical(a);
-subgroupQuadSwapDiagonal(a)"""
+subgroupQuadSwapDiagonal(a)
+"""
 
 
 def table(expressions, form="uint({})", guard="true"):
