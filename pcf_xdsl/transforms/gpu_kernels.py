@@ -1,15 +1,16 @@
 """From a function on GPU scopes to scf, memrefs and gpu ops, where every GPU back end starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects import gpu, scf
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, ModuleOp
+from xdsl.ir import Attribute, Operation
 
 from pcf_xdsl.analysis import Analysis
-from pcf_xdsl.analysis.calls import function_of
+from pcf_xdsl.analysis.calls import function_of, is_external, is_function
+from pcf_xdsl.analysis.symbols import is_private
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.dialects.iree.codegen import LocalMappingAttr, WorkgroupScopeAttr
@@ -18,6 +19,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.convert_forall_to_pcf import ConvertForall
 from pcf_xdsl.transforms.lower_scf_to_cf import ForallToParallel, ParallelToFor
+from pcf_xdsl.transforms.lower_to_llvm.arithmetic import FORMULAS
 from pcf_xdsl.transforms.stages import run_stages
 from pcf_xdsl.transforms.workgroup_sync import EraseSelfCopy
 
@@ -67,6 +69,29 @@ class Levels:
     @property
     def splits_workgroups(self) -> bool:
         return self.splits_subgroups or self.subgroups
+
+
+def kernels_among(ops: Iterable[Operation], analysis: Analysis) -> list[Operation]:
+    """The functions that no other calls, and of those the public ones if there are any."""
+    bodies = [op for op in ops if is_function(op) and not is_external(op)]
+    uncalled = [op for op in bodies if not analysis.calls.is_called(op)] or bodies
+    return [op for op in uncalled if not is_private(op)] or uncalled
+
+
+def axis_of(op: Operation) -> int:
+    given = op.get_attr_or_prop("dimension")
+    if isinstance(given, IntegerAttr):
+        return given.value.data
+    assert isinstance(given, gpu.DimensionAttr)
+    return "xyz".index(given.data)
+
+
+def arith_name(kind: str, type: Attribute) -> str:
+    """The arith op with which a `gpu` reduction of this kind combines two values."""
+    is_float = isinstance(type, AnyFloat)
+    if kind in ("min", "max"):
+        return kind + ("numf" if is_float else "si")
+    return kind if kind in FORMULAS else kind + ("f" if is_float else "i")
 
 
 def _scope_of(op: ForallOp) -> pcf.ScopeAttr:

@@ -18,6 +18,7 @@ from pcf_xdsl.transforms.pcf_common.outside_code import guard_outside_code
 from pcf_xdsl.transforms.pcf_common.plain_loops import Loops, emitting
 from pcf_xdsl.transforms.pcf_common.retyping import find_attribute
 from pcf_xdsl.transforms.stages import run_before_pcf
+from pcf_xdsl.transforms.workgroup_globals import make_all_globals, make_globals_in_kernels
 from pcf_xdsl.transforms.workgroup_sync import ops_without_sync
 
 __all__ = ["LowerPCFPass"]
@@ -33,6 +34,11 @@ class LowerPCFPass(ModulePass):
 
     loops: Loops = "forall"
     """With `for`, a `pcf.loop` becomes `scf.for`, which xDSL's own passes and back ends take."""
+    workgroup_globals: bool = False
+    """Make every workgroup allocation a `memref.global`, which MLIR puts in shared memory.
+
+    Without it, only those that the pass makes in a `gpu.module` or a `gpu.launch` are placed there.
+    """
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with collector_paused(), emitting(self.loops, op):
@@ -45,7 +51,10 @@ class LowerPCFPass(ModulePass):
             allocated = convert_references(ctx, analysis, unsynced)
             in_default_space = (a for a in allocated if a.memref.type.memory_space == NoneAttr())
             deallocate(op, [alloc.memref for alloc in in_default_space])
+            make_globals_in_kernels(allocated)
             lower_structure(ctx, op)
+            if self.workgroup_globals:
+                make_all_globals(op)
             if found := find_attribute(
                 walk(op), lambda attribute: attribute.name.startswith(_OURS)
             ):

@@ -10,8 +10,9 @@ from functools import partial, reduce
 from typing import Any
 
 from xdsl.dialects import gpu
-from xdsl.dialects.builtin import VectorType
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import MemRefType, VectorType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.dialects.extensions.gpu import (
     RotateOp,
@@ -22,7 +23,7 @@ from pcf_xdsl.dialects.extensions.gpu import (
 )
 from pcf_xdsl.interpreter.counts import MAX_WORKERS
 from pcf_xdsl.interpreter.elements import element_of
-from pcf_xdsl.interpreter.findings import BarrierDivergence
+from pcf_xdsl.interpreter.findings import BarrierDivergence, Unsupported
 from pcf_xdsl.interpreter.grid import BLOCK, THREAD, xyz
 from pcf_xdsl.interpreter.ids import Group, locate, subgroup_of, workgroup_of
 from pcf_xdsl.interpreter.machine import Machine
@@ -36,6 +37,7 @@ from pcf_xdsl.interpreter.steps import (
     action,
     function,
     reader,
+    shape_of,
 )
 from pcf_xdsl.interpreter.workers import Env, Worker
 
@@ -55,10 +57,18 @@ def define_launch(machine: Machine, op: gpu.LaunchOp) -> Action:
     grid_size = reader([op.gridSizeX, op.gridSizeY, op.gridSizeZ])
     block_size = reader([op.blockSizeX, op.blockSizeY, op.blockSizeZ])
 
+    def attributed(buffer: SSAValue, thread: Worker) -> Any:
+        if not isa(buffer.type, MemRefType):
+            raise Unsupported("clusters of blocks are not supported")
+        is_shared = buffer.type.memory_space == THREAD.memory_space
+        member = thread if is_shared else None
+        return machine.allocate(buffer, shape_of(buffer.type), member, is_shared)
+
     def run_block(block: Worker, env: Env) -> None:
         def run_thread(thread: Worker, env: Env) -> None:
             arguments = (*block.ids, *thread.ids, *grid_size(env), *block_size(env))
-            machine.run_with_own_stack(op.body, arguments, env, op)
+            buffers = [attributed(each, thread) for each in op.body.blocks[0].args[12:]]
+            machine.run_with_own_stack(op.body, (*arguments, *buffers), env, op)
 
         machine.fork(THREAD, run_thread, env, joins=True, shape=tuple(block_size(env)))
 

@@ -11,10 +11,11 @@ from pcf_xdsl.dialects.extensions.gpu import AddressSpace, AddressSpaceAttr
 from pcf_xdsl.dialects.extensions.memref import GenericAtomicRMWOp, ReallocOp
 from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS, arith_name
 from pcf_xdsl.dialects.extensions.memref.ops import allows_row_major
+from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.interpreter.access import MemRef
 from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import Fault, Unsupported
-from pcf_xdsl.interpreter.machine import ALLOCAS, Machine
+from pcf_xdsl.interpreter.machine import ALLOCAS, Machine, team_of
 from pcf_xdsl.interpreter.ops.arith import BINARY, value_of
 from pcf_xdsl.interpreter.steps import (
     Action,
@@ -26,7 +27,7 @@ from pcf_xdsl.interpreter.steps import (
     shape_of,
     shape_reader,
 )
-from pcf_xdsl.interpreter.workers import Env, Home
+from pcf_xdsl.interpreter.workers import Env, Home, Worker
 
 _PRIVATE = AddressSpaceAttr(AddressSpace.PRIVATE)
 
@@ -34,6 +35,12 @@ _PRIVATE = AddressSpaceAttr(AddressSpace.PRIVATE)
 def has_own_layout(type: Attribute) -> bool:
     """Whether a new buffer, which is always row-major here, is not laid out as `type` says."""
     return isa(type, MemRefType) and not allows_row_major(type)
+
+
+def _member_among(machine: Machine, scopes: list[ScopeAttr]) -> Worker | None:
+    """The outermost worker of one of the scopes that the current worker is or descends from."""
+    outside_in = reversed(machine.scheduler.current.lineage())
+    return next((w for w in outside_in if w.team and any(map(w.team.is_of, scopes))), None)
 
 
 @action(memref.AllocOp, memref.AllocaOp)
@@ -46,9 +53,7 @@ def define_alloc(machine: Machine, op: memref.AllocOp | memref.AllocaOp) -> Acti
     home = Home.PRIVATE if space == _PRIVATE else Home.STACK if on_stack else None
 
     def allocate(env: Env) -> Values:
-        outside_in = reversed(machine.scheduler.current.lineage())
-        member = next((w for w in outside_in if w.team and any(map(w.team.is_of, sharers))), None)
-        made = machine.allocate(result, shape(env), member, bool(sharers))
+        made = machine.allocate(result, shape(env), _member_among(machine, sharers), bool(sharers))
         if has_layout:
             made.buffer.base = None
         made.buffer.home = home or made.buffer.home
@@ -101,17 +106,30 @@ def define_get_global(machine: Machine, op: memref.GetGlobalOp) -> Function:
     declared = machine.symbols.lookup_nearest_symbol_from(op, op.name_)
     if not isinstance(declared, memref.GlobalOp):
         raise Unsupported(f"there is no memref.global {op.name_}")
-    if declared not in machine.globals:
-        made = machine.globals[declared] = machine.memory.allocate(
-            op.memref, shape_of(declared.type)
-        )
+    sharers = machine.grid.sharers(declared.type.memory_space)
+
+    def make(workgroup: Worker | None = None) -> MemRef:
+        made = machine.memory.allocate(op.memref, shape_of(declared.type))
         buffer = made.buffer
         buffer.name, buffer.is_read_only = str(op.name_), declared.constant is not None
         buffer.place = "a global"
+        if workgroup is not None:
+            buffer.owner, buffer.is_static, buffer.home = workgroup, True, Home.WORKGROUP
         if isinstance(declared.initial_value, DenseIntOrFPElementsAttr | DenseResourceAttr):
             made.window.put(buffer.data, value_of(declared.initial_value, declared.type))
             buffer.defined = None
-    return lambda: machine.globals[declared]
+        return made
+
+    def of_this_workgroup() -> MemRef:
+        member = _member_among(machine, sharers)
+        workgroup = team_of(member).parent if member else machine.scheduler.current
+        if workgroup.team is None:
+            return machine.globals[declared]
+        return machine.shared(workgroup, (declared, workgroup), lambda: make(workgroup))
+
+    if declared not in machine.globals:
+        machine.globals[declared] = make()
+    return of_this_workgroup if sharers else lambda: machine.globals[declared]
 
 
 @function(memref.LoadOp)

@@ -14,14 +14,13 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from pcf_xdsl.analysis import Analysis
-from pcf_xdsl.analysis.calls import is_external, is_function
-from pcf_xdsl.analysis.symbols import is_private
+from pcf_xdsl.analysis.calls import is_function
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.iree.dispatch import Launch
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, rewriter_at
 from pcf_xdsl.transforms.convert_to_spirv.kernel import convert_kernel
-from pcf_xdsl.transforms.gpu_kernels import Levels, lower_for_gpu
+from pcf_xdsl.transforms.gpu_kernels import Levels, kernels_among, lower_for_gpu
 
 __all__ = ["ConvertToSPIRVPass"]
 
@@ -77,13 +76,11 @@ class ConvertToSPIRVPass(ModulePass):
             ctx.get_optional_dialect("spirv")
             lower_for_gpu(ctx, op)
             analysis, definitions = Analysis(op), _definitions(op)
-            bodies = [each for each in definitions if is_function(each) and not is_external(each)]
-            uncalled = [each for each in bodies if not analysis.calls.is_called(each)] or bodies
             kernels = {
                 each: convert_kernel(
                     each, analysis, self._size_for(each, analysis), self.index_bits
                 )
-                for each in [each for each in uncalled if not is_private(each)] or uncalled
+                for each in kernels_among(definitions, analysis)
             }
             for each in definitions:
                 rewriter_at(each).replace(each, [kernels[each].module] if each in kernels else [])

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from pcf_xdsl.builders.code import Values
@@ -32,7 +32,8 @@ from pcf_xdsl.transforms.convert_to_spirv.builder import KernelBuilder
 from pcf_xdsl.transforms.convert_to_spirv.memory import pointer_type, repack
 from pcf_xdsl.transforms.convert_to_spirv.translator import KernelTranslator, Rules
 from pcf_xdsl.transforms.convert_to_spirv.values import bits_in, bytes_in, carrier_of
-from pcf_xdsl.transforms.lower_to_llvm.arithmetic import FORMULAS, combine
+from pcf_xdsl.transforms.gpu_kernels import arith_name, axis_of
+from pcf_xdsl.transforms.lower_to_llvm.arithmetic import combine
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results
 
 RULES = Rules()
@@ -77,28 +78,20 @@ def local_index(t: KernelTranslator) -> SSAValue:
     return built_in(t.b, "LocalInvocationIndex", 0, _total(t) - 1)
 
 
-def _axis(op: Operation) -> int:
-    given = op.get_attr_or_prop("dimension")
-    if isinstance(given, IntegerAttr):
-        return given.value.data
-    assert isinstance(given, gpu.DimensionAttr)
-    return "xyz".index(given.data)
-
-
 def _block_id(t: KernelTranslator, op: Operation) -> SSAValue:
-    return built_in(t.b, "WorkgroupId", 0, _MOST_GROUPS - 1, _axis(op))
+    return built_in(t.b, "WorkgroupId", 0, _MOST_GROUPS - 1, axis_of(op))
 
 
 def _grid_size(t: KernelTranslator, op: Operation) -> SSAValue:
-    return built_in(t.b, "NumWorkgroups", 1, _MOST_GROUPS, _axis(op))
+    return built_in(t.b, "NumWorkgroups", 1, _MOST_GROUPS, axis_of(op))
 
 
 def _thread_id(t: KernelTranslator, op: Operation) -> SSAValue:
-    return built_in(t.b, "LocalInvocationId", 0, t.workgroup_size[_axis(op)] - 1, _axis(op))
+    return built_in(t.b, "LocalInvocationId", 0, t.workgroup_size[axis_of(op)] - 1, axis_of(op))
 
 
 def _block_size(t: KernelTranslator, op: Operation) -> SSAValue:
-    return t.b.value(t.workgroup_size[_axis(op)])
+    return t.b.value(t.workgroup_size[axis_of(op)])
 
 
 def _global_id(t: KernelTranslator, op: Operation) -> SSAValue:
@@ -218,13 +211,6 @@ def _broadcast(t: KernelTranslator, op: SubgroupBroadcastOp) -> Results:
     return [tuple(_exchange(t.b, name, row, *lane) for row in t.rows(op.value))]
 
 
-def _arith_name(kind: str, type: Attribute) -> str:
-    is_float = isinstance(type, AnyFloat)
-    if kind in ("min", "max"):
-        return kind + ("numf" if is_float else "si")
-    return kind if kind in FORMULAS else kind + ("f" if is_float else "i")
-
-
 def _reduce_subgroup(b: KernelBuilder, name: str, scalar: SSAValue) -> SSAValue:
     wide = f32 if name.endswith("f") else i32
     wide = wide if bits_in(scalar.type) < 32 else carrier_of(scalar.type)
@@ -249,7 +235,7 @@ def _reduce_subgroup(b: KernelBuilder, name: str, scalar: SSAValue) -> SSAValue:
 @RULES("gpu.subgroup_reduce")
 def _subgroup_reduce(t: KernelTranslator, op: SubgroupReduceOp) -> Results:
     b, element = t.b, get_element_type_or_self(op.result.type)
-    name, stride = _arith_name(op.op.data.value, element), op.cluster_stride.value.data
+    name, stride = arith_name(op.op.data.value, element), op.cluster_stride.value.data
     is_held_as_bits = isinstance(element, AnyFloat) and element.bitwidth < 16
     size = _MOST_LANES if op.cluster_size is None else op.cluster_size.value.data
 
@@ -287,7 +273,7 @@ def _all_reduce(t: KernelTranslator, op: gpu.AllReduceOp) -> Results:
     def merge(step: int) -> None:
         pair: Values = read(own), read(b.add(own, step))
         if op.op is not None:
-            result = combine(t, op, _arith_name(op.op.data.value, type), type, *pair)
+            result = combine(t, op, arith_name(op.op.data.value, type), type, *pair)
         else:
             (rows,) = t.region(op.body, [(each,) for each in pair], "gpu.yield", [type])
             assert isinstance(rows, tuple)
