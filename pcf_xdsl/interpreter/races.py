@@ -103,8 +103,11 @@ class RaceCheck:
     def _stamp(self, worker: Worker, op: Operation) -> Stamp:
         stamp = worker.stamps.get(id(op))
         if stamp is None:
+            tasks, loop = worker.tasks, None
+            if tasks and not ((batch := tasks[-1].batch).is_shared or batch.resumes):
+                loop = batch
             stamp = worker.stamps[id(op)] = Stamp(
-                self.now(), worker, op, {}, worker.tasks, worker.sections, worker.interval
+                len(self._stamps) + 1, worker, op, {}, tasks, worker.sections, worker.interval, loop
             )
             self._stamps.append(stamp)
         return stamp
@@ -153,6 +156,8 @@ class RaceCheck:
             earlier, after = self._lists[rest - 1]
             if stamp.worker.stamps.get(id(earlier.op)) is earlier:
                 break  # A read in the same interval stands for this one.
+            if stamp.loop and earlier.loop is stamp.loop and _is_same_interval(earlier, stamp):
+                break  # So does one in an earlier iteration, which races with more.
             follows = stamp.worker.follows(earlier.worker, earlier.number, strictly=True)
             apart = follows and stamp.worker.tasks_apart_from(earlier)
             if apart and _stands_for(earlier, stamp):
@@ -219,11 +224,14 @@ class RaceCheck:
                 self._report(_race(buffer, position, stamp, verb, other, did), is_certain)
 
 
+def _is_same_interval(earlier: Stamp, stamp: Stamp) -> bool:
+    return earlier.worker is stamp.worker and earlier.interval == stamp.interval
+
+
 def _stands_for(earlier: Stamp, stamp: Stamp) -> bool:
     """Whether all that can race with a read can with that of an earlier task of its batch."""
     return (
-        earlier.worker is stamp.worker
-        and earlier.interval == stamp.interval
+        _is_same_interval(earlier, stamp)
         and len(earlier.tasks) == len(stamp.tasks)
         and not any(task.batch.resumes for task in stamp.tasks)
         and _same_kinds(earlier.tasks, stamp.tasks)

@@ -84,6 +84,8 @@ class Stamp:
     tasks: tuple[Task, ...]
     sections: tuple[Section, ...]
     interval: int
+    loop: Batch | None
+    """That of its innermost task, if its worker runs the whole batch and in order."""
 
 
 class Worker:

@@ -41,6 +41,14 @@ def _insert(path: Sequence[int], part: Any, composite: Any) -> Any:
     return copy
 
 
+def _vector(*parts: Array) -> Array:
+    return np.column_stack(parts)
+
+
+def _matrix(*columns: Array) -> Array:
+    return np.stack(columns, axis=1)
+
+
 def _aggregate(*members: Any) -> Any:
     return members
 
@@ -67,9 +75,9 @@ def _formula(op: ValueOp) -> Formula:
         case composites.CompositeConstructOp() if is_aggregate(type):
             return _aggregate
         case composites.CompositeConstructOp() if isinstance(type, VectorType):
-            return lambda *parts: np.column_stack(parts)
+            return _vector
         case composites.CompositeConstructOp():
-            return lambda *columns: np.stack(columns, axis=1)
+            return _matrix
         case composites.VectorShuffleOp():
             count = lanes_of(op.x.type) + lanes_of(op.y.type)
             chosen = [component % count for component in words(op.components)]
