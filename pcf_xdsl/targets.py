@@ -17,7 +17,7 @@ from pcf_xdsl.formats.graphs.flow_graph import MAX_LINES, flow_graphs
 from pcf_xdsl.formats.graphs.flow_text import to_dot, to_mermaid
 from pcf_xdsl.support.xdsl_private import driver_output
 
-__all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "RunTarget", "SPIRVTarget"]
+__all__ = ["CfgTarget", "JitTarget", "LLVMTarget", "PTXTarget", "RunTarget", "SPIRVTarget"]
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,29 @@ class SPIRVTarget(Target):
             raise DiagnosticException("error: pcf-spv writes a binary; give a file with -o")
         stream.flush()
         cast("TextIO", stream).buffer.write(data)
+
+
+@dataclass(frozen=True)
+class PTXTarget(Target):
+    """Prints PTX for each function on GPU scopes that no other calls."""
+
+    name = "pcf-ptx"
+
+    workgroup_size: tuple[int, ...] = ()
+    """The threads of a block along x, y and z. By default what the function states, if anything."""
+    arch: str = "sm_75"
+    """The oldest GPU that is to run it."""
+    libdevice: str | None = None
+    """The path of NVIDIA's math library, if it is not in a usual place."""
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        from pcf_xdsl.native.ptx import to_ptx
+
+        size, arch, libdevice = self.workgroup_size, self.arch, self.libdevice
+        try:
+            output.write(to_ptx(ctx, module, workgroup_size=size, arch=arch, libdevice=libdevice))
+        except ValueError as error:
+            raise DiagnosticException(f"error: pcf-ptx: {error}") from error
 
 
 @dataclass(frozen=True)

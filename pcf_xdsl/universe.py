@@ -23,6 +23,7 @@ TARGETS: _Table = {
     "pcf-cfg": lazy("targets", "CfgTarget"),
     "pcf-jit": lazy("targets", "JitTarget"),
     "pcf-llvm": lazy("targets", "LLVMTarget"),
+    "pcf-ptx": lazy("targets", "PTXTarget"),
     "pcf-run": lazy("targets", "RunTarget"),
     "pcf-spv": lazy("targets", "SPIRVTarget"),
 }

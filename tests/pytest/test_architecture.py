@@ -29,7 +29,7 @@ LAYERS = [
 ]
 ORDER = {
     "pcf_xdsl": LAYERS,
-    "pcf_xdsl.native": ["dispatch", "jit", "vulkan", "shaders", "cpu", "export", "backend"],
+    "pcf_xdsl.native": ["dispatch", "jit", "ptx", "vulkan", "shaders", "cpu", "export", "backend"],
     "pcf_xdsl.dialects": ["iree", "spirv", "pcf_ext", "pcf", "extensions"],
 }
 """The parts of a package. Each may import only those after it."""

@@ -132,12 +132,13 @@ def _flush(site: Site, row: SSAValue) -> SSAValue:
 _EXACT = ("ceil", "copysign", "floor", "fma", "round", "roundeven", "sqrt", "trunc")
 _CIRCULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")
 _EXPONENTIAL = ("exp", "exp2", "log", "log2", "log10")
-_C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
+LIBRARY_INTRINSICS = (*_CIRCULAR, *_EXPONENTIAL)
+C_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
 
 _FORMULAS: dict[str, Formula] = {
     **{name: floating(f"intr.{name}") for name in _EXACT},
-    **{name: _library_intrinsic(name) for name in (*_CIRCULAR, *_EXPONENTIAL)},
-    **{name: _library(name) for name in _C_ONLY},
+    **{name: _library_intrinsic(name) for name in LIBRARY_INTRINSICS},
+    **{name: _library(name) for name in C_ONLY},
     "absf": floating("intr.fabs"),
     "ctpop": plain("intr.ctpop"),
     "absi": _defined_everywhere("abs", "is_int_min_poison"),
