@@ -67,6 +67,11 @@ class Levels:
         return self.threads or self.lanes
 
     @property
+    def depends_on_lanes(self) -> bool:
+        """Whether it matters how a workgroup is divided into subgroups."""
+        return self.lanes or (self.subgroups and self.threads)
+
+    @property
     def splits_workgroups(self) -> bool:
         return self.splits_subgroups or self.subgroups
 

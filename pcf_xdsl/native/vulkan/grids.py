@@ -64,7 +64,7 @@ class Workers:
 
     def subgroup_size(self, function: Operation, levels: Levels) -> int | None:
         """None if the kernel's result does not depend on it."""
-        if not levels.lanes and not (levels.subgroups and levels.threads):
+        if not levels.depends_on_lanes:
             return None
         device = self._device
         self._counts.prefer(

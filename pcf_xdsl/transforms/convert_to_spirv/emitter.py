@@ -137,7 +137,8 @@ class Emitter(Builder):
     def range_of(self, value: Index) -> Range:
         if isinstance(value, int):
             return value, value
-        return self.ranges.get(value) or whole_range(bits_in(value.type))
+        known = None if value.type == i1 else self.ranges.get(value)
+        return known or whole_range(bits_in(value.type))
 
     def static(self, value: Index) -> Index:
         """The number that an integer or a bool is known to be, or else `value`."""
@@ -280,16 +281,21 @@ class Emitter(Builder):
         start, stop, step = bounds
         (low, _), (least, most), (short, long) = map(self.range_of, bounds)
         is_signed = predicate == "slt" or min(low, least, short) >= 0
-        if is_signed and most - low <= short:
+        largest = whole_range(bits_in(start.type))[1]
+        if is_signed and most - low <= max(short, 0):
             enters = self.compare(predicate, start, stop)
             return self.if_else(enters, lambda: body(start, *initial), lambda: initial)
 
         def step_on(index: SSAValue, *carried: SSAValue) -> Values:
-            if is_signed and short > 0 and most + long <= whole_range(bits_in(index.type))[1]:
+            if is_signed:
                 self.ranges[index] = low, most - 1
             updated = body(index, *carried) or ()
             self.ranges.pop(index, None)
-            return [self.apply("add", index, step), *updated]
+            distance = step
+            if self.static(step) != 1 and not (is_signed and most + long <= largest):
+                # The last step must not wrap round.
+                distance = self.apply("intr.umin", step, self.apply("sub", stop, index))
+            return [self.apply("add", index, distance), *updated]
 
         def test(index: SSAValue, *carried: SSAValue) -> Values:
             return [self.compare(predicate, index, stop), index, *carried]

@@ -63,6 +63,9 @@ def _attempt(
     body = b.finish()
     variables = b.memory.declarations(b.waits)
     inputs = [op.sym_name.data for op in variables if op.built_in is not None]
+    if t.levels.depends_on_lanes:
+        # Only in one dimension does each driver make subgroups of consecutive invocations.
+        size = prod(size), 1, 1
     ops = [
         spirv.FuncOp(name, FunctionType.from_lists([], []), body),
         spirv.EntryPointOp(name, inputs),

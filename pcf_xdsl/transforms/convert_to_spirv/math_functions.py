@@ -26,6 +26,7 @@ from pcf_xdsl.transforms.pcf_approximate_math.numbers import Real
 
 RULES = Rules()
 
+_SERIES_TERMS = 9
 _FRACTION_TERMS = 24
 """Enough for the continued fraction of erfc to reach f32's precision from 1.25 on."""
 
@@ -59,15 +60,25 @@ def _logarithm(name: str, t: KernelTranslator, x: SSAValue) -> SSAValue:
     return b.select(b.compare("ult", x, 0), math.nan, result)
 
 
-def _within_one(name: str, t: KernelTranslator, x: SSAValue) -> SSAValue:
-    return t.b.select(t.b.compare("ugt", _size(t.b, x), 1), math.nan, t.b.pure(f"GL.{name}", x))
-
-
 def _atan2(t: KernelTranslator, y: SSAValue, x: SSAValue) -> SSAValue:
-    b = t.b
-    on_axis = b.select(b.compare("slt", bits_of(b, x), 0), b.constant(math.pi, f32), 0)
-    angle = b.select(b.compare("oeq", y, 0), on_axis, b.pure("GL.Atan2", _size(b, y), x))
+    """Devices may be off by 4,096 units. This is Taylor's series for half the angle to an axis."""
+    b, rise, run = t.b, _size(t.b, y), _size(t.b, x)
+    is_steep = b.compare("ogt", rise, run)
+    slope = b.apply("fdiv", b.select(is_steep, run, rise), b.select(is_steep, rise, run))
+    slope = b.select(b.compare("oeq", rise, 0), 0, b.select(b.compare("oeq", rise, run), 1, slope))
+    length = b.pure("GL.Sqrt", b.apply("intr.fma", slope, slope, 1))
+    half = b.apply("fdiv", slope, b.apply("fadd", length, 1))
+    series, square = b.constant(0, f32), b.apply("fmul", half, half)
+    for term in reversed(range(_SERIES_TERMS)):
+        series = b.apply("intr.fma", series, square, 2 * (-1) ** term / (2 * term + 1))
+    angle = b.apply("fmul", series, half)
+    angle = b.select(is_steep, b.apply("fsub", math.pi / 2, angle), angle)
+    angle = b.select(b.compare("slt", bits_of(b, x), 0), b.apply("fsub", math.pi, angle), angle)
     return b.select(b.compare("uno", x, y), math.nan, b.apply("intr.copysign", angle, y))
+
+
+def _other_leg(b: KernelBuilder, x: SSAValue) -> SSAValue:
+    return b.apply("intr.sqrt", b.apply("fmul", b.apply("fsub", 1, x), b.apply("fadd", 1, x)))
 
 
 def _power(t: KernelTranslator, x: SSAValue, y: SSAValue) -> SSAValue:
@@ -143,9 +154,11 @@ def _atanh(t: KernelTranslator, x: SSAValue) -> SSAValue:
 
 _ON_F32: dict[str, Callable[..., SSAValue]] = {
     **{name.lower(): partial(_device, name) for name in ("Exp", "Exp2", "Sin", "Cos", "Tan")},
-    **{name.lower(): partial(_device, name) for name in ("Atan", "Cosh")},
+    "cosh": partial(_device, "Cosh"),
     **{name.lower(): partial(_logarithm, name) for name in ("Log", "Log2")},
-    **{name.lower(): partial(_within_one, name) for name in ("Asin", "Acos")},
+    "asin": lambda t, x: _atan2(t, x, _other_leg(t.b, x)),
+    "acos": lambda t, x: _atan2(t, _other_leg(t.b, x), x),
+    "atan": lambda t, x: _atan2(t, x, t.b.constant(1, f32)),
     **{name: partial(_polynomial, name) for name in ("erf", "expm1", "log1p", "log10", "tanh")},
     **{"atan2": _atan2, "powf": _power, "cbrt": _cube_root, "erfc": _erfc},
     **{"sinh": _sinh, "asinh": _asinh, "acosh": _acosh, "atanh": _atanh},

@@ -224,10 +224,16 @@ def _copy_sign(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
     return b.emit("bitcast", [b.apply("or", *parts)], x.type)
 
 
-def _round_half_away(b: Emitter, x: SSAValue) -> SSAValue:
+def _round(b: Emitter, x: SSAValue, *, to_even: bool = False) -> SSAValue:
+    """`Round` may take a tie either way."""
     size = b.apply("intr.fabs", x)
     whole = b.apply("intr.floor", size)
-    goes_up = b.compare("oge", b.apply("fsub", size, whole), 0.5)
+    rest = b.apply("fsub", size, whole)
+    goes_up = b.compare("oge", rest, 0.5)
+    if to_even:
+        half = b.apply("fmul", whole, 0.5)
+        is_odd = b.compare("one", b.apply("intr.floor", half), half)
+        goes_up = b.select(is_odd, goes_up, b.compare("ogt", rest, 0.5))
     return _copy_sign(b, b.select(goes_up, b.apply("fadd", whole, 1), whole), x)
 
 
@@ -252,7 +258,7 @@ _FORMULAS: dict[str, Callable[..., SSAValue]] = {
     "srem": _signed_remainder,
     "frem": _float_remainder,
     "intr.copysign": _copy_sign,
-    "intr.round": _round_half_away,
+    "intr.round": _round,
     "intr.sqrt": lambda b, x: b.select(b.compare("olt", x, 0), math.nan, b.pure("GL.Sqrt", x)),
     "fcmp.uno": _either_nan,
     "fcmp.ord": lambda b, x, y: b.pure("LogicalNot", _either_nan(b, x, y)),
@@ -266,7 +272,7 @@ def _logical(b: Emitter, name: str, x: SSAValue, y: SSAValue) -> SSAValue:
     if not isinstance(known := b.static(y), int):
         return b.pure(_ON_BOOLS[name], x, y)
     if name == "xor" and known:
-        return b.select(x, b.constant(0, i1), 1) if x in b.ranges else b.pure("LogicalNot", x)
+        return b.constant(not b.static(x), i1) if x in b.ranges else b.pure("LogicalNot", x)
     return x if bool(known) == (name == "and") else y
 
 
@@ -314,6 +320,11 @@ def compute(
         return b.pure(_ROUNDING[name], *operands, exact="contract" not in flags)
     if name.endswith("tofp") and type == f16:
         return b.resize(b.pure(_SAME_MEANING[name], *operands, type=f32), f16)
+    # Drivers emulate these for f64, and lavapipe gets ties and the sign of zero wrong.
+    if name == "intr.roundeven" and type == f64:
+        return _round(b, operands[0], to_even=True)
+    if name in ("intr.trunc", "intr.ceil") and type == f64:
+        return _copy_sign(b, b.pure(_SAME_MEANING[name], *operands), operands[0])
     if name in _SAME_MEANING:
         return b.pure(_SAME_MEANING[name], *operands, type=type)
     if name in ("intr.minimum", "intr.maximum", "intr.minnum", "intr.maxnum"):

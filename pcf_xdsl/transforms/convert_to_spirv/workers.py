@@ -87,7 +87,10 @@ def _grid_size(t: KernelTranslator, op: Operation) -> SSAValue:
 
 
 def _thread_id(t: KernelTranslator, op: Operation) -> SSAValue:
-    return built_in(t.b, "LocalInvocationId", 0, t.workgroup_size[axis_of(op)] - 1, axis_of(op))
+    b, axis, size = t.b, axis_of(op), t.workgroup_size
+    if t.levels.depends_on_lanes:
+        return b.apply("urem", b.apply("udiv", local_index(t), math.prod(size[:axis])), size[axis])
+    return built_in(b, "LocalInvocationId", 0, size[axis] - 1, axis)
 
 
 def _block_size(t: KernelTranslator, op: Operation) -> SSAValue:
