@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from math import prod
+from operator import le
 from typing import Any
 
 from xdsl.ir import Operation
@@ -22,9 +24,6 @@ from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.mixed import constant_of
 from pcf_xdsl.transforms.gpu_kernels import Levels
 
-Grid = Callable[[Sequence[Any]], tuple[int, ...]]
-"""The number of workgroups along x, y and z, for these arguments."""
-
 _MOST_WORKERS = 2**48
 _USUAL_THREADS, _MOST_THREADS = (64,), 256
 """For loops that are right with any number."""
@@ -34,12 +33,29 @@ def _three(counts: Sequence[int]) -> tuple[int, ...]:
     return (*counts, 1, 1, 1)[:3]
 
 
+def _largest(counts: Sequence[HostCode], arguments: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(map(max, (1, 1, 1), *(_three(code(arguments)) for code in counts)))
+
+
+@dataclass(frozen=True)
+class Grid:
+    size: Callable[[Sequence[Any]], tuple[int, ...]]
+    """The number of workgroups along x, y and z, for these arguments."""
+    loops: Sequence[HostCode]
+    """The counts of the loops over workgroups, if the host knows all that workgroups do."""
+
+    def covers_loops(self, size: Sequence[int], arguments: Sequence[Any]) -> bool:
+        """Whether no workgroup has a second iteration."""
+        return bool(self.loops) and all(map(le, _largest(self.loops, arguments), size))
+
+
 class Workers:
     """A count that is not given comes from the function, or else is that of `run`."""
 
     def __init__(self, workers: Counts, device: Device) -> None:
         self._counts, self._device = WorkerCounts(workers, _MOST_WORKERS), device
-        self._natural_grids: list[HostCode] = []
+        self._hints: list[HostCode] = []
+        self._loops: list[HostCode] = []
         self._natural_size: tuple[int, ...] | None = None
 
     def look_at_loops(self, function: Operation, analysis: Analysis) -> None:
@@ -51,11 +67,16 @@ class Workers:
             loops = [op for op in ops if isinstance(op, pcf.LoopOp)]
             return loops if loops == ops else []
 
-        lists = [hint.counts for hint in analysis.ops_of(WorkgroupCountHintOp)]
-        if not (lists or asked.blocks or asked.workgroups):
-            lists = [list(loop.counts)[:3] for loop in loops_of(GPUBlockAttr, WorkgroupScopeAttr)]
+        hints, loops = (
+            analysis.ops_of(WorkgroupCountHintOp),
+            loops_of(GPUBlockAttr, WorkgroupScopeAttr),
+        )
         with suppress(Unsupported):
-            self._natural_grids = [HostCode(function, counts) for counts in lists]
+            self._hints = [HostCode(function, hint.counts) for hint in hints]
+        # IREE's scope needs a size of 1 along each dimension that some loop lacks.
+        if not (asked.blocks or asked.workgroups) and len({len(op.counts) for op in loops}) == 1:
+            with suppress(Unsupported):
+                self._loops = [HostCode(function, list(loop.counts)[:3]) for loop in loops]
         if not asked.splits_workgroups and (loops := loops_of(GPUThreadAttr)):
             shapes = [_three([constant_of(n) or 2**31 for n in loop.counts]) for loop in loops]
             size = max(shapes, key=prod)
@@ -104,14 +125,14 @@ class Workers:
         used = (GPUBlockAttr(), levels.blocks), (WorkgroupScopeAttr(), levels.workgroups)
         scopes = [scope for scope, is_used in used if is_used]
         given = [scope for scope in scopes if counts.is_given(type(scope))]
-        is_fixed, naturals = needs_its_grid(function), self._natural_grids
+        is_fixed, naturals = needs_its_grid(function), self._hints or self._loops
 
         def natural(arguments: Sequence[Any]) -> tuple[int, ...]:
-            largest = map(max, (1, 1, 1), *(_three(code(arguments)) for code in naturals))
-            return tuple(largest if is_fixed else map(min, largest, most))
+            largest = _largest(naturals, arguments)
+            return largest if is_fixed else tuple(map(min, largest, most))
 
         if scopes and naturals and not given:
-            return natural
+            return Grid(natural, self._loops)
         if is_fixed and not given:
             if (stated := Launch.of(function).workgroup_count) is None:
                 raise OpError(
@@ -119,4 +140,4 @@ class Workers:
                 )
             counts.prefer(WorkgroupScopeAttr, stated)
         shape = counts.shape((given or scopes)[0]) if scopes else (1, 1, 1)
-        return lambda arguments: shape
+        return Grid(lambda arguments: shape, self._loops)

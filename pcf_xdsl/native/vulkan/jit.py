@@ -1,5 +1,7 @@
 """From a function on GPU scopes to a kernel that is ready to call."""
 
+from functools import partial
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -93,7 +95,8 @@ def compile_kernel(
     function, analysis = _find(module, symbol), Analysis(module)
     levels = Levels.of(function, analysis)
     size = counts.workgroup_size(function, levels)
-    converted = convert_kernel(function, analysis, size, index_bits)
+    convert = partial(convert_kernel, function, analysis, size, index_bits)
+    converted = convert(False)
 
     def argument(given: Attribute, type: Attribute, parameter: Parameter) -> Buffer | Numbers:
         try:
@@ -106,4 +109,6 @@ def compile_kernel(
     types = [*declared.inputs, *declared.outputs], _signature(function).inputs
     arguments = list(map(argument, *types, converted.parameters))
     lanes, grid = counts.subgroup_size(function, levels), counts.grid(function, levels)
-    return Kernel(declared, converted, arguments, results, device, lanes, grid)
+    return Kernel(
+        declared, converted, partial(convert, True), arguments, results, device, lanes, grid
+    )

@@ -1,7 +1,9 @@
 """A function that is compiled for a Vulkan device, and its calls."""
 
 import struct
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -16,8 +18,11 @@ from pcf_xdsl.native.vulkan.arrays import Array
 from pcf_xdsl.native.vulkan.device import Device
 from pcf_xdsl.native.vulkan.grids import Grid
 from pcf_xdsl.native.vulkan.kernel_arguments import AnyArray, Bound, Buffer, Numbers
+from pcf_xdsl.native.vulkan.pipeline import LoopLimitWarning, Pipeline
 from pcf_xdsl.native.vulkan.results import Result
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.transforms.convert_to_spirv.builder import Failure
 from pcf_xdsl.transforms.convert_to_spirv.kernel import Converted
 
 __all__ = ["Kernel"]
@@ -56,6 +61,7 @@ class Kernel:
         self,
         declared: FunctionType,
         converted: Converted,
+        convert_for_covering_grid: Callable[[], Converted],
         arguments: Sequence[Buffer | Numbers],
         results: Sequence[Result],
         device: Device,
@@ -63,11 +69,11 @@ class Kernel:
         grid: Grid,
     ) -> None:
         self.device, self.module = device, ModuleOp([converted.module])
-        self._pipeline = device.load(self.module, subgroup_size=subgroup_size)
-        shader = self._pipeline.shader
+        self._looping = device.load(self.module, subgroup_size=subgroup_size), converted.failures
+        self._convert, self._subgroup_size = convert_for_covering_grid, subgroup_size
+        shader = self._looping[0].shader
         self.__name__, self.workgroup_size = shader.function.sym_name.data, shader.local_size
         self._type, self._arguments, self._results, self._grid = declared, arguments, results, grid
-        self._failures = converted.failures
         pushed = (type for parameter in converted.parameters for type in parameter.pushed)
         self._pushed = struct.Struct("".join(_FORMATS[type] for type in pushed))
         self._buffers = {at: each for at, each in enumerate(arguments) if isinstance(each, Buffer)}
@@ -79,8 +85,16 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kernel @{self.__name__} : {self._type} on {self.device.name}>"
 
+    @cached_property
+    def _straight(self) -> tuple[Pipeline, Sequence[Failure]]:
+        """For a grid with a workgroup for each iteration. A loop round barriers is slow."""
+        with deep_stack(), warnings.catch_warnings(action="ignore", category=LoopLimitWarning):
+            converted = self._convert()
+            pipeline = self.device.load(converted.module, subgroup_size=self._subgroup_size)
+        return pipeline, converted.failures
+
     def binary(self) -> bytes:
-        """The SPIR-V that runs."""
+        """The SPIR-V of `module`."""
         return write_binary(self.module)
 
     def __call__(self, *given: Any) -> Any:
@@ -97,13 +111,16 @@ class Kernel:
         }
         status = buffers[0, len(bound)] = np.zeros(1, np.uint32)
         buffers[None] = np.frombuffer(self._pushed.pack(*pushed), np.uint8)
-        resources = self._pipeline.shader.resources
-        self._pipeline.run(Launch(self._grid(values), {r: buffers[r.slot] for r in resources}, 1))
+        size = self._grid.size(values)
+        pipeline, failures = (
+            self._straight if self._grid.covers_loops(size, values) else self._looping
+        )
+        pipeline.run(Launch(size, {r: buffers[r.slot] for r in pipeline.shader.resources}, 1))
         for position in self._written:
             if bound[position].view is not None:
                 values[position][...] = bound[position].view
         if status[0]:
-            raise OpError(*self._failures[status[0] - 1])
+            raise OpError(*failures[status[0] - 1])
         results = [
             widened_bf16(value)
             if result.type.element_type == bf16 and not isinstance(value, Array)

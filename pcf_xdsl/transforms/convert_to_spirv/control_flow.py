@@ -48,6 +48,16 @@ def _switch(t: KernelTranslator, op: scf.IndexSwitchOp) -> Results:
     return from_parts(parts, op.result_types)
 
 
+def _counts_workgroups(value: SSAValue) -> bool:
+    op = value.owner
+    if isinstance(op, arith.MuliOp):
+        return all(map(_counts_workgroups, op.operands))
+    return isinstance(op, Operation) and op.name in (
+        "gpu.grid_dim",
+        "hal.interface.workgroup.count",
+    )
+
+
 @RULES("scf.for")
 def _for(t: KernelTranslator, op: scf.ForOp) -> Results:
     types, bounds = op.result_types, t.parts([op.lb, op.ub, op.step])
@@ -56,6 +66,7 @@ def _for(t: KernelTranslator, op: scf.ForOp) -> Results:
         lambda index, *carried: _yielded(t, op.body, [(index,), *from_parts(carried, types)]),
         t.parts(op.iter_args),
         "ult" if is_unsigned(op) else "slt",
+        t.grid_covers_loops and _counts_workgroups(op.step),
     )
     return from_parts(parts, types)
 

@@ -276,13 +276,14 @@ class Emitter(Builder):
         body: Callable[..., Values | None],
         initial: Values = (),
         predicate: str = "slt",
+        runs_once: bool = False,
     ) -> Values:
         """As `scf.for`, whose `bounds` are the start, the stop and the step."""
         start, stop, step = bounds
         (low, _), (least, most), (short, long) = map(self.range_of, bounds)
         is_signed = predicate == "slt" or min(low, least, short) >= 0
         largest = whole_range(bits_in(start.type))[1]
-        if is_signed and most - low <= max(short, 0):
+        if runs_once or (is_signed and most - low <= max(short, 0)):
             enters = self.compare(predicate, start, stop)
             return self.if_else(enters, lambda: body(start, *initial), lambda: initial)
 

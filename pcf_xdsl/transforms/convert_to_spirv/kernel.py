@@ -46,7 +46,7 @@ class Converted:
 
 
 def _attempt(
-    function: Operation, analysis: Analysis, size: Sequence[int], knowledge: Knowledge
+    function: Operation, analysis: Analysis, size: Sequence[int], covers: bool, knowledge: Knowledge
 ) -> Converted:
     name, home = symbol_name(function) or "main", function.parent_op()
     assert isinstance(home, ModuleOp)
@@ -55,6 +55,7 @@ def _attempt(
     b = KernelBuilder(function.location, knowledge, name)
     b.waits = Effect.WAIT in analysis.effects.of(function.regions[0])
     t = KernelTranslator(RULES, analysis, home, b, Levels.of(function, analysis), size)
+    t.grid_covers_loops = covers
     if prod(size) > 1 and not t.levels.splits_workgroups:
         # The others would only repeat its work.
         b.branch(b.compare("ne", workers.local_index(t), 0), lambda: b.effect("Return"))
@@ -78,7 +79,11 @@ def _attempt(
 
 
 def convert_kernel(
-    function: Operation, analysis: Analysis, workgroup_size: Sequence[int], index_bits: int
+    function: Operation,
+    analysis: Analysis,
+    workgroup_size: Sequence[int],
+    index_bits: int,
+    grid_covers_loops: bool = False,
 ) -> Converted:
     """A new module, which is not inserted anywhere. `function` is not changed."""
     type, knowledge = function.properties["function_type"], Knowledge()
@@ -88,10 +93,11 @@ def convert_kernel(
         raise OpError(
             function, "has results, but a kernel has none; store them in a memref argument"
         )
+    size = [*workgroup_size, 1, 1][:3]
     try:
         with lowering_to(Target(index_bits)):
             while True:
                 with suppress(Retry):
-                    return _attempt(function, analysis, [*workgroup_size, 1, 1][:3], knowledge)
+                    return _attempt(function, analysis, size, grid_covers_loops, knowledge)
     except Unsupported as problem:
         raise OpError(function, str(problem)) from None

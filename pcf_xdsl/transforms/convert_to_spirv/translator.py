@@ -65,6 +65,8 @@ class KernelTranslator(Translator):
     ) -> None:
         super().__init__(rules, _Tables(module, analysis), "", b)
         self.analysis, self.levels, self.workgroup_size = analysis, levels, workgroup_size
+        self.grid_covers_loops = False
+        """A promise that each loop which steps by the size of the grid runs at most once."""
         self.calls: tuple[Operation, ...] = ()
         """The calls that are being inlined, outermost first."""
 

@@ -43,9 +43,11 @@ class _Writer:
         return self.op(f"arith.trunci {high} : i64 to i1")
 
     def structured(self, state):
-        text, name = random_scf.random_program(self.random.randrange(1000), depth=2), self.name("@f")
+        text = random_scf.random_program(self.random.randrange(1000), depth=2)
+        name = self.name("@f")
         text = text.replace("func.func @main()", f"func.func private {name}(%seed: i64)")
-        self.functions.append(re.sub(r"arith.constant \d+", "arith.addi %seed, %seed", text, count=1))
+        text = re.sub(r"arith.constant \d+", "arith.addi %seed, %seed", text, count=1)
+        self.functions.append(text)
         return self.op(f"func.call {name}({state}) : (i64) -> i64")
 
     def blocks_of(self, state, fuel, depth, exits):
@@ -64,7 +66,8 @@ class _Writer:
                 inner, left = self.enter(header)
                 left = self.op(f"arith.subi {left}, {self.constant(1)} : i64")
                 goes_on = self.op(f"arith.cmpi sgt, {left}, {self.constant(0)} : i64")
-                self.lines.append(f"cf.cond_br {goes_on}, {body}, {after}({inner}, {left} : i64, i64)")
+                leaving = f"{after}({inner}, {left} : i64, i64)"
+                self.lines.append(f"cf.cond_br {goes_on}, {body}, {leaving}")
                 self.lines.append(f"{body}:")
                 self.jump(header, *self.blocks_of(inner, left, depth - 1, [*exits, header, after]))
             else:
@@ -93,14 +96,16 @@ class _Writer:
     def unstructured(self, state):
         result, early = self.name(), self.name("^b")
         self.lines.append(f"{result} = scf.execute_region -> i64 {{")
-        self.lines.append(f"scf.yield {self.blocks_of(state, self.constant(6), 2, [early])[0]} : i64")
+        state, _ = self.blocks_of(state, self.constant(6), 2, [early])
+        self.lines.append(f"scf.yield {state} : i64")
         self.lines += [f"scf.yield {self.mix(self.enter(early)[0])} : i64", "}"]
         return result
 
     def swapped_buffers(self, state):
         """Each round reads a neighbour's value from one buffer, and writes the other."""
         pair = [self.op(f"memref.alloc() : {_SHARED}") for _ in range(2)]
-        shifted = self.op(f"arith.addi %thread, {self.constant(self.random.randrange(9), 'index')} : index")
+        distance = self.constant(self.random.randrange(9), "index")
+        shifted = self.op(f"arith.addi %thread, {distance} : index")
         other = self.op(f"arith.remui {shifted}, %threads : index")
         bounds = [self.constant(n, "index") for n in (0, self.random.randint(1, 3), 1)]
         results, old, new = self.name(), self.name(), self.name()
@@ -123,8 +128,12 @@ class _Writer:
 
     def exchange(self, state):
         kind = self.random.choice(["add", "xor", "minsi", "maxui"])
-        word, (offset, width) = self.op(f"arith.trunci {state} : i64 to i32"), (
-            self.constant(self.random.choice(numbers), "i32") for numbers in ((1, 2, 5), (4, LANES))
+        word, (offset, width) = (
+            self.op(f"arith.trunci {state} : i64 to i32"),
+            (
+                self.constant(self.random.choice(numbers), "i32")
+                for numbers in ((1, 2, 5), (4, LANES))
+            ),
         )
         mode = self.random.choice(["xor", "up", "down", "idx"])
         cluster = self.random.choice(["size = 2", "size = 4", "size = 2, stride = 4"])
@@ -156,7 +165,11 @@ class _Writer:
         for stage in self.random.sample([*stages, self.exchange, self.exchange], 5):
             state = self.mix(stage(state))
         store = f"memref.store {{}}, %mem[{own}] : {_MEM}"
-        self.lines += [store.format(state), f"pcf.br.cond_return {self.coin(state)} ^last", "^last:"]
+        self.lines += [
+            store.format(state),
+            f"pcf.br.cond_return {self.coin(state)} ^last",
+            "^last:",
+        ]
         self.lines += [store.format(self.mix(state)), "pcf.return }", "pcf.return }", "return }"]
         return "\n".join([*self.functions, f"func.func @main(%mem: {_MEM}) {{", *self.lines])
 
