@@ -81,8 +81,11 @@ class Checks:
 
     def require(self, rewriter: PatternRewriter, ok: SSAValue, op: Operation, problem: str) -> None:
         """Insert a check that `ok` holds. If it does not, the call raises `op`'s problem."""
+        self.insist(LLVMBuilder(rewriter.insert), ok, op, problem)
+
+    def insist(self, b: LLVMBuilder, ok: SSAValue, op: Operation, problem: str) -> None:
+        """As `require`, where `b` writes."""
         self._problems.append((op, problem))
-        b = LLVMBuilder(rewriter.insert)
         b.append(llvm.CallOp(_CHECK, ok, b.constant(len(self._problems), i32)))
 
     def _check_stack(self, op: llvm.AllocaOp) -> int:

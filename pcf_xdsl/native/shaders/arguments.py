@@ -1,5 +1,6 @@
 """The arguments of one dispatch, checked against the shader in the same way for every device."""
 
+import math
 import operator
 import struct
 from collections.abc import Mapping, Sequence
@@ -35,8 +36,8 @@ class Launch:
     """Three counts."""
     arrays: Mapping[Resource, NDArray[Any] | DeviceArray]
     """In the order of the shader's resources. Contiguous, aligned, and large enough."""
-    threads: int
-    """How many CPU threads the workgroups may be spread over. No result may depend on it."""
+    threads: int | None
+    """How many CPU threads the workgroups may be spread over. None keeps them in order."""
     max_steps: int | None = None
     trace: bool = False
     """These two are the interpreter's."""
@@ -63,6 +64,8 @@ def _group_counts(groups: Any, local_size: Sequence[int]) -> tuple[int, ...]:
     for axis, count, size in zip("xyz", counts, local_size, strict=True):
         if count * size >= 2**32:
             raise ValueError(f"{count} groups of {size} along {axis} overflow the 32-bit ids")
+    if math.prod(counts) >= 2**62:
+        raise ValueError(f"the grid {groups!r} has too many groups to count")
     return tuple(counts)
 
 
@@ -181,8 +184,8 @@ def checked_launch(
     shader: Shader, groups: object, buffers: Mapping[Any, Any], push: object, threads: object
 ) -> Launch:
     counts = _group_counts(groups, shader.local_size)
-    threads = 1 if threads is None else _integer("threads", threads)
-    if not 1 <= threads <= _MOST_THREADS:
+    threads = None if threads is None else _integer("threads", threads)
+    if threads is not None and not 1 <= threads <= _MOST_THREADS:
         raise ValueError(f"threads must be from 1 to {_MOST_THREADS}, but is {threads}")
     arrays = {
         each: _push_constants(each, push) if each.slot is None else _buffer(each, buffers)

@@ -22,6 +22,7 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.control_flow import (
     LowerTerminator,
 )
 from pcf_xdsl.transforms.convert_spirv_to_llvm.functions import LowerFunction, llvm_global
+from pcf_xdsl.transforms.convert_spirv_to_llvm.host import Host
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
 
 __all__ = ["ConvertSPIRVToLLVMPass", "FlattenConstruct", "LowerTerminator"]
@@ -64,7 +65,9 @@ class ConvertSPIRVToLLVMPass(ModulePass):
                 verify_cfg(op)
 
             for module, interface in interfaces.items():
-                rewrite_each(interface.functions, LowerFunction(interface, places[module]))
+                host = Host()
+                rewrite_each(interface.functions, LowerFunction(interface, places[module], host))
+                module.regions[0].block.add_ops(host.declarations.values())
                 _remove_declarations(module, interface)
             taken: dict[Operation, set[str]] = {}
             for module in interfaces:

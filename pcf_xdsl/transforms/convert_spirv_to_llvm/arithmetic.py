@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from xdsl.dialects.builtin import BoolAttr, IntegerType, VectorType, f16, f32, f64, i8, i32
+from xdsl.dialects.builtin import BoolAttr, IntegerType, VectorType, f64, i8, i32
 from xdsl.ir import Attribute, SSAValue
 
 from pcf_xdsl.builders.llvm import LLVMBuilder
@@ -99,7 +99,7 @@ def _shift(name: str, b: LLVMBuilder, x: SSAValue, count: SSAValue) -> SSAValue:
     return b.apply(name, x, b.apply("and", count, width_of(x.type) - 1))
 
 
-def _low_bits(b: LLVMBuilder, like: SSAValue, count: SSAValue) -> SSAValue:
+def low_bits(b: LLVMBuilder, like: SSAValue, count: SSAValue) -> SSAValue:
     """A mask of `count` ones, where `count` may be the whole width."""
     count = b.splat(b.resize(count, like.type), lanes_of(like.type))
     ones = b.apply("sub", _shift("shl", b, b.constant(1, like.type), count), 1)
@@ -109,7 +109,7 @@ def _low_bits(b: LLVMBuilder, like: SSAValue, count: SSAValue) -> SSAValue:
 def _bit_field(
     signed: bool, b: LLVMBuilder, x: SSAValue, offset: SSAValue, count: SSAValue
 ) -> SSAValue:
-    mask = _low_bits(b, x, count)
+    mask = low_bits(b, x, count)
     field = b.apply("and", _shift("lshr", b, x, b.splat(offset, lanes_of(x.type))), mask)
     if not signed:
         return field
@@ -121,7 +121,7 @@ def _insert_bit_field(
     b: LLVMBuilder, x: SSAValue, y: SSAValue, offset: SSAValue, count: SSAValue
 ) -> SSAValue:
     offset = b.splat(offset, lanes_of(x.type))
-    mask = _shift("shl", b, _low_bits(b, x, count), offset)
+    mask = _shift("shl", b, low_bits(b, x, count), offset)
     return b.apply("xor", x, b.apply("and", b.apply("xor", x, _shift("shl", b, y, offset)), mask))
 
 
@@ -221,20 +221,6 @@ def _reflect(b: LLVMBuilder, x: SSAValue, normal: SSAValue) -> SSAValue:
     return b.apply("fsub", x, scale(b, normal, b.apply("fmul", 2, dot(b, normal, x))))
 
 
-def _pack_snorm(b: LLVMBuilder, x: SSAValue) -> SSAValue:
-    rounded = b.apply("intr.round", b.apply("fmul", _clamp_float(b, x, -1, 1), 127))
-    return b.emit("bitcast", [b.emit("fptosi", [rounded], VectorType(i8, [4]))], i32)
-
-
-def _unpack_snorm(b: LLVMBuilder, x: SSAValue) -> SSAValue:
-    parts = b.emit("sitofp", [b.emit("bitcast", [x], VectorType(i8, [4]))], VectorType(f32, [4]))
-    return _clamp_float(b, b.apply("fdiv", parts, 127), -1, 1)
-
-
-def _unpack_half(b: LLVMBuilder, x: SSAValue) -> SSAValue:
-    return b.resize(b.emit("bitcast", [x], VectorType(f16, [2])), f32)
-
-
 _Unary = Callable[[LLVMBuilder, SSAValue], SSAValue]
 _UNARY: dict[str, _Unary] = {
     "SNegate": lambda b, x: b.apply("sub", 0, x),
@@ -260,10 +246,6 @@ _UNARY: dict[str, _Unary] = {
     "GL.Atanh": partial(_in_double, partial(_odd, _atanh)),
     "GL.Length": _length,
     "GL.Normalize": lambda b, x: b.apply("fdiv", x, b.splat(_length(b, x), lanes_of(x.type))),
-    "GL.PackHalf2x16": lambda b, x: b.emit("bitcast", [b.resize(x, f16)], i32),
-    "GL.UnpackHalf2x16": _unpack_half,
-    "GL.PackSnorm4x8": _pack_snorm,
-    "GL.UnpackSnorm4x8": _unpack_snorm,
 }
 
 
@@ -366,7 +348,11 @@ TYPED_FORMULAS: dict[str, Formula] = {
     "ConvertUToF": partial(_cast, "uitofp"),
     "ConvertFToS": partial(_truncate_float, "fptosi"),
     "ConvertFToU": partial(_truncate_float, "fptoui"),
-    "Bitcast": partial(_cast, "bitcast"),
+    # The two types of a logical copy differ only in their layout, which a value does not have.
+    **dict.fromkeys(
+        ["Bitcast", "CopyLogical", "GL.PackDouble2x32", "GL.UnpackDouble2x32"],
+        partial(_cast, "bitcast"),
+    ),
     "IAddCarry": partial(_with_carry, "add"),
     "ISubBorrow": partial(_with_carry, "sub"),
     "SMulExtended": partial(_wide_product, True),

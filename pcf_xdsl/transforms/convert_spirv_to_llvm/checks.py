@@ -7,19 +7,23 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import VerifyException
 
+from pcf_xdsl.analysis.symbols import symbol_name
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.spirv import atomics, groups, spec_constants
+from pcf_xdsl.dialects.spirv import spec_constants
 from pcf_xdsl.dialects.spirv.control_flow import ConstructOp
-from pcf_xdsl.dialects.spirv.family import ValueOp
-from pcf_xdsl.dialects.spirv.memory import ArrayLengthOp
 from pcf_xdsl.dialects.spirv.structure import ModeOp, SpecSymbol, SymbolUser
 from pcf_xdsl.dialects.spirv.unsupported import UnsupportedOp
 from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import SHADER_OWNED, Interface
+from pcf_xdsl.transforms.convert_spirv_to_llvm.groups import check_group_op
+from pcf_xdsl.transforms.convert_spirv_to_llvm.host import PREFIX
+from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import (
+    SHADER_OWNED,
+    Interface,
+    shares_memory,
+)
 from pcf_xdsl.transforms.convert_spirv_to_llvm.memory import Place, places_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import layout_of, value_type
-from pcf_xdsl.transforms.convert_spirv_to_llvm.values import has_formula
 
 DECLARATIONS = (
     spirv.FuncOp,
@@ -28,15 +32,6 @@ DECLARATIONS = (
     ModeOp,
     SpecSymbol,
 )
-_UNCONVERTED: dict[type[Operation], str] = {
-    groups.BarrierOp: "barriers",
-    groups.SubgroupOp: "subgroup ops",
-    ArrayLengthOp: "array lengths",
-    atomics.AtomicLoadOp: "atomic loads",
-    atomics.AtomicStoreOp: "atomic stores",
-    spirv.OPS["EXT.AtomicFMin"]: "atomic minima of floats",
-    spirv.OPS["EXT.AtomicFMax"]: "atomic maxima of floats",
-}
 _OTHER_ARITHMETIC = (
     "DenormFlushToZero",
     "RoundingModeRTZ",
@@ -76,6 +71,10 @@ def _check_variable(op: spirv.GlobalVariableOp, interface: Interface) -> None:
         raise Unsupported(f"holds a bool, which has no size in {op.storage_class}; use an integer")
     if op.slot is not None and isinstance(pointee, spirv.ArrayType | spirv.RuntimeArrayType):
         raise Unsupported("is an array of buffers, which is not supported; bind each on its own")
+    if shares_memory(op) and op in interface.llvm_globals:
+        used = [each for each in interface.llvm_globals if shares_memory(each)]
+        if len(used) > 1 and interface.is_used(op):
+            raise Unsupported("shares its memory with other blocks; use it from an entry point")
     if op.initializer is not None:
         value_type(pointee)
         if op.storage_class != "Private":
@@ -116,11 +115,9 @@ def check_features(ops: Iterable[Operation], interface: Interface) -> None:
 
 def _check_op(op: Operation, interface: Interface) -> None:
     _check_feature(op, interface)
-    for kind, feature in _UNCONVERTED.items():
-        if isinstance(op, kind):
-            raise Unsupported(f"cannot be converted: {feature} are not supported")
-    if isinstance(op, ValueOp) and not has_formula(op):
-        raise Unsupported("has no conversion; docs/spirv.md lists the ops that have one")
+    check_group_op(op)
+    if (symbol_name(op) or "").startswith(PREFIX):
+        raise Unsupported(f"has a name that starts with {PREFIX}, which is reserved; rename it")
     if isinstance(op, SymbolUser):
         op.verify_symbols(interface.symbols)
     if isinstance(op, spirv.FuncOp):

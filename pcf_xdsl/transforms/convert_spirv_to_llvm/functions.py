@@ -19,6 +19,8 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.control_flow import (
     LowerTerminator,
     region_ops,
 )
+from pcf_xdsl.transforms.convert_spirv_to_llvm.groups import LowerGroupOps
+from pcf_xdsl.transforms.convert_spirv_to_llvm.host import Host
 from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
 from pcf_xdsl.transforms.convert_spirv_to_llvm.tables import CopyTable, bytes_of
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of, value_type
@@ -55,6 +57,7 @@ def _give_llvm_types(body: Region) -> None:
 class LowerFunction(RewritePattern):
     interface: Interface
     places: Mapping[Operation, list[memory.Place]]
+    host: Host
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: spirv.FuncOp, rewriter: PatternRewriter, /) -> None:
@@ -79,7 +82,8 @@ class LowerFunction(RewritePattern):
         ops = [inner for block in op.body.blocks for inner in block.ops]
         rewrite_each(
             ops,
-            memory.LowerMemory(self.places, entry),
+            memory.LowerMemory(self.places, entry, self.host),
+            LowerGroupOps(self.host),
             LowerValues(self.interface.symbols),
             LowerTerminator(),
             LowerSymbolUses(self.interface, self._variables(op, entry)),

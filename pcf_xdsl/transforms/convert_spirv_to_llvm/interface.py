@@ -9,6 +9,7 @@ becomes an LLVM global, since nothing would pass it.
 
 from collections import defaultdict
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from pcf_xdsl.dialects import spirv
@@ -17,6 +18,13 @@ from pcf_xdsl.support.rewriting import walk
 
 SHADER_OWNED = ("Private", "Workgroup")
 """The storage classes whose contents the host neither gives nor gets."""
+
+
+def shares_memory(variable: spirv.GlobalVariableOp) -> bool:
+    """Whether it is a Workgroup block. All of those start at the same address."""
+    type = variable.type.pointee
+    is_block = isinstance(type, spirv.StructType) and StringAttr("Block") in type.decorations.data
+    return variable.storage_class == "Workgroup" and (is_block or "aliased" in variable.attributes)
 
 
 class Interface:
@@ -30,20 +38,20 @@ class Interface:
             op.fn.string_value(): op for op in ops if isinstance(op, spirv.EntryPointOp)
         }
         self.callers: defaultdict[str, set[str]] = defaultdict(set)
-        users: defaultdict[str, set[str]] = defaultdict(set)
+        self._users: defaultdict[str, set[str]] = defaultdict(set)
         for function in self.functions:
             for op in walk(function):
                 if isinstance(op, spirv.FunctionCallOp):
                     self.callers[op.callee.string_value()].add(function.sym_name.data)
                 elif isinstance(op, spirv.AddressOfOp):
-                    users[op.variable.string_value()].add(function.sym_name.data)
+                    self._users[op.variable.string_value()].add(function.sym_name.data)
 
         self.llvm_globals: list[spirv.GlobalVariableOp] = []
         self._reached: defaultdict[str, list[spirv.GlobalVariableOp]] = defaultdict(list)
         for variable in ops:
             if not isinstance(variable, spirv.GlobalVariableOp):
                 continue
-            functions = self._with_callers(users[variable.sym_name.data])
+            functions = self._with_callers(self._users[variable.sym_name.data])
             if variable.storage_class in SHADER_OWNED and functions.isdisjoint(self.entry_points):
                 self.llvm_globals.append(variable)
             else:
@@ -57,6 +65,9 @@ class Interface:
             found |= new
             waiting += new
         return found
+
+    def is_used(self, variable: spirv.GlobalVariableOp) -> bool:
+        return bool(self._users[variable.sym_name.data])
 
     def allocated_by(self, function: str) -> list[spirv.GlobalVariableOp]:
         if function not in self.entry_points:

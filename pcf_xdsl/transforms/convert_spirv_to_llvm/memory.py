@@ -15,13 +15,19 @@ from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
 from pcf_xdsl.dialects.extensions.llvm.memory import ORDERINGS, RMW_KINDS
 from pcf_xdsl.dialects.spirv.access import AccessOp, CopyMemoryOp
-from pcf_xdsl.dialects.spirv.atomics import AtomicCompareOp, AtomicOp
+from pcf_xdsl.dialects.spirv.atomics import (
+    AtomicAccessOp,
+    AtomicCompareOp,
+    AtomicLoadOp,
+    AtomicStoreOp,
+)
 from pcf_xdsl.dialects.spirv.attributes import MemoryAccessAttr
 from pcf_xdsl.dialects.spirv.constraints import pointee_of
-from pcf_xdsl.dialects.spirv.memory import constant_index
+from pcf_xdsl.dialects.spirv.memory import ArrayLengthOp, constant_index
 from pcf_xdsl.dialects.spirv.types import scalar_of, shaped_like
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.support.rewriting import rewriter_at
+from pcf_xdsl.transforms.convert_spirv_to_llvm.host import Host
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import Layout, layout_of, value_type
 
 _UPDATES = {
@@ -38,6 +44,8 @@ _UPDATES = {
     "AtomicUMin": "umin",
     "AtomicExchange": "xchg",
     "EXT.AtomicFAdd": "fadd",
+    "EXT.AtomicFMin": "fmin",
+    "EXT.AtomicFMax": "fmax",
 }
 # No scope or semantics of SPIR-V asks for more.
 _STRONGEST = IntegerAttr(ORDERINGS["seq_cst"], i64)
@@ -91,7 +99,7 @@ def places_of(op: Operation) -> list[Place]:
             if (place := _place_of(op.pointer)).layout.open_ended:
                 raise Unsupported("cannot hold a runtime array; give the array a size")
             return [place]
-        case spirv.LoadOp() | spirv.StoreOp():
+        case spirv.LoadOp() | spirv.StoreOp() | ArrayLengthOp():
             return [_place_of(op.pointer)]
         case CopyMemoryOp():
             value_type(pointee_of(op.source.type))
@@ -156,17 +164,23 @@ def _is_volatile(op: Operation) -> bool:
     return any(isinstance(p, MemoryAccessAttr) and "Volatile" in p for p in op.properties.values())
 
 
-def _atomic(b: LLVMBuilder, op: AtomicOp) -> SSAValue:
+def _atomic(b: LLVMBuilder, op: AtomicAccessOp) -> list[SSAValue]:
     pointer, *operands = op.operands
-    type = op.result.type
+    type = (op.results or operands)[0].type
+    ordered = _access_properties(layout_of(type), False) | {"ordering": _STRONGEST}
+    if isinstance(op, AtomicLoadOp):
+        return [b.emit("load", [pointer], type, **ordered)]
+    if isinstance(op, AtomicStoreOp):
+        b.append(create("store", [op.value, pointer], None, **ordered))
+        return []
     if isinstance(op, AtomicCompareOp):
         pair = llvm.LLVMStructType.from_type_list([type, i1])
         orderings = {"success_ordering": _STRONGEST, "failure_ordering": _STRONGEST}
         outcome = b.emit("cmpxchg", [pointer, op.comparator, op.value], pair, **orderings)
-        return b.member(outcome, 0)
+        return [b.member(outcome, 0)]
     value = operands[0] if operands else b.constant(1, type)
     kind = IntegerAttr(RMW_KINDS[_UPDATES[op.name.removeprefix("spirv.")]], i64)
-    return b.emit("atomicrmw", [pointer, value], type, bin_op=kind, ordering=_STRONGEST)
+    return [b.emit("atomicrmw", [pointer, value], type, bin_op=kind, ordering=_STRONGEST)]
 
 
 @dataclass(frozen=True)
@@ -176,11 +190,12 @@ class LowerMemory(RewritePattern):
     places: Mapping[Operation, list[Place]]
     entry: Block
     """The function's first block."""
+    host: Host
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         b = LLVMBuilder(rewriter.insert)
-        if isinstance(op, AtomicOp):
-            rewriter.replace(op, (), [_atomic(b, op)])
+        if isinstance(op, AtomicAccessOp):
+            rewriter.replace(op, (), _atomic(b, op))
         elif op in self.places:
             rewriter.replace(op, (), self._results(op, b, *self.places[op]))
 
@@ -204,6 +219,11 @@ class LowerMemory(RewritePattern):
                         pointer, op.indices[position], byte_array(stride), in_bounds=False
                     )
                 return [pointer]
+            case ArrayLengthOp():
+                offset, array = layout.parts[-1]
+                size = self.host.ask(b, "buffer_size", i64, op.pointer)
+                count = b.apply("udiv", b.apply("intr.usub.sat", size, offset), array.stride or 1)
+                return [b.resize(b.apply("intr.umin", count, 2**32 - 1), op.result.type)]
             case spirv.LoadOp():
                 return [load(b, op.pointer, layout, volatile)]
             case _:

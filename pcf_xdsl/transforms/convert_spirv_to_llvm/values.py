@@ -19,7 +19,6 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.builders.llvm import LLVMBuilder
-from pcf_xdsl.builders.llvm.types import member_types
 from pcf_xdsl.dialects.spirv import composites, constants, spec_constants
 from pcf_xdsl.dialects.spirv.family import ValueOp
 from pcf_xdsl.dialects.spirv.structure import Symbols
@@ -28,9 +27,8 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.arithmetic import (
     FORMULAS,
     TYPED_FORMULAS,
     Formula,
-    dot,
-    scale,
 )
+from pcf_xdsl.transforms.convert_spirv_to_llvm.geometry import GEOMETRY
 
 
 def scalars_of(value: Attribute, symbols: Symbols) -> Iterator[float]:
@@ -62,48 +60,13 @@ def _insert_dynamic(b: LLVMBuilder, _: Attribute, *operands: SSAValue) -> SSAVal
     return b.apply("freeze", b.apply("insertelement", *operands))
 
 
-def _matrix_by_scalar(b: LLVMBuilder, type: Attribute, matrix: SSAValue, x: SSAValue) -> SSAValue:
-    return b.aggregate(type, [scale(b, column, x) for column in b.members(matrix)])
-
-
-def _matrix_by_vector(b: LLVMBuilder, _: Attribute, matrix: SSAValue, x: SSAValue) -> SSAValue:
-    terms = zip(b.members(matrix), b.members(x), strict=True)
-    return b.fold("fadd", [scale(b, column, factor) for column, factor in terms])
-
-
-def _vector_by_matrix(b: LLVMBuilder, type: Attribute, x: SSAValue, matrix: SSAValue) -> SSAValue:
-    return b.aggregate(type, [dot(b, x, column) for column in b.members(matrix)])
-
-
-def _matrix_by_matrix(b: LLVMBuilder, type: Attribute, x: SSAValue, y: SSAValue) -> SSAValue:
-    return b.aggregate(type, [_matrix_by_vector(b, type, x, c) for c in b.members(y)])
-
-
-def _transpose(b: LLVMBuilder, type: Attribute, matrix: SSAValue) -> SSAValue:
-    rows = zip(*map(b.members, b.members(matrix)), strict=True)
-    return b.aggregate(type, [b.aggregate(member_types(type)[0], row) for row in rows])
-
-
-_TYPED: dict[str, Formula] = TYPED_FORMULAS | {
+_TYPED: dict[str, Formula] = {
+    **TYPED_FORMULAS,
+    **GEOMETRY,
     "CompositeConstruct": _construct,
     "VectorExtractDynamic": _extract_dynamic,
     "VectorInsertDynamic": _insert_dynamic,
-    "MatrixTimesScalar": _matrix_by_scalar,
-    "MatrixTimesVector": _matrix_by_vector,
-    "VectorTimesMatrix": _vector_by_matrix,
-    "MatrixTimesMatrix": _matrix_by_matrix,
-    "Transpose": _transpose,
 }
-
-
-def has_formula(op: ValueOp) -> bool:
-    name = op.name.removeprefix("spirv.")
-    by_class = (
-        composites.CompositeExtractOp,
-        composites.CompositeInsertOp,
-        composites.VectorShuffleOp,
-    )
-    return name in _TYPED or name in FORMULAS or isinstance(op, by_class)
 
 
 def _insert(b: LLVMBuilder, composite: SSAValue, path: Sequence[int], member: SSAValue) -> SSAValue:

@@ -276,24 +276,8 @@ def test_common_math(optimize):
     np.testing.assert_allclose(data, [f(x) for f in formulas.values()], rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "source, message",
-    [
-        ("void main() { barrier(); }", "'spirv.ControlBarrier' .*barriers are not supported"),
-        (
-            "#extension GL_KHR_shader_subgroup_arithmetic : require\n"
-            f"{INTS} void main() {{ v[0] = subgroupAdd(v[1]); }}",
-            "'spirv.GroupNonUniformIAdd' .*subgroup ops are not supported",
-        ),
-        (
-            "layout(binding = 0, r32f) uniform image2D picture;"
-            "void main() { imageStore(picture, ivec2(0), vec4(1.0)); }",
-            "images are not supported",
-        ),
-    ],
-    ids=["barrier", "subgroup", "image"],
-)
-def test_unsupported_features_are_named(source, message):
-    text = from_glsl(source)
-    with pytest.raises(Exception, match=message):
+def test_images_are_refused():
+    text = from_glsl("""layout(binding = 0, r32f) uniform image2D picture;
+        void main() { imageStore(picture, ivec2(0), vec4(1.0)); }""")
+    with pytest.raises(Exception, match="images are not supported"):
         convert(text)

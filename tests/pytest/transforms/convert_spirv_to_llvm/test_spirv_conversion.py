@@ -284,9 +284,9 @@ FENCE = "<Workgroup>, <AcquireRelease|WorkgroupMemory>"
 @pytest.mark.parametrize(
     "declarations, body, message",
     [
-        ("", f"spirv.ControlBarrier <Workgroup>, {FENCE}", "ControlBarrier' .*barriers are not"),
-        ("", f"spirv.MemoryBarrier {FENCE}", "MemoryBarrier' .*barriers are not"),
-        ("", "%e = spirv.GroupNonUniformElect <Subgroup> : i1", "Elect' .*subgroup ops are not"),
+        ("", f"spirv.ControlBarrier <Device>, {FENCE}", "ControlBarrier' can wait only for"),
+        ("", "%e = spirv.GroupNonUniformElect <Workgroup> : i1", "Elect' .*scope Subgroup"),
+        ('spirv.func @__shader_lane() "None" { spirv.Return }', "", "reserved; rename it"),
         ("", '%i = "spirv.Image"() : () -> i32', "'spirv.Image' .*images are not"),
         ("", '"spirv.Novel"() : () -> ()', "'spirv.Novel' is not supported"),
         (variable("!spirv.image<f32, Dim2D>", "UniformConstant"), "", "images are not"),

@@ -11,8 +11,9 @@ from shaders import assert_mlir_sees_the_same, assert_mlir_translates, convert
 
 import pcf_xdsl
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.spirv import arithmetic
+from pcf_xdsl.dialects.spirv import arithmetic, geometry
 from pcf_xdsl.transforms.convert_spirv_to_llvm.arithmetic import FORMULAS, TYPED_FORMULAS
+from pcf_xdsl.transforms.convert_spirv_to_llvm.geometry import GEOMETRY
 
 pytest.importorskip("llvmlite")
 
@@ -425,5 +426,5 @@ def test_mlir_reads_composite_and_packed_ops():
 
 
 def test_every_op_of_a_family_has_a_formula():
-    names = {name for name, op in spirv.OPS.items() if op in arithmetic.OPS}
-    assert names - FORMULAS.keys() - TYPED_FORMULAS.keys() == set()
+    names = {name for name, op in spirv.OPS.items() if op in arithmetic.OPS + geometry.OPS}
+    assert names - FORMULAS.keys() - TYPED_FORMULAS.keys() - GEOMETRY.keys() == set()

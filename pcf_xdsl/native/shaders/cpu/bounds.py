@@ -10,20 +10,28 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import BoolAttr, SymbolRefAttr, i8, i64
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    FileLineColLoc,
+    IntAttr,
+    StringAttr,
+    SymbolRefAttr,
+    i8,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.llvm import LLVMBuilder
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.llvm import create
-from pcf_xdsl.dialects.spirv.access import AccessOp
-from pcf_xdsl.dialects.spirv.atomics import AtomicOp
 from pcf_xdsl.native.cpu.checks import MAX_STACK_BYTES, Checks
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewriter_at, walk
+from pcf_xdsl.transforms.convert_spirv_to_llvm.host import host_function
 from pcf_xdsl.transforms.convert_spirv_to_llvm.types import POINTER, layout_of
 
+UNKNOWN_BUFFER = "cannot tell which buffer its pointer is in; use the variable itself"
 _UNKNOWN_SIZE = 2**62
 # The position of each op's address. What it moves is its result, or else its first operand.
 _ACCESSES = {"llvm.load": 0, "llvm.store": 1, "llvm.atomicrmw": 0, "llvm.cmpxchg": 0}
@@ -68,17 +76,23 @@ class BoundsChecks(Checks):
     def __init__(self, source: spirv.ModuleOp) -> None:
         super().__init__()
         self._source = source
+        self._origins: dict[Attribute, Operation] = {}
         self._stack_bytes = 0
 
-    def error(self, status: int) -> OpError:
-        error = super().error(status)
-        return self._at_source(error.op, error.problem, AccessOp, AtomicOp, spirv.UnreachableOp)
+    def traced_copy(self) -> spirv.ModuleOp:
+        """A copy of the source in which each op's location is its number, for `at_source`."""
+        copy = self._source.clone()
+        for number, (op, original) in enumerate(zip(walk(copy), walk(self._source), strict=True)):
+            op.location = FileLineColLoc(StringAttr(""), IntAttr(number), IntAttr(0))
+            self._origins[op.location] = original
+        return copy
 
-    def _at_source(self, op: Operation, problem: str, *kinds: type[Operation]) -> OpError:
-        """An error that names the SPIR-V op which `op` came from, if their location tells."""
-        candidates = (each for each in walk(self._source) if isinstance(each, kinds))
-        origins = [each for each in candidates if each.location == op.location]
-        return OpError(origins[0] if len(origins) == 1 else op, problem)
+    def at_source(self, error: OpError) -> OpError:
+        """The error, at the SPIR-V op that its op came from."""
+        return type(error)(self._origins.get(error.op.location, error.op), error.problem)
+
+    def error(self, status: int) -> OpError:
+        return self.at_source(super().error(status))
 
     def guard(self, functions: Sequence[llvm.FuncOp], names: Mapping[SSAValue, str]) -> None:
         """`names` describes the parameters that stand for global variables."""
@@ -96,10 +110,19 @@ class BoundsChecks(Checks):
                     self._guard_access(op, sizes, names)
                 elif isinstance(op, llvm.CallOp) and op.callee is not None and op.callee in defined:
                     _pass_sizes(op, op.callee, sizes)
+                elif host_function(op) == ["buffer_size"]:
+                    self._give_size(op, sizes)
                 elif isinstance(op, llvm.AllocaOp):
                     self._guard_variable(op)
                 elif op.name == "llvm.mlir.undef":
                     rewriter_at(op).replace(op, llvm.ZeroOp(result_types=op.result_types))
+
+    def _give_size(self, call: Operation, sizes: Mapping[SSAValue, SSAValue]) -> None:
+        rewriter, address = rewriter_at(call), _Address.of(call.operands[0])
+        b = LLVMBuilder(rewriter.insert)
+        size = _size_of(address.root, sizes, b) or b.constant(_UNKNOWN_SIZE, i64)
+        self.insist(b, b.compare("ult", size, _UNKNOWN_SIZE // 2), call, UNKNOWN_BUFFER)
+        rewriter.replace(call, (), [b.apply("intr.usub.sat", size, address.distance(b))])
 
     def _guard_variable(self, op: llvm.AllocaOp) -> None:
         size = _bytes_in(op.elem_type)
@@ -109,7 +132,7 @@ class BoundsChecks(Checks):
                 f"brings the Function and Private variables to more than {MAX_STACK_BYTES} bytes, "
                 "which is too much for the stack; use a buffer"
             )
-            raise self._at_source(op, problem, spirv.VariableOp, spirv.GlobalVariableOp)
+            raise OpError(op, problem)
         clear(LLVMBuilder(Code.after(op).insert), op.res, size)
 
     def _guard_access(
