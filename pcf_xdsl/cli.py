@@ -45,7 +45,19 @@ class _HeldOutput(TextIOWrapper):
 
 
 class PCFOptMain(xDSLOptMain):
-    """Takes the flags of `xdsl-opt`. Subclass it as you would `xDSLOptMain`."""
+    """Takes the flags of `xdsl-opt`. Subclass it as you would `xDSLOptMain`.
+
+    Args:
+        description: The first line of `--help`.
+        args: The command line, without the program's name. By default, that of this process.
+
+    Raises:
+        ValueError: A pass or an option does not exist.
+
+    Example:
+        >>> PCFOptMain(args=["examples/saxpy.mlir", "-t", "pcf-run"]).run()
+        27.0
+    """
 
     version_format: ClassVar[str] = (
         f"pcf-opt {__version__}, built from xdsl version {{xdsl_version}}"
@@ -209,7 +221,23 @@ def _replace_file(path: Path, content: bytes) -> None:
 
 
 def main(args: Sequence[str] | None = None, driver: type[PCFOptMain] = PCFOptMain) -> int:
-    """Run `pcf-opt`, or a subclass of its driver, and return the exit status."""
+    """Run `pcf-opt`. An error is printed on standard error, and not raised.
+
+    Args:
+        args: The command line, without the program's name. By default, that of this process.
+        driver: A subclass of the driver, for a tool of your own.
+
+    Returns:
+        The exit status: 0, 1 after an error, or 130 after an interrupt.
+
+    Raises:
+        SystemExit: After `--help` or `--version`, or for an unknown flag.
+
+    Example:
+        >>> main(["examples/saxpy.mlir", "-t", "pcf-run"])
+        27.0
+        0
+    """
     try:
         driver(args=args).run()
     except BrokenPipeError:

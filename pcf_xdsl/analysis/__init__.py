@@ -6,20 +6,35 @@ from typing import TypeVar, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from pcf_xdsl.analysis.aliases import Aliases, storage_of
-from pcf_xdsl.analysis.behavior import Behavior, Effect, Runs, Storage, is_buffer, last_operands
+from pcf_xdsl.analysis.aliases import Aliases
+from pcf_xdsl.analysis.aliases import storage_of as storage_of
+from pcf_xdsl.analysis.behavior import (
+    Behavior,
+    Effect,
+    Runs,
+    Storage,
+    last_operands,
+)
+from pcf_xdsl.analysis.behavior import is_buffer as is_buffer
 from pcf_xdsl.analysis.calls import Calls
-from pcf_xdsl.analysis.effects import Access, Effects, effects_within, is_pure, own_effects
-from pcf_xdsl.analysis.flow import Flow, Slot
+from pcf_xdsl.analysis.effects import Access as Access
+from pcf_xdsl.analysis.effects import (
+    Effects,
+    effects_within,
+    is_pure,
+)
+from pcf_xdsl.analysis.effects import own_effects as own_effects
+from pcf_xdsl.analysis.flow import Flow
+from pcf_xdsl.analysis.flow import Slot as Slot
 from pcf_xdsl.analysis.lifetimes import Lifetimes
 from pcf_xdsl.analysis.symbols import Symbols
-from pcf_xdsl.analysis.table import behavior_of, is_described
+from pcf_xdsl.analysis.table import behavior_of
+from pcf_xdsl.analysis.table import is_described as is_described
 from pcf_xdsl.analysis.uniformity import varying_values
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.support.rewriting import walk
 
 __all__ = [
-    "Access",
     "Aliases",
     "Analysis",
     "Behavior",
@@ -29,17 +44,12 @@ __all__ = [
     "Flow",
     "Lifetimes",
     "Runs",
-    "Slot",
     "Storage",
     "Symbols",
     "behavior_of",
     "effects_within",
-    "is_buffer",
-    "is_described",
     "is_pure",
     "last_operands",
-    "own_effects",
-    "storage_of",
 ]
 
 _OpT = TypeVar("_OpT", bound=Operation)
@@ -50,7 +60,13 @@ class Analysis:
 
     They describe the IR as it was then: ask first and rewrite afterwards, or make a new one.
 
-        if not Analysis(module).aliases.escapes(buffer): ...
+    Args:
+        root: The op to analyse, with all that is in it.
+
+    Example:
+        >>> analysis = Analysis(pcf_xdsl.parse("%a = memref.alloc() : memref<f32>"))
+        >>> analysis.aliases.escapes(analysis.ops[1].results[0])
+        False
     """
 
     def __init__(self, root: Operation) -> None:

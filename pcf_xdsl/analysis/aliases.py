@@ -56,6 +56,14 @@ class Aliases:
 
     An external function borrows its memrefs: it may read, write and return them, but neither
     keeps nor frees them. With a pointer it may do anything.
+
+    Get it as `Analysis.aliases`.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> x, y = (op.results[0] for op in module.walk() if op.name == "memref.alloca")
+        >>> Analysis(module).aliases.may_alias(x, y)
+        False
     """
 
     def __init__(

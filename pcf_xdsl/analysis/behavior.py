@@ -13,7 +13,12 @@ from pcf_xdsl.support.diagnostics import OpError
 
 
 class Effect(Flag):
-    """What running an op may do. Members combine with `|`, and are tested with `&`."""
+    """What running an op may do. Members combine with `|`, and are tested with `&`.
+
+    Example:
+        >>> bool((Effect.READ | Effect.WRITE) & Effect.FREE)
+        False
+    """
 
     NONE = 0
     READ = auto()
@@ -30,7 +35,12 @@ class Effect(Flag):
 
 
 class Runs(Enum):
-    """How an op runs its regions."""
+    """How an op runs its regions.
+
+    Example:
+        >>> behavior_of(pcf_xdsl.parse("scf.forall (%i) in (4) {}").ops.first).runs
+        <Runs.PARALLEL_LOOP: 4>
+    """
 
     ONCE = auto()
     """Each at most once, as `scf.if` does."""
@@ -47,7 +57,12 @@ class Runs(Enum):
 
 
 class Storage(Enum):
-    """Where the new buffers of an op live."""
+    """Where the new buffers of an op live.
+
+    Example:
+        >>> behavior_of(pcf_xdsl.parse("%a = memref.alloca() : memref<f32>").ops.first).allocates
+        <Storage.STACK: 2>
+    """
 
     HEAP = auto()
     STACK = auto()
@@ -68,7 +83,23 @@ class Behavior(OpTrait):
 
     An op with no such trait, and no entry in our table, may do anything.
 
-        traits = traits_def(Behavior(reads=("source",), writes=("dest",)))
+    Args:
+        reads: The operands that it reads: by name, by position, or `"*"` for all.
+        writes: The operands that it writes.
+        frees: The operands that it frees.
+        keeps: The operands whose address goes where it cannot be followed.
+        views: The operands that its results and region arguments point into.
+        allocates: Where its other buffer results live, if they are new.
+        effects: What it does apart from its operands.
+        runs: How it runs its regions.
+        passes: Which values its operands become.
+        yields: Which values the operands of its terminators become; see `last_operands`.
+        calls: Whether it calls the function in its `callee` property.
+        per_worker: Whether its results tell workers apart, as a thread's id does.
+
+    Example:
+        >>> from xdsl.irdl import traits_def
+        >>> traits = traits_def(Behavior(reads=("source",), writes=("dest",)))
     """
 
     reads: Operands = ()
@@ -127,9 +158,18 @@ def selects(operands: Operands, op: Operation, position: int) -> bool:
 def last_operands(op: Operation, *receivers: Sequence[SSAValue]) -> Passes:
     """Say that the last operands of `op` become the values of each list in `receivers`.
 
-    Raises a `DiagnosticException` if the lists differ in length, or outnumber the operands.
+    Args:
+        op: An op that hands values on, such as a terminator.
+        receivers: Lists of values, all of one length.
 
-        Behavior(runs=Runs.ONCE, yields=lambda op, last: last_operands(last, op.results))
+    Returns:
+        For the position of each of those operands, the values that it becomes.
+
+    Raises:
+        DiagnosticException: The lists differ in length, or outnumber the operands.
+
+    Example:
+        >>> once = Behavior(runs=Runs.ONCE, yields=lambda op, last: last_operands(last, op.results))
     """
     first = len(op.operands) - len(receivers[0])
     if first < 0 or any(len(values) != len(receivers[0]) for values in receivers):

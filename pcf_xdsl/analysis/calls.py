@@ -48,6 +48,13 @@ class Calls:
 
     A function whose address is taken counts as called by the op that takes it, by each indirect
     call, and by each call of an external function.
+
+    Get it as `Analysis.calls`.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> [op.name for op in Analysis(module).calls.callers(module.ops.first)]
+        ['func.call']
     """
 
     def __init__(self, ops: Sequence[Operation], symbols: Symbols) -> None:

@@ -50,7 +50,18 @@ def _running(root: Operation) -> Iterator[Operation]:
 
 
 def effects_within(op: Operation) -> Effect:
-    """The `own_effects` of `op` and of the ops in it, which needs no `Analysis`."""
+    """What an op and the ops in it may do. This needs no `Analysis`, so a call may do anything.
+
+    Args:
+        op: Any op.
+
+    Returns:
+        The effects, combined.
+
+    Example:
+        >>> Effect.WRITE in effects_within(pcf_xdsl.parse_file("examples/hello.mlir").ops.first)
+        True
+    """
     effects = Effect.NONE
     for inner in _running(op):
         effects |= own_effects(inner)
@@ -61,6 +72,16 @@ def is_pure(op: Operation) -> bool:
     """Whether running `op` and its regions again gives the same results and does nothing else.
 
     This needs no `Analysis`, so it does not look into calls.
+
+    Args:
+        op: Any op.
+
+    Returns:
+        False if that is not certain.
+
+    Example:
+        >>> is_pure(pcf_xdsl.parse("%c = arith.constant 1 : i32").ops.first)
+        True
     """
     return not any(own_effects(inner) & ~Effect.KEEP for inner in _running(op))
 
@@ -94,7 +115,15 @@ class Access(NamedTuple):
 
 
 class Effects:
-    """The effects of each op of a module, with those of its regions and its callees."""
+    """The effects of each op of a module, with those of its regions and its callees.
+
+    Get it as `Analysis.effects`.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> Effect.WRITE in Analysis(module).effects.of(module.ops.first.body)
+        True
+    """
 
     def __init__(self, ops: Sequence[Operation], calls: Calls) -> None:
         self._calls = calls

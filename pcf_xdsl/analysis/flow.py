@@ -61,7 +61,16 @@ def is_exit(op: Operation) -> bool:
 
 
 class Flow:
-    """The paths on which values of any type go unchanged through a module."""
+    """The paths on which values of any type go unchanged through a module.
+
+    Get it as `Analysis.flow`.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> call = next(op for op in module.walk() if op.name == "func.call")
+        >>> sorted(Analysis(module).flow.targets(call))  # the operands that it hands on
+        [0, 1, 2]
+    """
 
     def __init__(self, ops: Sequence[Operation], symbols: Symbols) -> None:
         self._ops, self._symbols = ops, symbols

@@ -43,6 +43,15 @@ def live_on_entry(value: SSAValue, users: Iterable[Operation]) -> dict[Block, No
 
 
 class Lifetimes:
+    """Where the values of a module are last used. Get it as `Analysis.lifetimes`.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> x = module.ops.first.body.block.args[1]
+        >>> "memref.load" in [op.name for op in Analysis(module).lifetimes.last_uses(x).values()]
+        True
+    """
+
     def __init__(self, ops: Sequence[Operation]) -> None:
         self._position = {op: position for position, op in enumerate(ops)}
 

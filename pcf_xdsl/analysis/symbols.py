@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation
 
-from pcf_xdsl.support.symbols import symbol_name, symbols_in
-
-__all__ = ["Symbols", "is_private", "symbol_name"]
+from pcf_xdsl.support.symbols import symbols_in
 
 
 def is_private(symbol: Operation) -> bool:
@@ -21,7 +19,10 @@ class Symbols:
 
     A name means the op in the module around its user, or else in the modules around that.
 
-        Symbols().lookup(call, call.callee)
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> list(Symbols().table(module.body.block))
+        ['saxpy', 'main']
     """
 
     def __init__(self) -> None:

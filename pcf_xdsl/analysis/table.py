@@ -328,7 +328,15 @@ def behavior_of(op: Operation) -> Behavior:
     With neither, it may view and keep its operands. It then has the effects that xDSL's traits
     state, or else all effects.
 
-        behavior_of(loop).runs is Runs.LOOP
+    Args:
+        op: Any op.
+
+    Returns:
+        Its description.
+
+    Example:
+        >>> behavior_of(pcf_xdsl.parse("%a = memref.alloc() : memref<f32>").ops.first).allocates
+        <Storage.HEAP: 1>
     """
     return _fixed_behavior(type(op)) or _by_effects(op)
 

@@ -66,10 +66,16 @@ class Code:
     An index is a Python `int` where it is static and an SSA value where it is not. The arithmetic
     methods take and give either, and `index` turns either into a value.
 
-        code = Code.before(op)
-        tiles = code.ceil_div(size, 8)            # an int, if `size` is a constant
-        with code.for_(0, tiles) as tile:
-            length = code.min(8, code.sub(size, code.mul(tile, 8)))
+    Args:
+        builder: Where the ops go.
+
+    Example:
+        >>> module = pcf_xdsl.parse('%size = "test.op"() : () -> index')
+        >>> code, size = Code.after(module.ops.first), module.ops.first.results[0]
+        >>> code.ceil_div(20, 8)
+        3
+        >>> with code.for_(0, code.ceil_div(size, 8)) as tile:
+        ...     length = code.min(8, code.sub(size, code.mul(tile, 8)))
     """
 
     def __init__(self, builder: Builder) -> None:

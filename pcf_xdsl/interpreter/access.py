@@ -116,6 +116,10 @@ class MemRef:
 
     A downstream op uses `shape`, `load`, `store`, `read` and `write`, which are checked like the
     accesses of any other op.
+
+    Example:
+        >>> def first_element(buffer: MemRef):
+        ...     return buffer.load([0] * len(buffer.shape))
     """
 
     __slots__ = ("buffer", "memory", "window")

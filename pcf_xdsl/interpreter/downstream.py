@@ -56,6 +56,20 @@ class PCFInterpreter(Interpreter):
     As everywhere in xDSL, its scalars are `IntegerAttr` and `FloatAttr`; plain numbers are accepted
     in their place. Before xDSL 0.75 they are plain numbers. Vectors and tensors are NumPy arrays,
     and memrefs are `MemRef`s.
+
+    `run` makes it.
+
+    Example:
+        >>> from xdsl.dialects.test import TestOp
+        >>> from xdsl.interpreter import InterpreterFunctions, impl, register_impls
+        >>> @register_impls
+        ... class Functions(InterpreterFunctions):
+        ...     @impl(TestOp)
+        ...     def run_test(self, interpreter: PCFInterpreter, op, args):
+        ...         return (interpreter.worker.index + 7,)
+        >>> text = 'func.func @main() -> i8 { %0 = "test.op"() : () -> i8  return %0 : i8 }'
+        >>> pcf_xdsl.run(pcf_xdsl.parse(text), functions=[Functions()])
+        7
     """
 
     def __init__(

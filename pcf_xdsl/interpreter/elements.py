@@ -114,12 +114,24 @@ def _element(type: Attribute) -> Element:
             return Element(type, 32, np.dtype(np.float32), lambda x: ctypes.c_float(x).value)
         case Float16Type():
             return Element(type, 16, np.dtype(np.float16), lambda x: float(np.float16(x)))
-        case BFloat16Type() | ReducedPrecisionFloatType():
-            return Element(type, type.bitwidth, np.dtype(np.float32), type.round)
+        case BFloat16Type():
+            return Element(type, 16, np.dtype(np.float32), _nearest_bf16)
+        case ReducedPrecisionFloatType():
+            single = np.dtype(np.float32)
+            return Element(type, type.bitwidth, single, lambda x: type.unpack(type.pack([x]), 1)[0])
         case MemRefType() | UnrankedMemRefType():
             return Element(type, INDEX_WIDTH, np.dtype(object), lambda held: held)
         case _:
             raise Unsupported(f"the interpreter has no values of type {type}")
+
+
+def _nearest_bf16(x: float) -> float:
+    """Before 0.75, xDSL goes through f32, and so rounds twice."""
+    if not math.isfinite(x):
+        return x
+    last_bit = max(math.frexp(x)[1], -125) - 8
+    magnitude = round(math.ldexp(abs(x), -last_bit)) * 2.0**last_bit
+    return math.copysign(magnitude if magnitude < 2.0**128 else math.inf, x)
 
 
 def _integer(type: Attribute, width: int, signed: bool) -> Element:

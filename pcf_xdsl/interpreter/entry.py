@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -16,6 +16,7 @@ from pcf_xdsl.dialects.pcf import ScopeAttr
 from pcf_xdsl.interpreter.arguments import to_python, to_values
 from pcf_xdsl.interpreter.counts import Counts, WorkerCounts
 from pcf_xdsl.interpreter.downstream import Functions, PCFInterpreter, signature
+from pcf_xdsl.interpreter.elements import Array
 from pcf_xdsl.interpreter.findings import Finding, Trace, Unsupported
 from pcf_xdsl.interpreter.launches import prefer_stated_sizes, run_initializers
 from pcf_xdsl.interpreter.machine import Machine
@@ -31,11 +32,40 @@ from pcf_xdsl.support.verifier import verify
 
 MAX_STEPS = 10_000_000
 
+Value: TypeAlias = bool | int | float | Array
+Results: TypeAlias = Value | tuple[Value, ...] | None
+
 _FRAMES = 30_000
 _CONTAINERS = (
     *("builtin.module", "gpu.module", "spirv.module"),
     *("hal.executable", "hal.executable.variant"),
 )
+
+
+@overload
+def run(
+    module: ModuleOp,
+    symbol: str = "main",
+    *args: Any,
+    workers: Counts = None,
+    seed: int | None = None,
+    max_steps: int = MAX_STEPS,
+    trace: Literal[False] = False,
+    functions: Iterable[Functions] = (),
+) -> Results: ...
+
+
+@overload
+def run(
+    module: ModuleOp,
+    symbol: str = "main",
+    *args: Any,
+    workers: Counts = None,
+    seed: int | None = None,
+    max_steps: int = MAX_STEPS,
+    trace: Literal[True],
+    functions: Iterable[Functions] = (),
+) -> Trace: ...
 
 
 def run(
@@ -47,13 +77,14 @@ def run(
     max_steps: int = MAX_STEPS,
     trace: bool = False,
     functions: Iterable[Functions] = (),
-) -> Any:
-    """Run the function `symbol`, and return None, its one result, or a tuple of them.
-
-    Scalars are Python numbers. Memrefs, tensors and vectors are NumPy arrays, and memref arguments
-    are updated in place. A fault of the program is raised as a `Finding`.
+) -> Results | Trace:
+    """Run a function in the interpreter, which checks it for races and other faults.
 
     Args:
+        module: The module, at any level.
+        symbol: The name of the function.
+        args: Its arguments. Scalars are Python numbers. Memrefs, tensors and vectors are NumPy
+            arrays, and memrefs are updated in place.
         workers: The number of workers of every scope, or a mapping from a scope's name, class or
             attribute to its number or its `(x, y, z)`.
         seed: Picks another schedule than the one in the order of the ids.
@@ -61,6 +92,19 @@ def run(
         trace: Return a `Trace`, which has the results too. The run then goes on past races, and a
             finding has the trace as its `trace`.
         functions: `InterpreterFunctions` and `WorkerOps` for the ops of other dialects.
+
+    Returns:
+        None, the function's one result or a tuple of them; with `trace`, a `Trace`.
+
+    Raises:
+        Finding: The program has a fault, such as a `Race`.
+        TypeError, ValueError: An argument does not fit its type.
+        InterpretationError: There is no such function.
+        DiagnosticException: An op does not verify, or cannot be run.
+
+    Example:
+        >>> pcf_xdsl.run(pcf_xdsl.parse_file("examples/saxpy.mlir"), workers=4)
+        27.0
     """
     _check_type("module", module, ModuleOp)
     _check_type("symbol", symbol, str)

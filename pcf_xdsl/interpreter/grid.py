@@ -21,6 +21,19 @@ class WorkerOps:
     """Declares the ops that a scope's lowering builds, which then need no implementation.
 
     If the scope is ambient, a function that asks for its ids runs once for each of its workers.
+
+    Args:
+        scope: The scope.
+        id: The op that gives a worker its id.
+        count: The op that gives the number of workers.
+        barrier: The op that makes them wait for each other.
+        dimension: For an id or count op, the axis that it is for.
+        memory_space: The memory space of the buffers that the workers share.
+
+    Example:
+        >>> from xdsl.dialects import gpu
+        >>> from pcf_xdsl.dialects.pcf_ext import GPUThreadAttr
+        >>> functions = [WorkerOps(GPUThreadAttr(), id=gpu.ThreadIdOp, count=gpu.BlockDimOp)]
     """
 
     scope: ScopeAttr

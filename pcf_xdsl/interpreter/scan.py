@@ -13,7 +13,13 @@ __all__ = ["ScanFunctions"]
 
 @register_impls
 class ScanFunctions(InterpreterFunctions):
-    """`pcf_ext.scan`, for a `PCFInterpreter`."""
+    """`pcf_ext.scan`, for a `PCFInterpreter`.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/stream_compaction.mlir")
+        >>> pcf_xdsl.run(module, functions=[ScanFunctions()]) == pcf_xdsl.run(module)
+        True
+    """
 
     @impl(ScanOp)
     def run_scan(self, interpreter: Interpreter, op: ScanOp, args: PythonValues) -> PythonValues:

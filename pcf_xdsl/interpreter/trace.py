@@ -43,7 +43,16 @@ class Shadow:
 
 
 class BufferTrace:
-    """The accesses to one buffer. Its arrays have the buffer's shape, and are made on demand."""
+    """The accesses to one buffer. Its arrays have the buffer's shape, and are made on demand.
+
+    A `Trace` has one for each buffer.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> y = pcf_xdsl.run(module, workers=2, trace=True).buffers[1]
+        >>> y.shape, len(set(y.writer))
+        ((10,), 2)
+    """
 
     def __init__(self, name: str, layout: Places, shadow: Shadow, is_argument: bool) -> None:
         self.name = name

@@ -30,16 +30,33 @@ _LOOP = 24
 
 @dataclass(frozen=True, repr=False)
 class CfgPicture(svg.Picture):
-    """A picture of control-flow graphs, with the same graphs as text for other tools."""
+    """A picture of control-flow graphs, with the same graphs as text for other tools.
+
+    Example:
+        >>> "digraph" in cfg(pcf_xdsl.parse_file("examples/collatz.mlir")).dot
+        True
+    """
 
     mermaid: str
     dot: str
 
 
 def cfg(module: Operation, symbol: str | None = None, *, max_lines: int = MAX_LINES) -> CfgPicture:
-    """The blocks and branches of the function `symbol`, or of every function.
+    """Draw the blocks and branches of a function.
 
-    A block shows at most `max_lines` lines; with 0, only its name and arguments.
+    Args:
+        module: The module, or any other op.
+        symbol: The name of the function. By default, every function is drawn.
+        max_lines: The most lines of IR in a block; with 0, only its name and arguments.
+
+    Returns:
+        The picture.
+
+    Raises:
+        DiagnosticException: There is no such function.
+
+    Example:
+        >>> picture = cfg(pcf_xdsl.parse_file("examples/collatz.mlir"), "main", max_lines=4)
     """
     require_op(module)
     graphs = flow_graphs(module, symbol, max_lines)

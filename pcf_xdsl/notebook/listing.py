@@ -56,7 +56,12 @@ def framed(inner: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Listing:
-    """IR text that a notebook displays highlighted."""
+    """IR text that a notebook displays highlighted.
+
+    Example:
+        >>> "pcf.loop" in show(pcf_xdsl.parse_file("examples/hello.mlir")).text
+        True
+    """
 
     text: str
 
@@ -68,6 +73,16 @@ class Listing:
 
 
 def show(op: Operation) -> Listing:
-    """A module, or any other op, highlighted."""
+    """Highlight IR for a notebook.
+
+    Args:
+        op: A module, or any other op.
+
+    Returns:
+        The listing.
+
+    Example:
+        >>> listing = show(pcf_xdsl.parse_file("examples/hello.mlir"))
+    """
     with deep_stack():
         return Listing(str(op))

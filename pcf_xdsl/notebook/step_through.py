@@ -21,7 +21,13 @@ _NUMBERED = re.compile(r"(?<=%)\d+|(?<=\^bb)\d+")
 
 
 class Step:
-    """The module after one pass, or, under the name "input", before the first."""
+    """The module after one pass, or, under the name "input", before the first.
+
+    Example:
+        >>> last = steps(pcf_xdsl.parse_file("examples/hello.mlir"), "lower-pcf")[-1]
+        >>> last.name, "pcf.loop" in str(last.module)
+        ('lower-pcf', False)
+    """
 
     def __init__(self, name: str, module: ModuleOp, previous: "Step | None") -> None:
         self.name = name
@@ -76,7 +82,12 @@ class Step:
 
 
 class Steps(tuple[Step, ...]):
-    """The input, then one step for each pass. A notebook shows them as rows that unfold."""
+    """The input, then one step for each pass. A notebook shows them as rows that unfold.
+
+    Example:
+        >>> len(steps(pcf_xdsl.parse_file("examples/hello.mlir"), "lower-pcf,canonicalize"))
+        3
+    """
 
     def _repr_html_(self) -> str:
         return framed("".join(step._html(step is self[-1]) for step in self))  # pyright: ignore[reportPrivateUsage]
@@ -86,7 +97,24 @@ class Steps(tuple[Step, ...]):
 
 
 def steps(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -> Steps:
-    """Apply a pipeline as `pcf_xdsl.lower` does, and keep the module after each pass."""
+    """Apply a pipeline as `pcf_xdsl.lower` does, and keep the module after each pass.
+
+    Args:
+        module: The module, which is not changed.
+        pipeline: What follows `-p` on the command line, a pass, or a list of these.
+        ctx: The dialects to know. By default, those of xDSL and of every installed plugin.
+
+    Returns:
+        The input, then one step for each pass.
+
+    Raises:
+        ValueError: The pipeline is malformed, or names a pass or an option that does not exist.
+        DiagnosticException: A pass refuses an op.
+
+    Example:
+        >>> [step.name for step in steps(pcf_xdsl.parse_file("examples/hello.mlir"), "lower-pcf")]
+        ['input', 'lower-pcf']
+    """
     done: list[Step] = []
     for module_pass, stage in stages(module, pipeline, ctx):
         name = "input" if module_pass is None else str(module_pass)

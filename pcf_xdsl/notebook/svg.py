@@ -14,7 +14,12 @@ _CHARACTER_WIDTH = 0.605 * FONT_SIZE
 
 @dataclass(frozen=True, repr=False)
 class Picture:
-    """An SVG image. A notebook displays it when it is the value of a cell."""
+    """An SVG image. A notebook displays it when it is the value of a cell.
+
+    Example:
+        >>> cfg(pcf_xdsl.parse_file("examples/hello.mlir")).svg[:4]
+        '<svg'
+    """
 
     svg: str
     description: str

@@ -140,6 +140,16 @@ def _check_terminated(block: Block, parent: Operation) -> None:
 
 
 def verify_cfg(module: Operation) -> None:
-    """Raise a `DiagnosticException` at the first fault in the control flow of `module`."""
+    """Check dominance, branch operands, the types at region exits, and entry blocks.
+
+    Args:
+        module: A module, or any other op.
+
+    Raises:
+        DiagnosticException: At the first fault in the control flow.
+
+    Example:
+        >>> verify_cfg(pcf_xdsl.parse_file("examples/collatz.mlir"))
+    """
     with collector_paused():
         _Verifier().verify(module)

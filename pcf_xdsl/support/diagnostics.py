@@ -84,6 +84,18 @@ class OpError(DiagnosticException):
     """Reads `file:line:col: error: 'op.name' <problem>`; the problem says what to do.
 
     The op's source line and a caret follow, and then the same for each `(op, note)` in `notes`.
+
+    Args:
+        op: The op at fault.
+        problem: What is wrong with it, and what to do.
+        notes: Other ops that are involved, each with a few words.
+
+    Example:
+        >>> op = pcf_xdsl.parse("%c = arith.constant 1 : i32", "in.mlir").ops.first
+        >>> print(OpError(op, "is unused; delete it"))
+        in.mlir:1:1: error: 'arith.constant' is unused; delete it
+        %c = arith.constant 1 : i32
+        ^
     """
 
     def __init__(

@@ -16,10 +16,17 @@ CONSTANTS = {f"llvm.mlir.{name}" for name in ("constant", "zero", "addressof", "
 class FunctionBuilder(LLVMBuilder):
     """Builds a function's body block by block. Each constant is made once, at its start.
 
-    b = FunctionBuilder([PTR], location)
-    b.loop(8, lambda i: b.store(i, b.advance(b.entry.args[0], i, i64)))
-    b.append(llvm.ReturnOp())
-    body = b.finish()
+    Args:
+        arg_types: The types of the function's arguments.
+        location: The location of every op.
+        index_type: The integer type that stands for `index`.
+
+    Example:
+        >>> from xdsl.dialects import builtin, llvm
+        >>> b = FunctionBuilder([llvm.LLVMPointerType()], builtin.UnknownLoc())
+        >>> b.loop(8, lambda i: b.store(i, b.advance(b.entry.args[0], i, builtin.i64)))
+        >>> end = b.append(llvm.ReturnOp())
+        >>> body = b.finish()
     """
 
     def __init__(

@@ -72,9 +72,17 @@ class LLVMBuilder:
 
     An index is a Python `int` where it is static, and otherwise a value of `index_type`.
 
-        b = LLVMBuilder(rewriter.insert)
-        doubled = b.apply("fmul", x, 2.0)
-        b.store(doubled, b.advance(pointer, b.mul(row, 4), f32))
+    Args:
+        place: Called with each new op.
+        index_type: The integer type that stands for `index`.
+
+    Example:
+        >>> from xdsl.dialects.builtin import f32
+        >>> from xdsl.ir import Block
+        >>> block = Block(arg_types=[f32])
+        >>> doubled = LLVMBuilder(block.add_op).apply("fmul", block.args[0], 2.0)
+        >>> [op.name for op in block.ops]
+        ['llvm.mlir.constant', 'llvm.fmul']
     """
 
     def __init__(self, place: Callable[[Operation], object], index_type: IntegerType = i64) -> None:

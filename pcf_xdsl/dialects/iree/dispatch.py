@@ -37,7 +37,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import constant_of
 from pcf_xdsl.support.rewriting import walk
 
-__all__ = ["Dispatch", "Launch"]
+__all__ = ["Launch"]
 
 BYTES = MemRefType(i8, [DYNAMIC_INDEX])
 WORKGROUP_SIZE, SUBGROUP_SIZE = "gpu.known_block_size", "subgroup_size"
@@ -157,9 +157,11 @@ class Dispatch:
 class Launch:
     """The sizes that IREE chose for a function; None for those that it has not stated.
 
-    They are found before and after `convert-hal-bindings`:
+    `Launch.of(function)` finds them, before and after `convert-hal-bindings`.
 
-        Launch.of(function).workgroup_size  # (64, 1, 1)
+    Example:
+        >>> Launch.of(pcf_xdsl.parse_file("examples/iree/dump.mlir").ops.last).workgroup_size
+        (64, 1, 1)
     """
 
     workgroup_count: tuple[int, ...] | None

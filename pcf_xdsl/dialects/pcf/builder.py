@@ -21,10 +21,22 @@ def loop(
     *,
     sync: bool = False,
 ) -> Generator[LoopOp]:
-    """A `pcf.loop` whose body is the `with` block.
+    """Build a `pcf.loop` whose body is the `with` block, inside an `ImplicitBuilder`.
 
-    with pcf.loop(scope, [width, height]) as op:
-        x, y = op.indices
+    Args:
+        scope: The workers that share the iterations.
+        counts: The number of iterations along each dimension.
+        outs: For each result, the value that it is tied to, or an `Untied`.
+        sync: Whether the op waits for all its workers before it returns.
+
+    Yields:
+        The op. Its terminator is added when the block ends.
+
+    Example:
+        >>> from xdsl.builder import ImplicitBuilder
+        >>> from xdsl.ir import Block
+        >>> with ImplicitBuilder(Block()), loop(SequentialAttr(), [640, 480]) as op:
+        ...     x, y = op.indices
     """
     values = [
         arith.ConstantOp(IntegerAttr(count, IndexType())) if isinstance(count, int) else count
@@ -45,9 +57,23 @@ def generic(
     initialize: Callable[[], Sequence[SSAValue | Operation]] | None = None,
     sync: bool = False,
 ) -> Generator[GenericOp]:
-    """A `pcf.generic` whose body is the `with` block.
+    """Build a `pcf.generic` whose body is the `with` block, inside an `ImplicitBuilder`.
 
-    `initialize` builds the initializer, and returns what the body sees as `op.leading_args`.
+    Args:
+        scope: The workers that run the body.
+        num_ids: How many ids, and as many counts, the body gets.
+        outs: For each result, the value that it is tied to, or an `Untied`.
+        initialize: Builds the initializer, and returns what the body sees as `op.leading_args`.
+        sync: Whether the op waits for all its workers before it returns.
+
+    Yields:
+        The op. Its terminator is added when the block ends.
+
+    Example:
+        >>> from xdsl.builder import ImplicitBuilder
+        >>> from xdsl.ir import Block
+        >>> with ImplicitBuilder(Block()), generic(SequentialAttr()) as op:
+        ...     worker, count = op.entry.args
     """
     initializer = None
     if initialize is not None:

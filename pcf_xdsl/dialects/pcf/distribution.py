@@ -34,7 +34,16 @@ def _product(builder: Builder, values: Sequence[SSAValue]) -> SSAValue:
 
 @dataclass(frozen=True)
 class Workers:
-    """A worker's ids and the counts that bound them, fastest varying first."""
+    """A worker's ids and the counts that bound them, fastest varying first.
+
+    Args:
+        ids: The ids, as `index` values.
+        counts: The count that bounds each.
+
+    Example:
+        >>> worker, count = GenericOp(SequentialAttr(), 1, []).entry.args
+        >>> workers = Workers([worker], [count])
+    """
 
     ids: Sequence[SSAValue]
     counts: Sequence[SSAValue]

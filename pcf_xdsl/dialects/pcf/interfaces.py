@@ -12,7 +12,12 @@ from pcf_xdsl.dialects.pcf.distribution import Workers, build_blocked, build_cyc
 
 
 class Numbering(Enum):
-    """What an op gets when it asks a scope for fewer ids than the scope has."""
+    """What an op gets when it asks a scope for fewer ids than the scope has.
+
+    Example:
+        >>> [numbering.name for numbering in Numbering]
+        ['FIRST', 'FOLD', 'LINEARIZE']
+    """
 
     FIRST = auto()
     """The first ids. Workers that differ only in a later id do the same work."""

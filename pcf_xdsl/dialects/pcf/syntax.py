@@ -22,7 +22,18 @@ from pcf_xdsl.support.syntax import parse_value
 
 @dataclass(frozen=True)
 class Untied:
-    """A result that the op allocates, with one size for each dynamic dimension."""
+    """A result that the op allocates, with one size for each dynamic dimension.
+
+    Args:
+        type: The type of the result.
+        sizes: Its dynamic sizes.
+
+    Example:
+        >>> from xdsl.dialects.builtin import TensorType, f32
+        >>> op = GenericOp(SequentialAttr(), 1, [Untied(TensorType(f32, [4]))])
+        >>> print(op.results[0].type)
+        tensor<4xf32>
+    """
 
     type: TensorType[Attribute] | MemRefType[Attribute]
     sizes: Sequence[SSAValue] = ()

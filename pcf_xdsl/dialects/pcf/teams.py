@@ -12,6 +12,13 @@ from pcf_xdsl.support.rewriting import ancestors
 
 
 class Nesting(Enum):
+    """Which of a scope's workers reach an op, as `nesting` tells.
+
+    Example:
+        >>> nesting(pcf_xdsl.parse_file("examples/hello.mlir"), SequentialAttr())
+        <Nesting.OUTERMOST: 1>
+    """
+
     OUTERMOST = auto()
     """No op of this function has started the workers."""
 
@@ -29,6 +36,21 @@ def belongs_to(op: Operation, scope: ScopeAttr) -> bool:
 
 
 def nesting(op: Operation, scope: ScopeAttr) -> Nesting:
+    """Which of a scope's workers reach an op, judged by the ops around it in its function.
+
+    Args:
+        op: Any op.
+        scope: The workers to ask about.
+
+    Returns:
+        Whether they are yet to be started, all get here, or one gets here alone.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/hello.mlir")
+        >>> loop = next(op for op in module.walk() if isinstance(op, LoopOp))
+        >>> nesting(loop, loop.scope).name, nesting(loop.entry.first_op, loop.scope).name
+        ('OUTERMOST', 'ALONE')
+    """
     return _team(op, scope)[0]
 
 

@@ -260,10 +260,33 @@ def build_scan(
     inclusive: bool = True,
     tile: int | None = None,
 ) -> ScanOp:
-    """A whole `pcf_ext.scan`. Each callback runs once, in an `ImplicitBuilder` of its region.
+    """Build a whole `pcf_ext.scan`. Each callback runs once, in an `ImplicitBuilder` of its region.
 
-    `input(index)` returns the contributions, `combiner(earlier, later)` returns the combined
-    values, and `scan(index, prefixes)` uses the prefixes.
+    Args:
+        scope: The workers that share the iterations.
+        count: The number of iterations.
+        starts: The first value of each running total.
+        identities: For each, the value that changes nothing when it is combined.
+        input: `input(index)` returns the contributions of an iteration.
+        combiner: `combiner(earlier, later)` returns the combined values.
+        scan: `scan(index, prefixes)` uses the prefixes.
+        inclusive: Whether an iteration's prefix includes its own contribution.
+        tile: How many iterations a team takes at a time.
+
+    Returns:
+        The op, verified. Its results are the totals.
+
+    Raises:
+        VerifyException: The callbacks return the wrong number or types of values.
+
+    Example:
+        >>> from xdsl.dialects import arith, builtin
+        >>> from xdsl.ir import Block
+        >>> n, zero = Block(arg_types=[builtin.IndexType()] * 2).args
+        >>> sum_of_indices = build_scan(
+        ...     ThreadsAttr(), n, starts=[zero], identities=[zero], input=lambda i: [i],
+        ...     combiner=lambda a, b: [arith.AddiOp(a[0], b[0])], scan=lambda i, prefixes: None,
+        ... )
     """
     if len(starts) != len(identities):
         raise ValueError(f"{len(starts)} start values need as many identities")

@@ -25,7 +25,17 @@ SOURCE, SOURCE_NAME, SOURCES, MEMBER_NAMES = "source", "source_name", "sources",
 
 @dataclass(frozen=True)
 class SourceLine:
-    """A line of a shader's source. `text` is None if the binary did not embed the file."""
+    """A line of a shader's source. `text` is None if the binary did not embed the file.
+
+    Args:
+        file: The name of the file.
+        line: The number of the line, from 1.
+        text: The line itself.
+
+    Example:
+        >>> print(SourceLine("reduce.comp", 12, None))
+        reduce.comp:12
+    """
 
     file: str
     line: int
@@ -43,9 +53,17 @@ def module_entry(op: Operation, table: str, key: str) -> Attribute | None:
 
 
 def source_line(op: Operation) -> SourceLine | None:
-    """The line that `op` was compiled from, or None if the binary did not say.
+    """The line of a shader's source that an op was compiled from.
 
-    `str(source_line(store))` is `"reduce.comp:12"`, for example.
+    Args:
+        op: An op that was read from a SPIR-V binary.
+
+    Returns:
+        The line, or None if the binary did not say, as without `glslangValidator -g`.
+
+    Example:
+        >>> shader = pcf_xdsl.parse_file("examples/shader.spv")
+        >>> lines = [source_line(op) for op in shader.walk() if isinstance(op, StoreOp)]
     """
     location = op.attributes.get(SOURCE)
     if not isinstance(location, FileLineColLoc):
@@ -74,10 +92,23 @@ def declared_name(variable: GlobalVariableOp | VariableOp) -> str:
 
 
 def variable_name(variable: GlobalVariableOp | VariableOp, indices: Sequence[int] = ()) -> str:
-    """A variable, or the part of it that an access chain's `indices` reach, as its author says it.
+    """A variable, or a part of it, as its author would write it.
 
-    `variable_name(particles, [0, 7, 1])` is `"particles.items[7].velocity"`, for example.
-    An index past the end of an array is fine; one past a struct's is a `VerifyException`.
+    Args:
+        variable: A global or local variable.
+        indices: Those of an access chain into it. One past the end of an array is fine.
+
+    Returns:
+        The name, with the names of members where the shader has them.
+
+    Raises:
+        VerifyException: An index is past the end of a struct.
+
+    Example:
+        >>> shader = pcf_xdsl.parse_file("examples/shader.spv")
+        >>> globals = [op for op in shader.walk() if isinstance(op, GlobalVariableOp)]
+        >>> variable_name(next(op for op in globals if op.sym_name.data == "numbers"), [0, 7])
+        'numbers.values[7]'
     """
     is_global = isinstance(variable, GlobalVariableOp)
     type = variable.type.pointee if is_global else variable.pointer.type.pointee

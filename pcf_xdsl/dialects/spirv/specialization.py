@@ -38,9 +38,21 @@ from pcf_xdsl.support.rewriting import walk
 
 
 def workgroup_size(entry: EntryPointOp) -> tuple[int, ...]:
-    """The three sizes of an entry point's workgroups, from whichever op states them.
+    """The size of an entry point's workgroups, from whichever op states it.
 
-    Raises `OpError` if none does. `workgroup_size(entry)` is `(64, 1, 1)`, for example.
+    Args:
+        entry: A `spirv.EntryPoint`.
+
+    Returns:
+        The invocations along x, y and z.
+
+    Raises:
+        OpError: No op states it.
+
+    Example:
+        >>> shader = pcf_xdsl.parse_file("examples/shader.spv")
+        >>> [workgroup_size(op) for op in shader.walk() if isinstance(op, EntryPointOp)]
+        [(8, 1, 1)]
     """
     module = entry.parent_op()
     assert module is not None
@@ -105,11 +117,22 @@ def _resize_arrays(module: ModuleOp) -> None:
 
 
 def specialize(module: ModuleOp, values: Mapping[int | str, object]) -> ModuleOp:
-    """A copy of a `spirv.module` whose specialization constants have `values` as their defaults.
+    """Give a shader's specialization constants other defaults.
 
-    A key is a constant's `spec_id` or its name. Arrays whose length depends on one are resized.
-    Raises `ValueError` for an unknown key or a value that does not fit.
-    `specialize(shader, {0: 128, "SCALE": 0.5})`
+    Args:
+        module: A `spirv.module`, which is not changed.
+        values: The values, by `spec_id` or by name.
+
+    Returns:
+        A copy, in which arrays whose length depends on a constant are resized.
+
+    Raises:
+        ValueError: A key is unknown, or a value does not fit.
+
+    Example:
+        >>> text = "spirv.module Logical GLSL450 { spirv.SpecConstant @n spec_id(0) = 1 : i32 }"
+        >>> "128 : i32" in str(specialize(pcf_xdsl.parse(text).ops.first, {0: 128}))
+        True
     """
     module = module.clone()
     known: dict[int | str, list[SpecConstantOp]] = {}

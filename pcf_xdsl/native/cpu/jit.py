@@ -193,12 +193,18 @@ class _Variant:
 class NativeFunction:
     """A compiled function, as `pcf_xdsl.jit` gives it. Any number of threads may call it at once.
 
-    A call takes numbers and arrays, and gives None, the one result or a tuple. A bad argument is
-    a `TypeError` or a `ValueError`, and a failure of the code a `DiagnosticException`.
+    A call takes numbers and arrays, and gives None, the one result or a tuple.
 
-        scale = pcf_xdsl.jit(module, "scale")
-        scale(2.0, x)
-        print(scale.llvm_ir(optimized=True), scale.assembly())
+    Raises:
+        TypeError, ValueError: An argument of a call does not fit its type.
+        DiagnosticException: The code failed, as in an assertion.
+
+    Example:
+        >>> main = pcf_xdsl.jit(pcf_xdsl.parse_file("examples/saxpy.mlir"))
+        >>> main()
+        27.0
+        >>> "fmul" in main.llvm_ir()
+        True
     """
 
     def __init__(

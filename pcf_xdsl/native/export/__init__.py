@@ -20,7 +20,23 @@ __all__ = ["to_llvm_ir"]
 
 
 def to_llvm_ir(module: ModuleOp) -> str:
-    """LLVM IR for a module of the llvm dialect, nested modules included. LLVM has verified it."""
+    """Translate a module of the llvm dialect, nested modules included, to LLVM IR.
+
+    Args:
+        module: The module, as `lower-to-llvm` leaves it.
+
+    Returns:
+        The text, which LLVM has verified.
+
+    Raises:
+        DiagnosticException: An op is of another dialect, or cannot be translated.
+        ImportError: llvmlite is missing.
+
+    Example:
+        >>> module = pcf_xdsl.lower(pcf_xdsl.parse("func.func @f() { return }"), "lower-to-llvm")
+        >>> "ret void" in to_llvm_ir(module)
+        True
+    """
     for op in top_level_ops(module):
         if not isinstance(op, llvm.FuncOp | llvm.GlobalOp):
             raise unknown_op(op)

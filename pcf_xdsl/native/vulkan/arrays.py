@@ -14,9 +14,9 @@ class Array(DeviceArray):
 
     Pass it wherever a shader takes a NumPy array, and nothing is copied.
 
-        x = device.array(np.ones(1024, np.float32))
-        pcf_xdsl.dispatch(shader, groups=(16,), buffers={(0, 0): x}, device=device)
-        x.numpy()
+    Example:
+        >>> choose_device().array(np.arange(3, dtype=np.uint32)).numpy().tolist()
+        [0, 1, 2]
     """
 
     def __init__(self, memory: Memory, values: NDArray[Any]) -> None:

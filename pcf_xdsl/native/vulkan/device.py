@@ -34,8 +34,9 @@ class Device:
     number of lanes, and `subgroup_sizes` are all that a shader may ask for. `limits` and
     `features` use Vulkan's names.
 
-        device = choose_device("discrete")
-        device.limits["maxComputeSharedMemorySize"], "shaderFloat16" in device.features
+    Example:
+        >>> choose_device().limits["maxComputeSharedMemorySize"] >= 16384
+        True
     """
 
     def __init__(self, hardware: Hardware) -> None:
@@ -97,20 +98,36 @@ def _devices() -> tuple[Device, ...]:
 
 
 def devices() -> list[Device]:
-    """The devices that have Vulkan 1.2 or later, discrete GPUs first and the CPU last.
+    """The devices that have Vulkan 1.2 or later.
 
-    `[device.name for device in devices()]`
+    Returns:
+        A list, with discrete GPUs first and the CPU last.
+
+    Example:
+        >>> kinds = {device.name: device.kind for device in devices()}
     """
     with _lock:
         return list(_devices())
 
 
 def choose_device(choice: int | str | None = None) -> Device:
-    """The device at a position in `devices()`, or the first of a kind or with `choice` in its name.
+    """Pick one of `devices()`.
 
-    With no choice it is the one that `device="vulkan"` means: the first, unless the environment
-    variable PCF_XDSL_VULKAN_DEVICE chooses. Raises `ValueError` if none matches, and an
-    `ImportError` that says what to install if there is no device. `choose_device("radeon")`
+    Args:
+        choice: Its position, its kind or a part of its name. With none, it is the device that
+            `device="vulkan"` means: the first, unless the environment variable
+            PCF_XDSL_VULKAN_DEVICE chooses.
+
+    Returns:
+        The first device that matches.
+
+    Raises:
+        ValueError: None matches.
+        ImportError: There is no device. The message says what to install.
+
+    Example:
+        >>> choose_device(0).name == devices()[0].name
+        True
     """
     if not (found := devices()):
         version = "{}.{}".format(*OLDEST_VERSION)

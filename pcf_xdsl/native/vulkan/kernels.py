@@ -55,6 +55,13 @@ class Kernel:
     Raises:
         TypeError, ValueError: An argument does not fit its type, or overlaps one that is written.
         DiagnosticException: An assertion failed, or the device cannot do what is asked.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/hello.mlir")
+        >>> fill = pcf_xdsl.jit(module, "fill", device="vulkan")
+        >>> fill(2, 1.5, out := np.zeros(2, np.float32))
+        >>> out.tolist()
+        [1.5, 1.5]
     """
 
     def __init__(

@@ -32,7 +32,14 @@ except OSError as error:
 
 
 class DeviceError(DiagnosticException):
-    """The device cannot do what was asked, or its driver reported a failure."""
+    """The device cannot do what was asked, or its driver reported a failure.
+
+    Example:
+        >>> try:
+        ...     run = choose_device().load(pcf_xdsl.parse_file("examples/shader.spv"))
+        ... except DeviceError as error:
+        ...     print("use another device:", error)
+    """
 
 
 _FAILURES = {

@@ -26,7 +26,13 @@ _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 
 
 class LoopLimitWarning(UserWarning):
-    """The shader has a loop, and the driver is one that cuts long loops short."""
+    """The shader has a loop, and the driver is one that cuts long loops short.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=LoopLimitWarning):
+        ...     run = choose_device().load(pcf_xdsl.parse_file("examples/shader.spv"))
+    """
 
 
 def _module_for_driver(shader: Shader, bindings: Sequence[Binding]) -> spirv.ModuleOp:
@@ -69,8 +75,15 @@ class Pipeline:
 
     A call returns when the device is done. Calls from several threads take turns.
 
-        run = device.load(shader)
-        run(groups=(4,), buffers={(0, 0): x}, push_constants=[256])
+    Raises:
+        TypeError, ValueError: An argument of a call does not fit the shader.
+        DeviceError: The device cannot do what is asked.
+
+    Example:
+        >>> run = choose_device().load(pcf_xdsl.parse_file("examples/shader.spv"))
+        >>> run(groups=(1,), buffers={(0, 0): (x := np.array([3], np.uint32))}, push_constants=[1])
+        >>> x.tolist()
+        [7]
     """
 
     def __init__(self, memory: Memory, shader: Shader) -> None:

@@ -34,7 +34,7 @@ from pcf_xdsl.transforms.convert_hal_bindings.results import prepare_stored_resu
 from pcf_xdsl.transforms.convert_hal_bindings.subspans import ConvertSlice, convert_subspan
 from pcf_xdsl.transforms.workgroup_sync import EraseSelfCopy
 
-__all__ = ["ConvertHALBindingsPass", "convert_dispatch"]
+__all__ = ["ConvertHALBindingsPass"]
 
 
 def convert_dispatch(dispatch: Dispatch) -> None:

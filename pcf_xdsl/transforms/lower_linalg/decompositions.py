@@ -32,7 +32,19 @@ def decompose(op: CompositeOp, rewriter: PatternRewriter) -> None:
     They stand at the rewriter's insertion point, which must be just before `op`. A pack that pads,
     or an op with dynamic tiles, becomes a `linalg.generic` whose body reads the source by index.
 
-        decompose(op, PatternRewriter(op))
+    Args:
+        op: The softmax, pack or unpack.
+        rewriter: A rewriter at `op`.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriter
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: memref<4xf32>, %y: memref<4xf32>) {
+        ...   linalg.softmax dimension(0) ins(%x : memref<4xf32>) outs(%y : memref<4xf32>)
+        ...   return }''')
+        >>> op = module.ops.first.body.block.first_op
+        >>> decompose(op, PatternRewriter(op))
+        >>> "math.exp" in str(module)
+        True
     """
     code = Code(rewriter)
     if isinstance(op, SoftmaxOp):

@@ -52,7 +52,22 @@ class LowerScan(RewritePattern):
 
 
 def lower_scans(ctx: Context, module: ModuleOp) -> None:
-    """Lower every `pcf_ext.scan`, or refuse before changing anything."""
+    """Lower every `pcf_ext.scan` of a module.
+
+    Args:
+        ctx: The context, which gets the dialects of the new ops.
+        module: The module, which is changed in place.
+
+    Raises:
+        OpError: A scan cannot be lowered. Nothing has been changed then.
+
+    Example:
+        >>> from xdsl.context import Context
+        >>> pcf_xdsl.register(ctx := Context())
+        >>> lower_scans(ctx, module := pcf_xdsl.parse_file("examples/stream_compaction.mlir"))
+        >>> "pcf_ext.scan" in str(module)
+        False
+    """
     scans = [op for op in walk(module) if type(op) is ScanOp]
     for op in scans:
         op.check_scope()

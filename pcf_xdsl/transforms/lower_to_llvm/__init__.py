@@ -132,16 +132,27 @@ class _Replace(RewritePattern):
 def lower_to_llvm(
     module: ModuleOp, rules: Mapping[str, Rule] | None = None, target: Target = HOST
 ) -> None:
-    """Lower `module` in place for `target`, with `rules` by op name besides or over `RULES`.
+    """Lower a module to the llvm dialect, with rules of your own.
 
-    A rule gets the `Translator` and the op, and gives for each result a tuple of rows (one value,
-    for a scalar) or a `Buffer`. An op with no rule is an `OpError`, and then nothing is changed.
+    Args:
+        module: The module, which is changed in place.
+        rules: By op name, besides or over `RULES`. A rule gets the `Translator` and the op, and
+            gives for each result a tuple of rows (one value, for a scalar) or a `Buffer`.
+        target: The width of `index` and the address spaces. By default, the host's.
 
-        def square(t, op):
-            x = t.scalar(op.operands[0])
-            return [(t.b.apply("fmul", x, x),)]
+    Raises:
+        OpError: An op has no rule. Nothing has been changed then.
 
-        lower_to_llvm(module, {"my.square": square}, Target(index_bits=32))
+    Example:
+        >>> def square(t, op):
+        ...     x = t.scalar(op.operands[0])
+        ...     return [(t.b.apply("fmul", x, x),)]
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: f32) -> f32 {
+        ...   %y = "test.op"(%x) : (f32) -> f32
+        ...   return %y : f32 }''')
+        >>> lower_to_llvm(module, {"test.op": square}, Target(index_bits=32))
+        >>> "llvm.fmul" in str(module)
+        True
     """
     verify_cfg(module)
     with collector_paused(), lowering_to(target):

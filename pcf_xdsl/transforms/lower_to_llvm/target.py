@@ -17,10 +17,18 @@ from pcf_xdsl.builders.llvm.types import PTR
 class Target:
     """The width of `index`, and the LLVM address space of each memory space of a memref.
 
-    A memory space that is not listed is address space 0. The default describes the host.
-    Raises `ValueError` unless `index_bits` is 16, 32 or 64.
+    The default describes the host.
 
-        Target(index_bits=32, address_spaces={workgroup: 3})
+    Args:
+        index_bits: 16, 32 or 64.
+        address_spaces: A memory space that is not listed is address space 0.
+
+    Raises:
+        ValueError: `index_bits` is another number.
+
+    Example:
+        >>> from xdsl.dialects.builtin import StringAttr
+        >>> target = Target(index_bits=32, address_spaces={StringAttr("shared"): 3})
     """
 
     index_bits: int = 64

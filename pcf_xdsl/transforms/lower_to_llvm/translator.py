@@ -45,7 +45,15 @@ class Rules(dict[str, Rule]):
 
 
 class Translator:
-    """Lowers the body of one function. It reads the source and never changes it."""
+    """Lowers the body of one function. It reads the source and never changes it.
+
+    A rule gets it, to look up the op's operands and to build ops with its `b`.
+
+    Example:
+        >>> def square(t: Translator, op):
+        ...     x = t.scalar(op.operands[0])
+        ...     return [(t.b.apply("fmul", x, x),)]
+    """
 
     def __init__(self, rules: Mapping[str, Rule], symbols: Symbols, name: str, b: Builder) -> None:
         self.rules = rules

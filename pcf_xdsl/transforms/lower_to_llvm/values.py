@@ -32,7 +32,24 @@ Rows = tuple[SSAValue, ...]
 
 @dataclass(frozen=True)
 class Buffer:
-    """A memref's descriptor."""
+    """A memref's descriptor.
+
+    A rule gets one from `Translator.buffer`, and returns one for a memref result.
+
+    Args:
+        element: The type of the elements.
+        allocated: The pointer to free.
+        aligned: The pointer that offsets count from.
+        offset: Where the first element is, in elements.
+        sizes: The size of each dimension.
+        strides: The step of each dimension, in elements.
+
+    Example:
+        >>> from dataclasses import replace
+        >>> def transposed(t, op):
+        ...     buffer = t.buffer(op.operands[0])
+        ...     return [replace(buffer, sizes=buffer.sizes[::-1], strides=buffer.strides[::-1])]
+    """
 
     element: Attribute
     allocated: SSAValue

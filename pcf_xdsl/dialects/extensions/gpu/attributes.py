@@ -16,6 +16,13 @@ from pcf_xdsl.support.syntax import KeywordAttr
 
 
 class AddressSpace(StrEnum):
+    """The memory that a buffer on a GPU is in.
+
+    Example:
+        >>> print(AddressSpaceAttr(AddressSpace("workgroup")))
+        #gpu.address_space<workgroup>
+    """
+
     GLOBAL = auto()
     WORKGROUP = auto()
     PRIVATE = auto()
@@ -29,6 +36,13 @@ class BarrierScope(StrEnum):
 
 
 class MappingId(StrEnum):
+    """The axis of a GPU's grid that a dimension of an `scf.forall` is mapped to.
+
+    Example:
+        >>> print(ThreadMappingAttr(MappingId("x")))
+        #gpu.thread<x>
+    """
+
     X = auto()
     Y = auto()
     Z = auto()

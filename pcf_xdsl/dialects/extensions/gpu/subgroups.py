@@ -37,6 +37,13 @@ _OpT = TypeVar("_OpT", bound=IRDLOperation)
 
 
 class ShuffleMode(StrEnum):
+    """How `gpu.shuffle` picks the lane that a lane takes its value from.
+
+    Example:
+        >>> ShuffleModeAttr(ShuffleMode("xor")).data.value
+        'xor'
+    """
+
     XOR = auto()
     UP = auto()
     DOWN = auto()

@@ -38,6 +38,12 @@ class Structured:
 
     The loops run from 0 in order, the last one fastest. At each point, `maps` give the element of
     each operand, `body` takes those as its arguments, and what it yields goes to the outputs.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> view = next(filter(None, map(structured, module.walk())))
+        >>> len(view.maps) == len(view.inputs) + len(view.outputs)
+        True
     """
 
     op: Operation
@@ -144,14 +150,26 @@ class Structured:
 
 
 def structured(op: Operation) -> Structured | None:
-    """The loops, indexing maps and scalar body of `op`, or None if it is no structured op.
+    """The loops, indexing maps and scalar body of a structured op.
 
     Every linalg op is one except softmax, pack, unpack, index and yield. Prefer this to xDSL's
     `LinalgStructuredOperation`, which lacks reduce and broadcast, and builds some wrong bodies.
-    Raises a `DiagnosticException` for an op whose parts do not fit each other.
 
-        if view := structured(op):
-            print(view.loop_sizes(), view.reduction_loops)
+    Args:
+        op: Any op.
+
+    Returns:
+        The view, or None if `op` is no structured op.
+
+    Raises:
+        DiagnosticException: The parts of the op do not fit each other.
+
+    Example:
+        >>> module = pcf_xdsl.parse('''func.func @f(%a: memref<2x3xf32>, %b: memref<2x3xf32>) {
+        ...   linalg.copy ins(%a : memref<2x3xf32>) outs(%b : memref<2x3xf32>)
+        ...   return }''')
+        >>> [view.loop_sizes() for op in module.walk() if (view := structured(op))]
+        [[2, 3]]
     """
     if not isinstance(op, LinalgStructuredOperation | linalg.ReduceOp | linalg.BroadcastOp):
         return None
@@ -190,12 +208,24 @@ def make_generic(
     maps: Sequence[AffineMap],
     body: Callable[[Builder, Sequence[SSAValue]], Sequence[SSAValue]],
 ) -> linalg.GenericOp:
-    """A `linalg.generic`, in no block. The loops that the last map lacks are its reductions.
+    """Make a `linalg.generic`. The loops that the last map lacks are its reductions.
 
-    `body` gets a builder and an element of each operand, and returns the values to yield.
+    Args:
+        inputs: Tensors, memrefs or scalars.
+        outputs: Tensors or memrefs.
+        maps: The indexing map of each input, and then of each output.
+        body: Gets a builder and an element of each operand, and returns the values to yield.
 
-        same = [AffineMap.identity(2)] * 2
-        make_generic([x], [y], same, lambda b, args: b.insert(math.ExpOp(args[0])).results)
+    Returns:
+        The op, in no block and not verified.
+
+    Example:
+        >>> from xdsl.dialects import builtin, math
+        >>> from xdsl.ir import Block
+        >>> from xdsl.ir.affine import AffineMap
+        >>> x, y = Block(arg_types=[builtin.MemRefType(builtin.f32, [4])] * 2).args
+        >>> same = [AffineMap.identity(1)] * 2
+        >>> op = make_generic([x], [y], same, lambda b, args: b.insert(math.ExpOp(args[0])).results)
     """
     block = Block(arg_types=[element_type(operand) for operand in (*inputs, *outputs)])
     block.add_op(linalg.YieldOp(*body(Builder(InsertPoint.at_end(block)), block.args)))
@@ -207,11 +237,26 @@ _BY_NAME = {op.name: op for op in NAMED_OPS}
 
 
 def make_named(name: str, inputs: Sequence[SSAValue], output: SSAValue) -> Operation:
-    """The op `linalg.<name>` with its default maps, strides and cast, in no block.
+    """Make a named linalg op with its default maps, strides and cast.
 
-    Raises `KeyError` for an unknown name, and `VerifyException` for operands that it cannot take.
+    Args:
+        name: The name after `linalg.`.
+        inputs: The operands in `ins`.
+        output: The operand in `outs`.
 
-        make_named("fill", [zero], empty)
+    Returns:
+        The op, in no block.
+
+    Raises:
+        KeyError: There is no such op.
+        VerifyException: The op cannot take these operands.
+
+    Example:
+        >>> from xdsl.dialects.builtin import TensorType, f32
+        >>> from xdsl.ir import Block
+        >>> zero, empty = Block(arg_types=[f32, TensorType(f32, [4])]).args
+        >>> make_named("fill", [zero], empty).name
+        'linalg.fill'
     """
     op_type = _BY_NAME[f"linalg.{name}"]
     return op_type.create(

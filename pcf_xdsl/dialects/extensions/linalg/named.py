@@ -185,9 +185,12 @@ class NamedOp(StructuredOp, NamedOperation, ABC):
         if self.name not in STOCK or len(self.regions) != 1:
             return self
         if self.fits_stock():
-            field = self.stock().get_irdl_definition().properties.get(_MEMO)
-            if field is not None and field.default_value is not None:
+            # xDSL's class demands it: as an attribute before 0.75, and as a property since.
+            stock = self.stock().get_irdl_definition()
+            if (field := stock.properties.get(_MEMO)) and field.default_value is not None:
                 self.properties[_MEMO] = self.attributes.pop(_MEMO, field.default_value)
+            elif (field := stock.attributes.get(_MEMO)) and field.default_value is not None:
+                self.attributes.setdefault(_MEMO, field.default_value)
         elif self._stock_body_is_wrong() and len(self.operands) == self.ROW.num_inputs + 1:
             # xDSL may have printed this op, with the body that it builds.
             self.detach_region(0).drop_all_references()

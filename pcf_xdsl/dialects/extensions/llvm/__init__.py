@@ -73,9 +73,25 @@ def create(
     result_type: Attribute | None = None,
     **properties: Attribute,
 ) -> Operation:
-    """The op `llvm.<name>`, ours or xDSL's, from the parts of its generic form.
+    """Make an llvm op, ours or xDSL's. Branches and calls have constructors of their own.
 
-    `create("intr.smax", [a, b], a.type)`. Branches and calls have constructors of their own.
+    Args:
+        name: The name after `llvm.`.
+        operands: Its operands.
+        result_type: The type of its result, if it has one.
+        properties: Its properties, named as in generic form.
+
+    Returns:
+        The op, in no block and not verified.
+
+    Raises:
+        KeyError: There is no such op.
+
+    Example:
+        >>> from xdsl.dialects.builtin import i32
+        >>> from xdsl.ir import Block
+        >>> create("intr.smax", Block(arg_types=[i32, i32]).args, i32).name
+        'llvm.intr.smax'
     """
     result_types = () if result_type is None else (result_type,)
     op = _OPS.get(name) or intrinsics.INTRINSICS[name]()

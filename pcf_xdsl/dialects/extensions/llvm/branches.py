@@ -133,7 +133,21 @@ class CondBrOp(WidenedOp, Branch):
 def br(
     block: Block, values: Sequence[SSAValue] = (), loop_annotation: Attribute | None = None
 ) -> Operation:
-    """An `llvm.br`."""
+    """Make an `llvm.br`.
+
+    Args:
+        block: Where it goes.
+        values: The arguments of that block.
+        loop_annotation: Hints for the loop that this branch closes.
+
+    Returns:
+        The op, in no block.
+
+    Example:
+        >>> from xdsl.ir import Block
+        >>> br(Block()).name
+        'llvm.br'
+    """
     return BrOp.build(
         operands=[values], successors=[block], properties={"loop_annotation": loop_annotation}
     ).as_parsed()
@@ -148,7 +162,26 @@ def cond_br(
     weights: Sequence[int] | None = None,
     loop_annotation: Attribute | None = None,
 ) -> Operation:
-    """An `llvm.cond_br`."""
+    """Make an `llvm.cond_br`.
+
+    Args:
+        condition: An `i1`.
+        then_block: Where it goes if that is true.
+        then_values: The arguments of that block.
+        else_block: Where it goes otherwise.
+        else_values: The arguments of that block.
+        weights: How often each way is taken.
+        loop_annotation: Hints for the loop that this branch closes.
+
+    Returns:
+        The op, in no block.
+
+    Example:
+        >>> from xdsl.dialects.builtin import i1
+        >>> from xdsl.ir import Block
+        >>> cond_br(Block(arg_types=[i1]).args[0], Block(), [], Block(), [], weights=[9, 1]).name
+        'llvm.cond_br'
+    """
     return CondBrOp.build(
         operands=[condition, then_values, else_values],
         successors=[then_block, else_block],

@@ -138,7 +138,19 @@ class ForOp(StandIn, scf.ForOp):
 
 
 def is_unsigned(loop: scf.ForOp | scf.ParallelOp) -> bool:
-    """Whether `loop` compares its bounds as unsigned numbers."""
+    """Whether a loop compares its bounds as unsigned numbers.
+
+    Args:
+        loop: An `scf.for` or an `scf.parallel`, of xDSL's class or ours.
+
+    Returns:
+        True if it is marked `unsigned`.
+
+    Example:
+        >>> text = "%n = arith.constant 1 : i8  scf.for unsigned %i = %n to %n step %n : i8 {}"
+        >>> is_unsigned(pcf_xdsl.parse(text).ops.last)
+        True
+    """
     return "unsignedCmp" in loop.properties
 
 
