@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation
 
+from pcf_xdsl.support.symbols import symbol_name as symbol_name
 from pcf_xdsl.support.symbols import symbols_in
 
 
