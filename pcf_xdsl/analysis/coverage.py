@@ -1,123 +1,194 @@
-"""Whether the iterations of a parallel loop write every element of one of its results."""
+"""Whether the iterations of a parallel op write every element of one of its results."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import permutations
 
-from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.ir.affine import AffineBinaryOpKind
+from xdsl.dialects.builtin import VectorType
+from xdsl.ir import Block, Operation, OpResult
+from xdsl.utils.hints import isa
 
-from pcf_xdsl.analysis.slices import ONE, Indices, Linear, Quotient, Slice, slice_of, values_in
+from pcf_xdsl.analysis.counters import MINIMA, ZERO, Counter, counters_around, is_ceiling
+from pcf_xdsl.analysis.slices import ONE, Indices, Linear, Product, Slice, slice_of, values_in
 from pcf_xdsl.dialects import pcf
-from pcf_xdsl.dialects.extensions.affine import DelinearizeIndexOp
+from pcf_xdsl.dialects.extensions.linalg.base import shape_of
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.support.mixed import Mixed, constant_of
 
 __all__ = ["covers"]
 
-_ZERO = Linear(0)
+_WRITES = "pcf.write_slice", "tensor.parallel_insert_slice"
+_MAX_DEPTH = 8
 
 
-class _Counter(NamedTuple):
-    """An index that runs from 0 up to `stop`, whatever the other counters are."""
+def covers(result: OpResult, sizes: Sequence[Mixed] | None = None, *, once: bool = False) -> bool:
+    """Whether an `scf.forall`, a `pcf.loop` or a `pcf.generic` surely writes all of `result`.
 
-    value: SSAValue
-    stop: Mixed
-    step: Mixed
-
-
-def covers(result: OpResult, sizes: Sequence[Mixed]) -> bool:
-    """Whether an `scf.forall` or a `pcf.loop` surely writes all of `result`, of shape `sizes`.
-
-    It does if each iteration writes a tile, and the tiles span each dimension:
+    It does if each iteration writes a tile, and the tiles span each dimension. `sizes` is the
+    shape, if you know more of it than the init tells. With `once`, no element may be written twice.
 
         covers(loop.results[0], [rows, 64])
     """
-    loop, indices = result.op, Indices()
-    if isinstance(loop, ForallOp) and all(constant_of(n) == 0 for n in loop.mixed_lower_bounds):
-        target, block = loop.shared_out_arguments[result.index], loop.terminator.region.block
-        bounds = zip(loop.body.block.args, loop.mixed_upper_bounds, loop.mixed_steps, strict=False)
-        counters = [_Counter(*triple) for triple in bounds]
-    elif isinstance(loop, pcf.LoopOp):
-        target, block = loop.refs[result.index], loop.entry
-        counters = [_Counter(*pair, 1) for pair in zip(loop.indices, loop.counts, strict=True)]
-    else:
+    loop = result.op
+    if not isinstance(loop, ForallOp | pcf.ParallelOp):
         return False
-    counters = [part for counter in counters for part in _split(indices, loop, counter)]
-    return any(
-        use.operation.name in ("pcf.write_slice", "tensor.parallel_insert_slice")
-        and (use.index, use.operation.parent) == (1, block)
-        # A vector that is smaller than its slice fills only a part of it.
-        and use.operation.operands[0].type.name != "vector"
-        and _spans(indices, loop, slice_of(use.operation), sizes, counters)
-        for use in target.uses
-    )
-
-
-def _split(indices: Indices, loop: Operation, counter: _Counter) -> Iterator[_Counter]:
-    """The counters that `counter` is delinearized into, or else itself."""
-    for use in counter.value.uses:
-        op = use.operation
-        if not isinstance(op, DelinearizeIndexOp) or use.index or constant_of(counter.step) != 1:
+    target = (loop.shared_out_arguments if isinstance(loop, ForallOp) else loop.refs)[result.index]
+    by_block: dict[Block | None, list[Operation]] = {}
+    for use in target.uses:
+        if use.operation.name in _WRITES and use.index == 1:
+            by_block.setdefault(use.operation.parent, []).append(use.operation)
+    for writes in by_block.values():
+        indices = Indices()
+        if (counters := counters_around(indices, writes[0], loop)) is None:
             continue
-        basis, total = op.mixed_basis, ONE
-        for size in basis:
-            total = total.times(indices.linear(size))
-        is_fixed = not any(loop.is_ancestor(size.owner) for size in op.dynamic_basis)
-        if is_fixed and len(basis) == len(op.results) and total == indices.linear(counter.stop):
-            yield from (_Counter(*pair, 1) for pair in zip(op.results, basis, strict=True))
-            return
-    yield counter
-
-
-def _spans(
-    indices: Indices,
-    loop: Operation,
-    tile: Slice,
-    sizes: Sequence[Mixed],
-    counters: Sequence[_Counter],
-) -> bool:
-    if len(sizes) != len(tile.sizes):
-        return False
-    unused = list(counters)
-    for offset, length, stride, size in zip(*tile, sizes, strict=True):
-        start, extent = indices.linear(offset), indices.linear(size)
-        if indices.linear(stride) != ONE or any(
-            loop.is_ancestor(v.owner) for v in values_in(extent)
-        ):
+        if sizes is None:
+            extents = [indices.size(result, dim) for dim in range(len(shape_of(result)))]
+        else:
+            extents = [*map(indices.linear, sizes)]
+        if any(loop.is_ancestor(value.owner) for each in extents for value in values_in(each)):
             return False
-        limits = indices.upper_bounds(length)
-        limits = limits[1:] or limits
-        if start == _ZERO and all(map(extent.at_most, limits)):
-            continue
-        moving = (c for c in unused if _tiles(indices, c, start, limits, extent))
-        if (counter := next(moving, None)) is None:
+        full = [slice_of(write) for write in writes if _fills_its_slice(write)]
+        tiles = joined(indices, full)
+        if once and (len(by_block), len(tiles), len(full)) != (1, 1, len(writes)):
             return False
-        unused.remove(counter)
-    return all((constant_of(counter.stop) or 0) > 0 for counter in unused)
+        if any(_Tiling(indices, counters, once).spans(tile, extents) for tile in tiles):
+            return True
+    return False
 
 
-def _tiles(
-    indices: Indices, counter: _Counter, start: Linear, limits: Sequence[Linear], extent: Linear
-) -> bool:
-    """Whether pieces from `start`, as long as the least of `limits`, leave no gap in `extent`."""
-    scale, step = next((factor for _, factor in start.terms), 0), constant_of(counter.step)
-    if scale < 1 or step is None or start != _ZERO.plus(indices.linear(counter.value), scale):
-        return False
-    rest = extent.plus(start, -1)
-    if not all(Linear(scale * step).at_most(limit) or rest.at_most(limit) for limit in limits):
-        return False
-    return _reaches(indices, counter.stop, scale, extent)
-
-
-def _reaches(indices: Indices, count: Mixed, scale: int, extent: Linear) -> bool:
-    """Whether `count * scale` is at least `extent`."""
-    linear = indices.linear(count)
-    quotient = Quotient(AffineBinaryOpKind.CeilDiv, extent, Linear(scale))
-    if extent.at_most(_ZERO.plus(linear, scale)) or linear == Linear(0, frozenset([(quotient, 1)])):
+def _fills_its_slice(write: Operation) -> bool:
+    """A vector that is smaller than its slice fills only a part of it."""
+    type = write.operands[0].type
+    if not isa(type, VectorType):
         return True
-    if not isinstance(count, OpResult):
-        return False
-    if count.op.name == "arith.maxsi":
-        return any(_reaches(indices, side, scale, extent) for side in count.op.operands)
-    is_quotient = count.op.name in ("arith.ceildivsi", "arith.ceildivui")
-    return is_quotient and [*map(indices.linear, count.op.operands)] == [extent, Linear(scale)]
+    largest = map(Indices().largest, slice_of(write).sizes)
+    return all(n is not None and n <= lanes for n, lanes in zip(largest, type.get_shape(), strict=True))
+
+
+def joined(indices: Indices, slices: Sequence[Slice]) -> list[Slice]:
+    """The same elements, with those slices of static length made one that lie side by side."""
+    tiles = list(slices)
+    while True:
+        pairs = permutations(range(len(tiles)), 2)
+        found = ((i, j, one) for i, j in pairs if (one := _join(indices, tiles[i], tiles[j])))
+        if (match := next(found, None)) is None:
+            return tiles
+        tiles[match[0]] = match[2]
+        del tiles[match[1]]
+
+
+def _join(indices: Indices, first: Slice, second: Slice) -> Slice | None:
+    a, b = (list(zip(*indices.box(each), strict=True)) for each in (first, second))
+    different = [dim for dim in range(len(a)) if a[dim] != b[dim]]
+    if len(different) != 1:
+        return None
+    (dim,) = different
+    (start, length, stride), (next_start, next_length, next_stride) = a[dim], b[dim]
+    if length.terms or next_length.terms or not stride == next_stride == ONE:
+        return None
+    sizes = [*first.sizes[:dim], length.constant + next_length.constant, *first.sizes[dim + 1 :]]
+    return first._replace(sizes=sizes) if start.plus(length) == next_start else None
+
+
+class _Tiling:
+    """Gives each counter the one dimension along which it moves a tile."""
+
+    def __init__(self, indices: Indices, counters: Sequence[Counter], once: bool) -> None:
+        self.indices, self.unused, self.once = indices, list(counters), once
+
+    def spans(self, tile: Slice, extents: Sequence[Linear]) -> bool:
+        if len(extents) != len(tile.sizes):
+            return False
+        if not all(map(self._spans_dimension, *tile, extents)):
+            return False
+        rounds = [self._rounds(counter) or 0 for counter in self.unused]
+        return all(n == 1 if self.once else n > 0 for n in rounds)
+
+    def _rounds(self, counter: Counter) -> int | None:
+        stop, step = self.indices.linear(counter.stop), self.indices.linear(counter.step)
+        is_known = not (stop.terms or step.terms) and step.constant > 0
+        return max(0, -(-stop.constant // step.constant)) if is_known else None
+
+    def _spans_dimension(self, offset: Mixed, length: Mixed, stride: Mixed, extent: Linear) -> bool:
+        if self.indices.linear(stride) != ONE:
+            return False
+        start, limits = self._start(offset, extent), self._limits(length)
+        while len(start.terms) > 1 and len(limits) == 1:
+            if (wider := self._with_inner_counter(start, limits[0])) is None:
+                return False
+            start, limits[0] = wider
+        if start == ZERO and all(map(extent.at_most, limits)):
+            return True
+        moving = (c for c in self.unused if self._tiles(c, start, limits, extent))
+        if (counter := next(moving, None)) is not None:
+            self.unused.remove(counter)
+        return counter is not None
+
+    def _start(self, offset: Mixed, extent: Linear) -> Linear:
+        """Keeping an offset within the extent changes only tiles that are empty."""
+        if isinstance(offset, OpResult) and offset.op.name == "arith.minsi":
+            start, limit = map(self.indices.linear, offset.op.operands)
+            if limit == extent:
+                return start
+        return self.indices.linear(offset)
+
+    def _limits(self, length: Mixed, depth: int = 0) -> list[Linear]:
+        """`length` is the least of these, or 0 where that is negative."""
+        if not isinstance(length, OpResult) or depth > _MAX_DEPTH:
+            return [self.indices.linear(length)]
+        name, operands = length.op.name, length.op.operands
+        if name == "affine.min":
+            return self.indices.upper_bounds(length)[1:]
+        if name in MINIMA:
+            return [limit for side in operands for limit in self._limits(side, depth + 1)]
+        if name == "arith.subi" and isinstance(end := operands[0], OpResult) and end.op.name in MINIMA:
+            start = self.indices.linear(operands[1])
+            return [self.indices.linear(side).plus(start, -1) for side in end.op.operands]
+        for side, other in permutations(operands) if name in ("arith.maxsi", "arith.muli") else ():
+            number = constant_of(other)
+            if name == "arith.maxsi" and number == 0:
+                return self._limits(side, depth + 1)
+            if name == "arith.muli" and number is not None and number > 0:
+                return [ZERO.plus(limit, number) for limit in self._limits(side, depth + 1)]
+        return [self.indices.linear(length)]
+
+    def _with_inner_counter(self, start: Linear, length: Linear) -> tuple[Linear, Linear] | None:
+        """The start and length of the row of pieces that one counter lays side by side."""
+        for counter in self.unused:
+            rounds, step = self._rounds(counter), constant_of(counter.step)
+            scale = self._scale(counter, start)
+            if rounds and step and scale and not scale.terms and ZERO.plus(scale, step) == length:
+                self.unused.remove(counter)
+                own = self.indices.linear(counter.value)
+                return start.plus(own.times(scale), -1), ZERO.plus(length, rounds)
+        return None
+
+    def _scale(self, counter: Counter, start: Linear) -> Linear | None:
+        """What `start` multiplies the counter by, unless that is a number below 1."""
+        own = self.indices.linear(counter.value)
+        for term, factor in start.terms:
+            if own.terms == {(term, 1)} and factor > 0:
+                return Linear(factor)
+            if isinstance(term, Product) and factor == 1 and own in term.factors:
+                return next(iter(term.factors - {own}), None)
+        return None
+
+    def _tiles(self, counter: Counter, start: Linear, limits: Sequence[Linear], extent: Linear) -> bool:
+        """Whether pieces from `start`, as long as the least of `limits`, leave no gap in `extent`."""
+        scale, step = self._scale(counter, start), constant_of(counter.step)
+        if scale is None or step is None or start != self.indices.linear(counter.value).times(scale):
+            return False
+        distance, rest = ZERO.plus(scale, step), extent.plus(start, -1)
+        return (
+            all(distance.at_most(limit) or rest.at_most(limit) for limit in limits)
+            and (not self.once or any(limit.at_most(distance) for limit in limits))
+            and self._reaches(counter.stop, scale, extent)
+        )
+
+    def _reaches(self, count: Mixed, scale: Linear, extent: Linear) -> bool:
+        """Whether `count * scale` is at least `extent`."""
+        linear = self.indices.linear(count)
+        if extent.at_most(linear.times(scale)) or is_ceiling(self.indices, scale, extent, linear):
+            return True
+        if isinstance(count, OpResult) and count.op.name == "arith.maxsi":
+            return any(self._reaches(side, scale, extent) for side in count.op.operands)
+        return is_ceiling(self.indices, linear, extent, scale)

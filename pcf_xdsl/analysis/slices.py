@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import AffineMapAttr, IndexType
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, IndexType, TensorType
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -13,9 +14,14 @@ from xdsl.ir.affine import (
     AffineExpr,
     AffineSymExpr,
 )
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis.effects import is_pure
 from pcf_xdsl.analysis.table import behavior_of
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.linalg import structured
+from pcf_xdsl.dialects.extensions.linalg.base import shape_of
+from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.support.mixed import Mixed, constant_of, merge_mixed
 
 _MAX_DEPTH = 24
@@ -39,6 +45,45 @@ def slice_of(op: Any) -> Slice:
         merge_mixed(op.static_sizes, op.sizes),
         merge_mixed(op.static_strides, op.strides),
     )
+
+
+class Dimension(NamedTuple):
+    """The size of a tensor or memref along one of its dimensions."""
+
+    of: SSAValue
+    dim: int
+
+
+def size_origin(value: SSAValue, dim: int) -> Mixed | Dimension:
+    """Where a size was decided: in a type, by an index, or by a value from elsewhere."""
+    if (size := shape_of(value)[dim]) != DYNAMIC_INDEX:
+        return size
+    number = shape_of(value)[:dim].count(DYNAMIC_INDEX)
+    while isinstance(value, OpResult):
+        op = value.op
+        if isinstance(op, tensor.EmptyOp):
+            return op.dynamic_sizes[number]
+        if isinstance(op, tensor.ExtractSliceOp) and len(op.static_sizes) == len(shape_of(value)):
+            return merge_mixed(op.static_sizes, op.sizes)[dim]
+        if view := structured(op):
+            value = view.outputs[value.index]
+        elif isinstance(op, ForallOp):
+            value = op.shared_outs[value.index]
+        elif isinstance(op, pcf.ParallelOp):
+            if isinstance(out := op.outs[value.index], pcf.Untied):
+                return out.sizes[number]
+            value = out
+        else:
+            break
+    return Dimension(value, dim)
+
+
+def measured(op: Operation) -> Dimension | None:
+    """What a `tensor.dim` gives, if that is known without running it."""
+    if not (isinstance(op, tensor.DimOp) and isa(op.source.type, TensorType)):
+        return None
+    dim = constant_of(op.index)
+    return None if dim is None or not 0 <= dim < len(shape_of(op.source)) else Dimension(op.source, dim)
 
 
 class Linear(NamedTuple):
@@ -135,6 +180,14 @@ class Indices:
             known = self._linear[value] = known or _term(value)
         return known
 
+    def size(self, value: SSAValue, dim: int, depth: int = 0) -> Linear:
+        origin = size_origin(value, dim)
+        return _term(origin) if isinstance(origin, Dimension) else self.linear(origin, depth)
+
+    def assume(self, value: SSAValue, number: int) -> None:
+        """Take `value` to be `number`, before any question that involves it."""
+        self._linear[value] = Linear(number)
+
     def upper_bounds(self, value: Mixed) -> list[Linear]:
         """`value`, and what it is known not to exceed by being a minimum."""
         bounds = [self.linear(value)]
@@ -155,6 +208,8 @@ class Indices:
         if (number := constant_of(value)) is not None:
             return Linear(number)
         op = value.op
+        if dimension := measured(op):
+            return self.size(*dimension, depth + 1)
         if op.regions or not op.operands or behavior_of(op).calls or not is_pure(op):
             return None
         operands = [self.linear(operand, depth + 1) for operand in op.operands]
@@ -202,6 +257,8 @@ def values_in(linear: Linear) -> Iterator[SSAValue]:
     for term, _ in linear.terms:
         if isinstance(term, SSAValue):
             yield term
+        elif isinstance(term, Dimension):
+            yield term.of
         elif isinstance(term, Product):
             for factor in term.factors:
                 yield from values_in(factor)

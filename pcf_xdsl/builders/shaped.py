@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis.slices import Dimension, size_origin
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import make_named, structured
@@ -27,20 +28,10 @@ def static_shape(sizes: Sequence[Mixed]) -> list[int]:
 
 def size_of(code: Code, value: SSAValue, dim: int) -> Mixed:
     """An int if the type has it. Otherwise from where the value got its shape, to need it less."""
-    if (size := shape_of(value)[dim]) != DYNAMIC_INDEX:
-        return size
-    while isinstance(value, OpResult):
-        op = value.op
-        if isinstance(op, tensor.EmptyOp):
-            return op.dynamic_sizes[shape_of(value)[:dim].count(DYNAMIC_INDEX)]
-        if isinstance(op, tensor.ExtractSliceOp) and len(op.static_sizes) == len(shape_of(value)):
-            return merge_mixed(op.static_sizes, op.sizes)[dim]
-        if view := structured(op):
-            value = view.outputs[value.index]
-        elif isinstance(op, pcf.ParallelOp) and isinstance(out := op.outs[value.index], SSAValue):
-            value = out
-        else:
-            break
+    origin = size_origin(value, dim)
+    if not isinstance(origin, Dimension):
+        return origin
+    value = origin.of
     op = tensor.DimOp if isa(value.type, TensorType) else memref.DimOp
     return code.value(op.build(operands=[value, code.index(dim)], result_types=[IndexType()]))
 
@@ -57,6 +48,20 @@ def empty(code: Code, sizes: Sequence[Mixed], element: Attribute) -> SSAValue:
 def empty_like(code: Code, value: SSAValue) -> SSAValue:
     dynamic = [size for size in sizes_of(code, value) if isinstance(size, SSAValue)]
     return code.value(tensor.EmptyOp(dynamic, value.type))
+
+
+def sizes_for(code: Code, value: SSAValue, sizes: Sequence[Mixed]) -> list[Mixed]:
+    """`sizes`, which `value` has, static just where its type is."""
+    pairs = zip(shape_of(value), sizes, strict=True)
+    return [code.index(size) if known == DYNAMIC_INDEX else known for known, size in pairs]
+
+
+def restated(code: Code, value: SSAValue, sizes: Sequence[Mixed]) -> SSAValue:
+    """The same tensor, from an op that names its `sizes`."""
+    sizes = sizes_for(code, value, sizes)
+    if isinstance(value.owner, tensor.EmptyOp):
+        return empty(code, sizes, element_type(value))
+    return slice_of(code, value, [0] * len(sizes), sizes)
 
 
 def filled(code: Code, scalar: SSAValue, destination: SSAValue) -> SSAValue:

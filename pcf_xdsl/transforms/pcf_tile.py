@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.slices import Indices
 from pcf_xdsl.analysis.structured import (
     independent_loops,
     may_reassociate,
@@ -17,11 +18,14 @@ from pcf_xdsl.analysis.structured import (
     why_not_reorderable,
 )
 from pcf_xdsl.builders.code import Code, Values
-from pcf_xdsl.builders.shaped import inserted, slice_of
+from pcf_xdsl.builders.shaped import inserted, restated, size_of, slice_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.support.cfg_verifier import verify_cfg
+from pcf_xdsl.dialects.extensions.linalg.base import plain_dims
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.mixed import Mixed
+from pcf_xdsl.transforms.fusion.editing import erase_unused
 from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.tiling.groups import Group
@@ -113,12 +117,38 @@ def _users(op: Operation) -> list[Operation]:
 def _tile(view: Structured, sizes: dict[int, int], scope: pcf.ScopeAttr) -> None:
     independent = independent_loops(view)
     loops = tuple(loop for loop in sizes if loop in independent)
+    whole = _output_sizes(view, loops)
     (tile,) = tile_together([Member(view, loops)], [sizes[loop] for loop in loops], scope)
+    _state_sizes(tile, whole)
     if steps := [(loop, size) for loop, size in sizes.items() if loop not in loops]:
         inner = structured(tile)
         assert inner is not None
         carried = [output for output in inner.outputs if isinstance(output.type, TensorType)]
         replace(tile, _in_turn(Code.before(tile), inner, steps, {}, carried))
+
+
+def _output_sizes(view: Structured, loops: Sequence[int]) -> list[list[Mixed]]:
+    """For each result that is used, its sizes as the tiles will count them."""
+    code, maps = Code.before(view.op), view.maps[len(view.inputs) :]
+    return [
+        [
+            extent(code, view, loop) if loop in loops else size_of(code, output, dim)
+            for dim, loop in enumerate(plain_dims(map) or ())
+        ]
+        for result, output, map in zip(view.op.results, view.outputs, maps, strict=False)
+        if result.first_use is not None
+    ]
+
+
+def _state_sizes(tile: Operation, whole: Sequence[Sequence[Mixed]]) -> None:
+    """Only the op said that an init is as large as another operand, and fusion needs to know."""
+    loop = tile.parent_op()
+    assert isinstance(loop, pcf.LoopOp)
+    code, indices = Code.before(loop), Indices()
+    for position, (init, sizes) in enumerate(zip(loop.inits, whole, strict=True)):
+        if any(indices.size(init, dim) != indices.linear(size) for dim, size in enumerate(sizes)):
+            loop.operands[len(loop.counts) + position] = restated(code, init, sizes)
+    erase_unused(size for sizes in whole for size in sizes)
 
 
 def _in_turn(

@@ -60,7 +60,7 @@ class LoopConversion(RewritePattern, ABC):
 
     def _takes(self, op: Operation) -> bool:
         if isinstance(op, ForallOp):
-            return is_for_workgroups(op) or _order(op, self.scope) is not None
+            return is_for_workgroups(op) or loop_order(op, self.scope) is not None
         return isinstance(op, scf.ParallelOp) and self.takes_parallel(op)
 
     def takes_parallel(self, op: scf.ParallelOp) -> bool:
@@ -97,7 +97,7 @@ class ConvertForall(LoopConversion):
             return
         is_linear = is_for_workgroups(op) and not isinstance(self.scope, WorkgroupScopeAttr)
         wanted = WorkgroupScopeAttr(linearize=True) if is_linear else self.scope
-        order = [loop for loop in _order(op, wanted) or () if loop is not None or not is_linear]
+        order = [loop for loop in loop_order(op, wanted) or () if loop is not None or not is_linear]
         scope = scope_for(op, wanted)
         convert(op, rewriter, scope, order, self.syncs(op, scope), is_linear)
 
@@ -109,7 +109,7 @@ def convert(
     order: _Order,
     sync: bool,
     is_linear: bool = False,
-) -> None:
+) -> pcf.LoopOp:
     """With `is_linear` the loops share one count, which is how IREE numbers its workgroups."""
     for child in op.terminator.region.ops:
         if not isinstance(child, ParallelInsertSliceOp):
@@ -142,15 +142,16 @@ def convert(
     reference_of = dict[SSAValue, SSAValue](zip(op.shared_out_arguments, loop.refs, strict=True))
     for insert in list(op.terminator.region.ops):
         assert isinstance(insert, ParallelInsertSliceOp)
-        _write(insert, reference_of[insert.dest], op.terminator)
+        insert_to_write(insert, reference_of[insert.dest], op.terminator, rewriter)
     rewriter.replace(op.terminator, pcf.ReturnOp())
     # An iteration reads a shared output as it was before the loop.
     arguments = [*(variables[number] for number in range(op.rank)), *op.shared_outs]
     rewriter.inline_block(op.body.block, InsertPoint.at_end(body), arguments)
     rewriter.replace(op, [], loop.results)
+    return loop
 
 
-def _order(op: ForallOp, scope: pcf.ScopeAttr) -> _Order | None:
+def loop_order(op: ForallOp, scope: pcf.ScopeAttr) -> _Order | None:
     """None if the forall belongs to other workers."""
     if not op.mapping:
         return range(op.rank)[::-1] or [None]
@@ -197,8 +198,8 @@ def induction_variable(
     return index
 
 
-def _write(insert: ParallelInsertSliceOp, reference: SSAValue, before: Operation) -> None:
-    rewriter = rewriter_at(insert)
+def insert_to_write(insert: ParallelInsertSliceOp, reference: SSAValue, before: Operation, listener: PatternRewriter) -> pcf.WriteSliceOp:
+    rewriter = rewriter_at(insert, listener)
     rewriter.insertion_point = InsertPoint.before(before)
     source, sizes = SSAValue.get(insert.source, type=TensorType), insert.mixed_sizes
     piece: SSAValue = source
@@ -221,3 +222,4 @@ def _write(insert: ParallelInsertSliceOp, reference: SSAValue, before: Operation
     write = pcf.WriteSliceOp(piece, reference, insert.mixed_offsets, sizes, insert.mixed_strides)
     rewriter.insert(write).attributes |= insert.attributes
     rewriter.erase(insert)
+    return write

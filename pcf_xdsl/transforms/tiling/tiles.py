@@ -26,6 +26,11 @@ Box = Mapping[int, Span]
 
 
 def extent(code: Code, view: Structured, loop: int) -> Mixed:
+    """A dynamic length is taken from an output, so that the tiles can be seen to cover it."""
+    if view.loop_sizes()[loop] is None:
+        for output, map in zip(view.outputs, view.maps[len(view.inputs) :], strict=True):
+            if AffineDimExpr(loop) in map.results:
+                return size_of(code, output, map.results.index(AffineDimExpr(loop)))
     return size_of(code, *view.loop_sources()[loop])
 
 

@@ -1,0 +1,177 @@
+"""`convert-forall-to-generic-nest`: an `scf.forall` is shared among the workers of several scopes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from xdsl.context import Context
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.ir import Block, Operation, Region
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import DiagnosticException
+
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.counters import share_workers
+from pcf_xdsl.builders.code import Code
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.scf import ForallOp
+from pcf_xdsl.dialects.pcf.distribution import build_forall
+from pcf_xdsl.dialects.pcf.teams import belongs_to
+from pcf_xdsl.support.diagnostics import op_name
+from pcf_xdsl.support.mixed import Mixed
+from pcf_xdsl.support.rewriting import ancestors, rewriter_at, walk
+from pcf_xdsl.transforms.convert_forall_to_pcf.forall import convert, loop_order
+from pcf_xdsl.transforms.fusion.matching import FusionPattern, Refusal
+from pcf_xdsl.transforms.pcf_common.per_module import root_of
+from pcf_xdsl.transforms.pcf_common.scopes import scope_option
+from pcf_xdsl.transforms.workgroup_sync import lacks_barrier, waiting_op
+
+__all__ = [
+    "ConvertForallToGenericNest",
+    "ConvertForallToGenericNestPass",
+    "Nest",
+    "Refusal",
+    "convert_to_nest",
+    "match_nest",
+]
+
+
+@dataclass(frozen=True)
+class Nest:
+    """A match: `op` can become a `pcf.generic` for each of `scopes`, outermost first."""
+
+    op: ForallOp
+    scopes: Sequence[pcf.ScopeAttr]
+    order: Sequence[int | None]
+    """The loops of `op`, fastest varying first."""
+
+
+def _check(scopes: Sequence[pcf.ScopeAttr]) -> None:
+    if not scopes:
+        raise DiagnosticException("a nest of generics needs at least one scope")
+    for outer, inner in combinations(scopes, 2):
+        if share_workers(outer, inner):
+            raise DiagnosticException(
+                f"a nest of generics cannot have both {outer} and {inner}, which number the "
+                "same workers; leave one out"
+            )
+
+
+def match_nest(op: Operation, scopes: Sequence[pcf.ScopeAttr]) -> Nest | Refusal | None:
+    """Whether the workers of `scopes` can share the iterations of an `scf.forall`.
+
+    Changes nothing. None for any other op, and for a forall that such workers already run.
+    Raises a `DiagnosticException` if there is no scope, or two have the same workers.
+
+        match = match_nest(op, [ThreadsAttr()])
+        if isinstance(match, Nest):
+            convert_to_nest(match)
+    """
+    if not isinstance(op, ForallOp):
+        return None
+    _check(scopes)
+    for outer in ancestors(op):
+        if any(belongs_to(outer, scope) or scope.is_launch(outer) for scope in scopes):
+            return None
+        if isinstance(outer, ForallOp) and _order(outer, scopes) is not None:
+            return None
+    if (order := _order(op, scopes)) is None:
+        return Refusal(op, "its mapping gives its iterations to other workers")
+    for inner in walk(op):
+        own = inner.properties.get("scope")
+        if isinstance(own, pcf.ScopeAttr) and any(share_workers(s, own) for s in scopes):
+            return Refusal(op, f"the '{op_name(inner)}' in it needs all the workers of {own}")
+    return Nest(op, scopes, order)
+
+
+def _order(op: ForallOp, scopes: Sequence[pcf.ScopeAttr]) -> Sequence[int | None] | None:
+    for scope in scopes:
+        if (order := loop_order(op, scope)) is not None:
+            return [loop for loop in order if loop is not None]
+    return None
+
+
+def convert_to_nest(match: Nest, rewriter: PatternRewriter | None = None) -> None:
+    """Carry out what `match_nest` found; a pattern gives its rewriter.
+
+    The iterations are numbered, and each worker runs one chunk of them in an `scf.forall`.
+    """
+    op, scopes = match.op, match.scopes
+    rewriter, syncs = rewriter_at(op, rewriter), _syncs(op, scopes)
+    loop = convert(op, rewriter, scopes[0], match.order or [None], False, is_linear=True)
+    body = Block(arg_types=[*(reference.type for reference in loop.refs), *[IndexType()] * 2])
+    outermost = pcf.GenericOp(scopes[0], 1, loop.outs, body=Region(body), sync=syncs[0])
+    outermost.attributes = loop.attributes
+    inner = (pcf.GenericOp(scope, sync=sync) for scope, sync in zip(scopes[1:], syncs[1:], strict=True))
+    rewriter.insertion_point = InsertPoint.before(loop)
+    code = Code(rewriter)
+    total = code.index(loop.counts[0])
+    worker: Mixed = 0
+    count: Mixed = 1
+    for generic in (outermost, *inner):
+        code.insert(generic)
+        end = rewriter.insert(pcf.ReturnOp(), InsertPoint.at_end(generic.entry))
+        rewriter.insertion_point = InsertPoint.before(end)
+        worker = code.add(code.mul(worker, generic.counts[0]), generic.ids[0])
+        count = code.mul(count, generic.counts[0])
+    chunk = code.binary(arith.CeilDivUIOp, total, count)
+    start = code.mul(worker, chunk)
+    stop = code.index(code.binary(arith.MinUIOp, code.add(start, chunk), total))
+    (index,) = build_forall(rewriter, [start], [stop], [1])
+    assert loop.entry.last_op is not None
+    rewriter.erase(loop.entry.last_op)
+    rewriter.inline_block(loop.entry, rewriter.insertion_point, [*outermost.refs, index])
+    rewriter.replace(loop, [], outermost.results)
+
+
+def _syncs(op: ForallOp, scopes: Sequence[pcf.ScopeAttr]) -> list[bool]:
+    """What follows may read what the loop wrote. A scope's barrier stands for those inside it."""
+    syncs: list[bool] = []
+    for scope in scopes:
+        if any(syncs) and not scope.launches:
+            syncs.append(False)
+        elif lacks_barrier(scope):
+            syncs.append(not op.results and waiting_op(op, Analysis(root_of(op))) is not None)
+        else:
+            syncs.append(scope.has_barrier and not scope.launches)
+    return syncs
+
+
+@dataclass(frozen=True)
+class ConvertForallToGenericNest(FusionPattern[Nest]):
+    """`match_nest` and `convert_to_nest`, as a pattern."""
+
+    scopes: Sequence[pcf.ScopeAttr]
+
+    def match(self, op: Operation) -> Nest | Refusal | None:
+        return match_nest(op, self.scopes)
+
+    def rewrite(self, match: Nest, rewriter: PatternRewriter) -> None:
+        convert_to_nest(match, rewriter)
+
+
+@dataclass(frozen=True)
+class ConvertForallToGenericNestPass(ModulePass):
+    """Converts each outermost `scf.forall` that is not mapped to other workers.
+
+    Raises a `DiagnosticException` if two scopes have the same workers.
+
+    Example:
+        scopes = '"#iree_gpu.subgroup_scope","#iree_gpu.lane_scope"'
+        pcf_xdsl.lower(module, f"convert-forall-to-generic-nest{{scopes={scopes}}}")
+    """
+
+    name = "convert-forall-to-generic-nest"
+
+    scopes: tuple[str, ...] = ("#pcf.sequential",)
+    """Scope attributes, outermost first."""
+    remarks: bool = True
+    """Say on standard error why a forall is left."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        scopes = [scope_option(ctx, self.name, scope) for scope in self.scopes]
+        _check(scopes)
+        ConvertForallToGenericNest(scopes).apply(op, self.remarks)

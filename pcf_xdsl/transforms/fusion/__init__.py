@@ -1,0 +1,1 @@
+"""What the passes that fuse into PCF ops share."""
