@@ -139,7 +139,9 @@ def _shared(indices: Indices, own: Range, workers: dict[Counter, pcf.ScopeAttr])
             sides = own.stop.op.operands
             for end, total in (sides, sides[::-1]):
                 chunk = indices.linear(end).plus(start, -1)
-                if start == id.times(chunk) and is_ceiling(indices, chunk, indices.linear(total), count):
+                if start == id.times(chunk) and is_ceiling(
+                    indices, chunk, indices.linear(total), count
+                ):
                     stop = total
         if stop is not None:
             for worker in group:
@@ -163,7 +165,10 @@ def is_ceiling(indices: Indices, value: Linear, dividend: Linear, divisor: Linea
     operands = [*map(indices.linear, term.op.operands)]
     if term.op.name in ("arith.divui", "arith.divsi"):
         return operands == [dividend.plus(divisor).plus(ONE, -1), divisor]
-    return term.op.name in ("arith.ceildivui", "arith.ceildivsi") and operands == [dividend, divisor]
+    return term.op.name in ("arith.ceildivui", "arith.ceildivsi") and operands == [
+        dividend,
+        divisor,
+    ]
 
 
 def _split(indices: Indices, loop: Operation, counter: Counter) -> Iterator[Counter]:

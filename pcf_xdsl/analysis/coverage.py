@@ -61,7 +61,9 @@ def _fills_its_slice(write: Operation) -> bool:
     if not isa(type, VectorType):
         return True
     largest = map(Indices().largest, slice_of(write).sizes)
-    return all(n is not None and n <= lanes for n, lanes in zip(largest, type.get_shape(), strict=True))
+    return all(
+        n is not None and n <= lanes for n, lanes in zip(largest, type.get_shape(), strict=True)
+    )
 
 
 def joined(indices: Indices, slices: Sequence[Slice]) -> list[Slice]:
@@ -140,7 +142,11 @@ class _Tiling:
             return self.indices.upper_bounds(length)[1:]
         if name in MINIMA:
             return [limit for side in operands for limit in self._limits(side, depth + 1)]
-        if name == "arith.subi" and isinstance(end := operands[0], OpResult) and end.op.name in MINIMA:
+        if (
+            name == "arith.subi"
+            and isinstance(end := operands[0], OpResult)
+            and end.op.name in MINIMA
+        ):
             start = self.indices.linear(operands[1])
             return [self.indices.linear(side).plus(start, -1) for side in end.op.operands]
         for side, other in permutations(operands) if name in ("arith.maxsi", "arith.muli") else ():
@@ -172,10 +178,16 @@ class _Tiling:
                 return next(iter(term.factors - {own}), None)
         return None
 
-    def _tiles(self, counter: Counter, start: Linear, limits: Sequence[Linear], extent: Linear) -> bool:
-        """Whether pieces from `start`, as long as the least of `limits`, leave no gap in `extent`."""
+    def _tiles(
+        self, counter: Counter, start: Linear, limits: Sequence[Linear], extent: Linear
+    ) -> bool:
+        """Whether pieces from `start`, as long as the least of `limits`, fill `extent`."""
         scale, step = self._scale(counter, start), constant_of(counter.step)
-        if scale is None or step is None or start != self.indices.linear(counter.value).times(scale):
+        if (
+            scale is None
+            or step is None
+            or start != self.indices.linear(counter.value).times(scale)
+        ):
             return False
         distance, rest = ZERO.plus(scale, step), extent.plus(start, -1)
         return (

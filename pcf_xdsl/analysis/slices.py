@@ -83,7 +83,11 @@ def measured(op: Operation) -> Dimension | None:
     if not (isinstance(op, tensor.DimOp) and isa(op.source.type, TensorType)):
         return None
     dim = constant_of(op.index)
-    return None if dim is None or not 0 <= dim < len(shape_of(op.source)) else Dimension(op.source, dim)
+    return (
+        None
+        if dim is None or not 0 <= dim < len(shape_of(op.source))
+        else Dimension(op.source, dim)
+    )
 
 
 class Linear(NamedTuple):

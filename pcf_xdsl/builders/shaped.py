@@ -11,15 +11,14 @@ from xdsl.dialects.builtin import (
     StridedLayoutAttr,
     TensorType,
 )
-from xdsl.ir import Attribute, OpResult, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis.slices import Dimension, size_origin
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.dialects import pcf
-from pcf_xdsl.dialects.extensions.linalg import make_named, structured
+from pcf_xdsl.dialects.extensions.linalg import make_named
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
-from pcf_xdsl.support.mixed import Mixed, merge_mixed, split_mixed
+from pcf_xdsl.support.mixed import Mixed, split_mixed
 
 
 def static_shape(sizes: Sequence[Mixed]) -> list[int]:

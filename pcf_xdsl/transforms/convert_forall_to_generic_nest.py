@@ -1,4 +1,4 @@
-"""`convert-forall-to-generic-nest`: an `scf.forall` is shared among the workers of several scopes."""
+"""`convert-forall-to-generic-nest`: the workers of several scopes share an `scf.forall`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,12 +63,21 @@ def _check(scopes: Sequence[pcf.ScopeAttr]) -> None:
 def match_nest(op: Operation, scopes: Sequence[pcf.ScopeAttr]) -> Nest | Refusal | None:
     """Whether the workers of `scopes` can share the iterations of an `scf.forall`.
 
-    Changes nothing. None for any other op, and for a forall that such workers already run.
-    Raises a `DiagnosticException` if there is no scope, or two have the same workers.
+    Args:
+        op: Any op.
+        scopes: Outermost first.
 
-        match = match_nest(op, [ThreadsAttr()])
-        if isinstance(match, Nest):
-            convert_to_nest(match)
+    Returns:
+        A `Nest`, or a `Refusal` with the reason; the IR is not changed.
+        None for any other op, and for a forall that such workers already run.
+
+    Raises:
+        DiagnosticException: There is no scope, or two have the same workers.
+
+    Example:
+        for op in list(module.walk()):
+            if op.parent and isinstance(match := match_nest(op, [ThreadsAttr()]), Nest):
+                convert_to_nest(match)
     """
     if not isinstance(op, ForallOp):
         return None
@@ -95,9 +104,11 @@ def _order(op: ForallOp, scopes: Sequence[pcf.ScopeAttr]) -> Sequence[int | None
 
 
 def convert_to_nest(match: Nest, rewriter: PatternRewriter | None = None) -> None:
-    """Carry out what `match_nest` found; a pattern gives its rewriter.
+    """Replace a forall by generics, in which each worker runs one chunk of its iterations.
 
-    The iterations are numbered, and each worker runs one chunk of them in an `scf.forall`.
+    Args:
+        match: What `match_nest` gave, with no change to the IR since. It has an example.
+        rewriter: Inside a pattern, that pattern's rewriter.
     """
     op, scopes = match.op, match.scopes
     rewriter, syncs = rewriter_at(op, rewriter), _syncs(op, scopes)
@@ -105,7 +116,9 @@ def convert_to_nest(match: Nest, rewriter: PatternRewriter | None = None) -> Non
     body = Block(arg_types=[*(reference.type for reference in loop.refs), *[IndexType()] * 2])
     outermost = pcf.GenericOp(scopes[0], 1, loop.outs, body=Region(body), sync=syncs[0])
     outermost.attributes = loop.attributes
-    inner = (pcf.GenericOp(scope, sync=sync) for scope, sync in zip(scopes[1:], syncs[1:], strict=True))
+    inner = (
+        pcf.GenericOp(scope, sync=sync) for scope, sync in zip(scopes[1:], syncs[1:], strict=True)
+    )
     rewriter.insertion_point = InsertPoint.before(loop)
     code = Code(rewriter)
     total = code.index(loop.counts[0])

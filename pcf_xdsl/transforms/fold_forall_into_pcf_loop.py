@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.analysis import is_pure
+from pcf_xdsl.analysis.counters import share_workers
 from pcf_xdsl.analysis.coverage import covers
 from pcf_xdsl.analysis.slices import Indices, slice_of
 from pcf_xdsl.dialects import pcf
@@ -31,7 +32,14 @@ from pcf_xdsl.transforms.fusion.hoisting import (
 )
 from pcf_xdsl.transforms.fusion.matching import FusionPattern, Refusal, Unfusable, accesses_of
 
-__all__ = ["Fold", "FoldForall", "FoldForallIntoPCFLoopPass", "Refusal", "fold_forall", "match_fold"]
+__all__ = [
+    "Fold",
+    "FoldForall",
+    "FoldForallIntoPCFLoopPass",
+    "Refusal",
+    "fold_forall",
+    "match_fold",
+]
 
 
 @dataclass(frozen=True)
@@ -49,11 +57,17 @@ class Fold:
 def match_fold(op: Operation) -> Fold | Refusal | None:
     """Whether an `scf.forall` does nothing but run a `pcf.loop` and insert its results.
 
-    Changes nothing. None for an op that is no forall with a `pcf.loop` directly in its body.
+    Args:
+        op: Any op.
 
-        match = match_fold(op)
-        if isinstance(match, Fold):
-            fold_forall(match)
+    Returns:
+        A `Fold`, or a `Refusal` with the reason; the IR is not changed.
+        None unless `op` is a forall with a `pcf.loop` directly in its body.
+
+    Example:
+        for op in list(module.walk()):
+            if op.parent and isinstance(match := match_fold(op), Fold):
+                fold_forall(match)
     """
     if not isinstance(op, ForallOp):
         return None
@@ -67,7 +81,7 @@ def match_fold(op: Operation) -> Fold | Refusal | None:
             user = result.get_user_of_unique_use()
             if not (isinstance(user, ParallelInsertSliceOp) and user in inserts):
                 raise Unfusable("a result of its 'pcf.loop' does not go just to a shared output")
-            _require_direct(op, loop, result, user)
+            _require_direct(loop, result, user)
         if len(inserts) != len(loop.results):
             raise Unfusable("it inserts a tensor that its 'pcf.loop' does not give")
         require_same_for_all(loop, [*op.operands, *captured_by(op)])
@@ -81,35 +95,47 @@ def _require_alone(op: ForallOp, loop: pcf.LoopOp) -> None:
         raise Unfusable("its mapping gives its iterations to other workers")
     for other in op.body.ops:
         if other not in (loop, op.terminator) and not is_pure(other):
-            raise Unfusable(f"the '{op_name(other)}' in it would run for each iteration of the loop")
+            raise Unfusable(
+                f"the '{op_name(other)}' in it would run for each iteration of the loop"
+            )
     for inner in walk(loop):
-        if isinstance(inner, pcf.AllocOp) and loop.scope.same_workers(inner.result.type.scope):
-            if loop.scope.fixed_num_workers != 1:
-                raise Unfusable("its iterations would share the buffer of a 'pcf.alloc'")
+        if isinstance(inner, pcf.AllocOp) and share_workers(loop.scope, inner.result.type.scope):
+            raise Unfusable("its iterations would share the buffer of a 'pcf.alloc'")
 
 
-def _require_direct(op: ForallOp, loop: pcf.LoopOp, result: OpResult, insert: ParallelInsertSliceOp) -> None:
+def _require_direct(
+    loop: pcf.LoopOp, result: OpResult, insert: ParallelInsertSliceOp
+) -> None:
     """The loop must be able to work in the slice of the shared output that `insert` replaces."""
     if len(shape_of(result)) != len(insert.mixed_sizes):
         raise Unfusable("it inserts a result into a tensor of more dimensions")
     reads, _ = accesses_of(loop.refs[result.index])
     init, indices = loop.outs[result.index], Indices()
     source = init.owner if isinstance(init, SSAValue) else None
-    if isinstance(source, tensor.ExtractSliceOp) and source.source is insert.dest:
-        if indices.box(slice_of(source)) == indices.box(slice_of(insert)):
-            return
+    is_of_output = isinstance(source, tensor.ExtractSliceOp) and source.source is insert.dest
+    if is_of_output and indices.box(slice_of(source)) == indices.box(slice_of(insert)):
+        return
     is_blank = source is None or isinstance(source, tensor.EmptyOp)
     if not is_blank and (reads or not covers(result)):
-        raise Unfusable("an init of its 'pcf.loop' matters, and is not the slice that the result replaces")
+        raise Unfusable(
+            "an init of its 'pcf.loop' matters, and is not the slice that the result replaces"
+        )
 
 
 def fold_forall(match: Fold, rewriter: PatternRewriter | None = None) -> None:
-    """Carry out what `match_fold` found. Both ops are replaced; a pattern gives its rewriter."""
+    """Replace a forall and the `pcf.loop` in it by one `pcf.loop`.
+
+    Args:
+        match: What `match_fold` gave, with no change to the IR since. It has an example.
+        rewriter: Inside a pattern, that pattern's rewriter.
+    """
     op, inner = match.op, match.loop
     rewriter = rewriter_at(op, rewriter)
     hoist(match.hoisted, op, rewriter)
     hoist([*ops_between(inner, op.terminator)], inner, rewriter)
-    outer = convert(op, rewriter, inner.scope, loop_order(op, pcf.SequentialAttr()) or (), inner.sync)
+    outer = convert(
+        op, rewriter, inner.scope, loop_order(op, pcf.SequentialAttr()) or (), inner.sync
+    )
     for result, reference in zip(inner.results, inner.refs, strict=True):
         write = result.get_user_of_unique_use()
         assert isinstance(write, pcf.WriteSliceOp)
@@ -119,7 +145,9 @@ def fold_forall(match: Fold, rewriter: PatternRewriter | None = None) -> None:
         rewriter.erase(write)
 
     sync = pcf.SyncOnReturnAttr() if inner.has_syncing_refs else None
-    references = [pcf.SRefType(element_type(r), shape_of(r), inner.scope, sync) for r in outer.results]
+    references = [
+        pcf.SRefType(element_type(r), shape_of(r), inner.scope, sync) for r in outer.results
+    ]
     counts = [*inner.counts, *outer.counts]
     body = Block(arg_types=[*references, *[IndexType()] * len(counts)])
     both = pcf.LoopOp(inner.scope, counts, outer.outs, body=Region(body), sync=inner.sync)

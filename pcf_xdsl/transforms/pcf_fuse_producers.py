@@ -37,7 +37,14 @@ from pcf_xdsl.transforms.fusion.matching import (
 )
 from pcf_xdsl.transforms.tiling.tiles import tiled_op
 
-__all__ = ["FuseProducer", "PCFFuseProducersPass", "Producer", "Refusal", "fuse_producer", "match_producer"]
+__all__ = [
+    "FuseProducer",
+    "PCFFuseProducersPass",
+    "Producer",
+    "Refusal",
+    "fuse_producer",
+    "match_producer",
+]
 
 
 @dataclass(frozen=True)
@@ -58,12 +65,18 @@ class Producer:
 def match_producer(op: Operation, *, assume_covered: bool = False) -> Producer | Refusal | None:
     """Whether `op` can move into a PCF op that has its result as an init, or takes slices of it.
 
-    Changes nothing. None if `op` is no structured op, or there is no such PCF op.
-    `assume_covered` promises that the writes cover the tied result once.
+    Args:
+        op: Any op.
+        assume_covered: Promise that the iterations' slices cover the result and do not overlap.
 
-        match = match_producer(op)
-        if isinstance(match, Producer):
-            fuse_producer(match)
+    Returns:
+        A `Producer`, or a `Refusal` with the reason; the IR is not changed.
+        None if `op` is no structured op, or there is no such PCF op.
+
+    Example:
+        for op in list(module.walk()):
+            if op.parent and isinstance(match := match_producer(op), Producer):
+                fuse_producer(match)
     """
     view = structured(op) if op.results else None
     if view is None:
@@ -73,7 +86,9 @@ def match_producer(op: Operation, *, assume_covered: bool = False) -> Producer |
         inits = [use for use in result.uses if isinstance(use.operation, pcf.ParallelOp)]
         for use in (*inits, None):
             try:
-                match = _as_init(view, result, use, assume_covered) if use else _as_input(view, result)
+                match = (
+                    _as_init(view, result, use, assume_covered) if use else _as_input(view, result)
+                )
             except Unfusable as reason:
                 refusal = refusal or Refusal(op, str(reason))
             else:
@@ -86,7 +101,9 @@ def _as_init(view: Structured, result: OpResult, use: Use, assume_covered: bool)
     loop = use.operation
     assert isinstance(loop, pcf.LoopOp | pcf.GenericOp)
     number = use.index - (len(loop.counts) if isinstance(loop, pcf.LoopOp) else 0)
-    tied = [own for own, out in zip(loop.results, loop.outs, strict=True) if isinstance(out, SSAValue)][number]
+    tied = [
+        own for own, out in zip(loop.results, loop.outs, strict=True) if isinstance(out, SSAValue)
+    ][number]
     reads, writes = accesses_of(loop.refs[tied.index])
     if not reads:
         if not covers(tied):
@@ -117,7 +134,9 @@ def _as_input(view: Structured, result: OpResult) -> Producer | None:
         raise Unfusable("another op needs all of it, so it would be computed twice")
     indices, tile = Indices(), slice_of(reads[0])
     is_one_tile = len({(read.parent, indices.box(slice_of(read))) for read in reads}) == 1
-    if not (is_one_tile and all(rounds_are_apart(indices, op, tile) for op in path_to(reads[0], loop))):
+    if not (
+        is_one_tile and all(rounds_are_apart(indices, op, tile) for op in path_to(reads[0], loop))
+    ):
         raise Unfusable("its slices may overlap, so some elements would be computed many times")
     return Producer(result, loop, reads)
 
@@ -129,9 +148,11 @@ def _require_tiles(view: Structured, result: OpResult, reads: Sequence[Operation
 
 
 def fuse_producer(match: Producer, rewriter: PatternRewriter | None = None) -> None:
-    """Carry out what `match_producer` found, and erase the producer if nothing else uses it.
+    """Compute a producer's tiles where they are read, and erase it if nothing else uses it.
 
-    A pattern gives its rewriter.
+    Args:
+        match: What `match_producer` gave, with no change to the IR since. It has an example.
+        rewriter: Inside a pattern, that pattern's rewriter.
     """
     result, loop = match.result, match.loop
     op, indices = result.op, Indices()
@@ -163,7 +184,9 @@ def _in_place_of(code: Code, read: Operation, tile: SSAValue) -> SSAValue:
     if type == tile.type:
         return tile
     if isa(type, VectorType):
-        in_bounds = [lanes <= size for lanes, size in zip(type.get_shape(), shape_of(tile), strict=True)]
+        in_bounds = [
+            lanes <= size for lanes, size in zip(type.get_shape(), shape_of(tile), strict=True)
+        ]
         return code.value(
             vector.TransferReadOp(
                 tile,
@@ -183,7 +206,9 @@ def _in_place_of(code: Code, read: Operation, tile: SSAValue) -> SSAValue:
         "static_strides": split_mixed([1] * rank)[0],
     }
     operands = [tile, [], read.sizes, []]
-    return code.value(tensor.ExtractSliceOp.build(operands=operands, properties=properties, result_types=[type]))
+    return code.value(
+        tensor.ExtractSliceOp.build(operands=operands, properties=properties, result_types=[type])
+    )
 
 
 @dataclass(frozen=True)

@@ -48,12 +48,18 @@ class Write:
 def match_write(op: Operation, *, assume_covered: bool = False) -> Write | Refusal | None:
     """Whether a `pcf.write_slice` can move into the `scf.forall` or PCF op that gives its tensor.
 
-    Changes nothing. None for any other op. `assume_covered` promises that the iterations cover
-    that tensor once.
+    Args:
+        op: Any op.
+        assume_covered: Promise that the iterations' slices cover the result and do not overlap.
 
-        match = match_write(op)
-        if isinstance(match, Write):
-            fuse_write(match)
+    Returns:
+        A `Write`, or a `Refusal` with the reason; the IR is not changed.
+        None for any other op.
+
+    Example:
+        for op in list(module.walk()):
+            if op.parent and isinstance(match := match_write(op), Write):
+                fuse_write(match)
     """
     if not isinstance(op, pcf.WriteSliceOp) or not isinstance(op.source.type, TensorType):
         return None
@@ -85,11 +91,18 @@ def _require_undisturbed(write: pcf.WriteSliceOp, loop: Operation) -> None:
             effects & _ON_MEMORY
             and analysis.effects.may_access(op, write.dest, _ON_MEMORY, analysis.aliases)
         ):
-            raise Unfusable(f"the '{op_name(op)}' above it may use its reference, or wait for others")
+            raise Unfusable(
+                f"the '{op_name(op)}' above it may use its reference, or wait for others"
+            )
 
 
 def fuse_write(match: Write, rewriter: PatternRewriter | None = None) -> None:
-    """Carry out what `match_write` found. The loop loses that result; a pattern gives its rewriter."""
+    """Move a write into its loop, which is replaced by one without that result.
+
+    Args:
+        match: What `match_write` gave, with no change to the IR since. It has an example.
+        rewriter: Inside a pattern, that pattern's rewriter.
+    """
     op, loop = match.op, match.loop
     rewriter = rewriter_at(op, rewriter)
     hoist(match.hoisted, loop, rewriter)

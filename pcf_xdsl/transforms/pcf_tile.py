@@ -21,12 +21,12 @@ from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import inserted, restated, size_of, slice_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
-from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.dialects.extensions.linalg.base import plain_dims
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed
-from pcf_xdsl.transforms.fusion.editing import erase_unused
 from pcf_xdsl.support.rewriting import collector_paused
+from pcf_xdsl.transforms.fusion.editing import erase_unused
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.tiling.groups import Group
 from pcf_xdsl.transforms.tiling.host import host

@@ -198,7 +198,9 @@ def induction_variable(
     return index
 
 
-def insert_to_write(insert: ParallelInsertSliceOp, reference: SSAValue, before: Operation, listener: PatternRewriter) -> pcf.WriteSliceOp:
+def insert_to_write(
+    insert: ParallelInsertSliceOp, reference: SSAValue, before: Operation, listener: PatternRewriter
+) -> pcf.WriteSliceOp:
     rewriter = rewriter_at(insert, listener)
     rewriter.insertion_point = InsertPoint.before(before)
     source, sizes = SSAValue.get(insert.source, type=TensorType), insert.mixed_sizes

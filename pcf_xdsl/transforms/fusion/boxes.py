@@ -6,13 +6,18 @@ from xdsl.ir.affine import AffineDimExpr
 
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.slices import ONE, Indices, Slice
-from pcf_xdsl.analysis.structured import filler, independent_loops, sliceable_loops, why_not_reorderable
-from pcf_xdsl.dialects.extensions.linalg import Structured
-from pcf_xdsl.transforms.fusion.matching import Unfusable
-from pcf_xdsl.transforms.tiling.tiles import Box, Span, operand_tile, window
+from pcf_xdsl.analysis.structured import (
+    filler,
+    independent_loops,
+    sliceable_loops,
+    why_not_reorderable,
+)
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.shaped import empty, filled
+from pcf_xdsl.dialects.extensions.linalg import Structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type
+from pcf_xdsl.transforms.fusion.matching import Unfusable
+from pcf_xdsl.transforms.tiling.tiles import Box, Span, operand_tile, window
 
 
 def require_tileable(view: Structured) -> None:
@@ -37,7 +42,9 @@ def box_for(indices: Indices, view: Structured, position: int, tile: Slice) -> d
             whole |= expr.used_dims()
             continue
         if not isinstance(expr, AffineDimExpr) or expr.position in box:
-            raise Unfusable(f"the tiles cut dimension {dim} of an operand that it indexes by {expr}")
+            raise Unfusable(
+                f"the tiles cut dimension {dim} of an operand that it indexes by {expr}"
+            )
         if expr.position not in independent_loops(view):
             raise Unfusable(f"it reduces along dimension {dim}, which the tiles cut")
         if expr.position not in sliceable_loops(view):

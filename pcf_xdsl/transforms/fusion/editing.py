@@ -1,7 +1,6 @@
 """Changing the results of a PCF op, and the reference that a slice is taken from."""
 
 from collections.abc import Iterable, Sequence
-
 from typing import cast
 
 from xdsl.dialects.builtin import BoolAttr
@@ -31,10 +30,11 @@ def erase_unused(values: Iterable[Mixed], listener: PatternRewriter | None = Non
     """Erase the pure ops that gave `values` if nothing uses them, and so on for their operands."""
     pending = list(values)
     for value in pending:
-        if isinstance(value, OpResult) and (op := value.op).parent is not None:
-            if all(result.first_use is None for result in op.results) and is_pure(op):
-                pending += op.operands
-                rewriter_at(op, listener).erase(op)
+        if not isinstance(value, OpResult) or (op := value.op).parent is None:
+            continue
+        if all(result.first_use is None for result in op.results) and is_pure(op):
+            pending += op.operands
+            rewriter_at(op, listener).erase(op)
 
 
 def reference_like(reference: SSAValue, type: Piece) -> pcf.SRefType:

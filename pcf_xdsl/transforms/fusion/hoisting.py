@@ -52,7 +52,9 @@ def plan_hoisting(loop: Operation, user: Operation, needed: Iterable[Mixed]) -> 
             if owner in moving:
                 continue
             if not is_pure(owner):
-                raise Unfusable(f"it needs a '{op_name(owner)}' that cannot move before the '{loop.name}'")
+                raise Unfusable(
+                    f"it needs a '{op_name(owner)}' that cannot move before the '{loop.name}'"
+                )
             moving.add(owner)
             if not _measures(owner, loop):
                 pending += (*owner.operands, *captured_by(owner))
@@ -65,7 +67,9 @@ def plan_hoisting(loop: Operation, user: Operation, needed: Iterable[Mixed]) -> 
     elif any(map(_may_fail, (*moving, user))):
         for op in candidates:
             if effects_within(op) & Effect.OUTPUT:
-                raise Unfusable(f"it may fail, and so cannot move before the '{op_name(op)}' above it")
+                raise Unfusable(
+                    f"it may fail, and so cannot move before the '{op_name(op)}' above it"
+                )
     if isinstance(loop, pcf.ParallelOp):
         require_same_for_all(loop, pending)
     return [op for op in candidates if op in moving]

@@ -25,8 +25,9 @@ _MatchT = TypeVar("_MatchT")
 class Refusal:
     """Why `op` is left where it is. As text, it is the remark that the pass prints.
 
-    if isinstance(match := match_consumer(op), Refusal):
-        print(match.reason)
+    Example:
+        if isinstance(match := match_consumer(op), Refusal):
+            print(match.reason)
     """
 
     op: Operation

@@ -24,21 +24,34 @@ from pcf_xdsl.transforms.pcf_fuse_consumers.structured import (
     match_structured,
 )
 
-__all__ = ["Consumer", "FuseConsumer", "PCFFuseConsumersPass", "Refusal", "fuse_consumer", "match_consumer"]
+__all__ = [
+    "Consumer",
+    "FuseConsumer",
+    "PCFFuseConsumersPass",
+    "Refusal",
+    "fuse_consumer",
+    "match_consumer",
+]
 
 Consumer = StructuredConsumer | ReshapingConsumer
 """A match: its `op` can move into its `loop`. It holds until the IR changes."""
 
 
 def match_consumer(op: Operation, *, assume_covered: bool = False) -> Consumer | Refusal | None:
-    """Whether `op` can move into the last PCF op that gives it a tensor. Changes nothing.
+    """Whether `op` can move into the last PCF op that gives it a tensor.
 
-    None if there is no such op, or `op` is no structured op, `tensor.extract_slice` or
-    `tensor.collapse_shape`. `assume_covered` promises that the writes cover the result once.
+    Args:
+        op: Any op.
+        assume_covered: Promise that the iterations' slices cover the result and do not overlap.
 
-        match = match_consumer(op)
-        if isinstance(match, Consumer):
-            fuse_consumer(match)
+    Returns:
+        A `Consumer`, or a `Refusal` with the reason; the IR is not changed.
+        None unless `op` is a structured op, a slice or a collapse of such a tensor.
+
+    Example:
+        for op in list(module.walk()):
+            if op.parent and isinstance(match := match_consumer(op), Consumer):
+                fuse_consumer(match)
     """
     loops = [
         value.owner
@@ -60,7 +73,12 @@ def match_consumer(op: Operation, *, assume_covered: bool = False) -> Consumer |
 
 
 def fuse_consumer(match: Consumer, rewriter: PatternRewriter | None = None) -> None:
-    """Carry out what `match_consumer` found. Both ops are replaced; a pattern gives its rewriter."""
+    """Move a consumer into its PCF op. Both ops are replaced.
+
+    Args:
+        match: What `match_consumer` gave, with no change to the IR since. It has an example.
+        rewriter: Inside a pattern, that pattern's rewriter.
+    """
     rewriter = rewriter_at(match.op, rewriter)
     if isinstance(match, StructuredConsumer):
         fuse_structured(match, rewriter)

@@ -98,7 +98,11 @@ def _new_init(code: Code, op: Reshaping, old: Out, whole: Sequence[Mixed]) -> Ou
 
 
 def _write_sliced(
-    code: Code, op: tensor.ExtractSliceOp, write: pcf.WriteSliceOp, reference: SSAValue, whole: Sequence[Mixed]
+    code: Code,
+    op: tensor.ExtractSliceOp,
+    write: pcf.WriteSliceOp,
+    reference: SSAValue,
+    whole: Sequence[Mixed],
 ) -> None:
     """Write what the tile and the slice have in common. If that is nothing, stay in bounds."""
     indices, kept = Indices(), slice_of(op)
@@ -124,7 +128,11 @@ def _write_sliced(
 
 
 def _write_collapsed(
-    code: Code, op: tensor.CollapseShapeOp, write: pcf.WriteSliceOp, reference: SSAValue, whole: Sequence[Mixed]
+    code: Code,
+    op: tensor.CollapseShapeOp,
+    write: pcf.WriteSliceOp,
+    reference: SSAValue,
+    whole: Sequence[Mixed],
 ) -> None:
     """A tile that is not contiguous in the collapsed tensor is written a row at a time."""
     indices, groups, tile = Indices(), _groups(op), slice_of(write)

@@ -1,4 +1,4 @@
-"""A structured op that uses results of a PCF op is computed tile by tile, where they are written."""
+"""A structured op that uses results of a PCF op is computed where their tiles are written."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.analysis.slices import Indices, slice_of
-from pcf_xdsl.analysis.structured import filler
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.builders.shaped import empty, filled, size_of, sizes_for
+from pcf_xdsl.builders.shaped import empty, size_of, sizes_for
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
@@ -21,7 +20,7 @@ from pcf_xdsl.transforms.fusion.boxes import box_for, own_tile, require_tileable
 from pcf_xdsl.transforms.fusion.editing import add_reference, code_at, erase_unused, with_results
 from pcf_xdsl.transforms.fusion.hoisting import captured_by, hoist, plan_hoisting
 from pcf_xdsl.transforms.fusion.matching import Unfusable, accesses_of, require_covered
-from pcf_xdsl.transforms.tiling.tiles import Box, operand_tile, tiled_op, window
+from pcf_xdsl.transforms.tiling.tiles import Box, tiled_op, window
 
 
 class Site(NamedTuple):
@@ -43,7 +42,9 @@ class StructuredConsumer:
     hoisted: Sequence[Operation]
 
 
-def match_structured(view: Structured, loop: pcf.ParallelOp, assume_covered: bool) -> StructuredConsumer:
+def match_structured(
+    view: Structured, loop: pcf.ParallelOp, assume_covered: bool
+) -> StructuredConsumer:
     require_tileable(view)
     results = [result for result in loop.results if result in view.operands]
     writes = {result: accesses_of(loop.refs[result.index])[1] for result in results}
@@ -139,16 +140,24 @@ def _new_init(
     output = view.operands[position]
     sizes = [
         size_of(code, *sources.get(expr, (output, dim))) if size == DYNAMIC_INDEX else size
-        for dim, (expr, size) in enumerate(zip(view.maps[position].results, shape_of(output), strict=True))
+        for dim, (expr, size) in enumerate(
+            zip(view.maps[position].results, shape_of(output), strict=True)
+        )
     ]
     return empty(code, sizes_for(code, output, sizes), element_type(output))
 
 
-def _add_tile(code: Code, view: Structured, site: Site, box: Box, references: Sequence[SSAValue]) -> None:
+def _add_tile(
+    code: Code, view: Structured, site: Site, box: Box, references: Sequence[SSAValue]
+) -> None:
     operands = [
-        site.writes[operand].source if operand in site.writes else own_tile(code, view, position, box)
+        site.writes[operand].source
+        if operand in site.writes
+        else own_tile(code, view, position, box)
         for position, operand in enumerate(view.operands)
     ]
     tile = tiled_op(code, view, operands, box)
-    for position, (piece, reference) in enumerate(zip(tile.results, references, strict=True), len(view.inputs)):
+    for position, (piece, reference) in enumerate(
+        zip(tile.results, references, strict=True), len(view.inputs)
+    ):
         code.insert(pcf.WriteSliceOp(piece, reference, *window(code, view, position, box)))
