@@ -49,11 +49,13 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
 PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     name: lazy(f"transforms.{name.replace('-', '_')}", class_name)
     for name, class_name in {
+        "convert-forall-to-generic-nest": "ConvertForallToGenericNestPass",
         "convert-forall-to-pcf": "ConvertForallToPCFPass",
         "convert-hal-bindings": "ConvertHALBindingsPass",
         "convert-spirv-to-llvm": "ConvertSPIRVToLLVMPass",
         "convert-to-spirv": "ConvertToSPIRVPass",
         "convert-sref-to-memref": "ConvertSRefToMemRefPass",
+        "fold-forall-into-pcf-loop": "FoldForallIntoPCFLoopPass",
         "lower-omp-scan": "LowerOMPScanPass",
         "lower-pcf": "LowerPCFPass",
         "lower-scf-to-cf": "LowerSCFToCFPass",
@@ -64,7 +66,10 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "pcf-approximate-math": "PCFApproximateMathPass",
         "pcf-bufferize": "PCFBufferizePass",
         "pcf-contraction-kernels": "PCFContractionKernelsPass",
+        "pcf-fuse-consumers": "PCFFuseConsumersPass",
         "pcf-fuse-elementwise": "PCFFuseElementwisePass",
+        "pcf-fuse-producers": "PCFFuseProducersPass",
+        "pcf-fuse-writes": "PCFFuseWritesPass",
         "pcf-group": "PCFGroupPass",
         "pcf-order-loops": "PCFOrderLoopsPass",
         "pcf-parallelize": "PCFParallelizePass",

@@ -103,9 +103,7 @@ def _require_alone(op: ForallOp, loop: pcf.LoopOp) -> None:
             raise Unfusable("its iterations would share the buffer of a 'pcf.alloc'")
 
 
-def _require_direct(
-    loop: pcf.LoopOp, result: OpResult, insert: ParallelInsertSliceOp
-) -> None:
+def _require_direct(loop: pcf.LoopOp, result: OpResult, insert: ParallelInsertSliceOp) -> None:
     """The loop must be able to work in the slice of the shared output that `insert` replaces."""
     if len(shape_of(result)) != len(insert.mixed_sizes):
         raise Unfusable("it inserts a result into a tensor of more dimensions")

@@ -84,7 +84,9 @@ def match_write(op: Operation, *, assume_covered: bool = False) -> Write | Refus
 def _require_undisturbed(write: pcf.WriteSliceOp, loop: Operation) -> None:
     """The write happens earlier than it did, which nothing may notice."""
     analysis = Analysis(root_of(write))
-    for op in (loop, *ops_between(loop, write)):
+    # The loop's own barrier comes after its writes, and stays.
+    inside = (op for region in loop.regions for block in region.blocks for op in block.ops)
+    for op in (*inside, *ops_between(loop, write)):
         effects = effects_within(op)
         # After a wait, other workers' accesses count too.
         if effects & Effect.WAIT or (

@@ -18,7 +18,7 @@ from pcf_xdsl.transforms.pcf_fuse_consumers.reshaping import (
     fuse_reshaping,
     match_reshaping,
 )
-from pcf_xdsl.transforms.pcf_fuse_consumers.structured import (
+from pcf_xdsl.transforms.pcf_fuse_consumers.tiled import (
     StructuredConsumer,
     fuse_structured,
     match_structured,

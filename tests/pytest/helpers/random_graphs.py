@@ -48,6 +48,29 @@ class Graph:
             [f"func.func @{name}({parameters}) -> ({types}) {{", *self.lines, returned, "}"]
         )
 
+    def in_forall(self):
+        """The graph in each of two iterations, which put its last value one after the other."""
+        last = next(value for value in reversed(self.values) if value.shape)
+        rows, *rest = last.shape
+        parameters = ", ".join(f"{v.name}: {self.type(v.shape)}" for v in self.parameters)
+        whole = f"tensor<{''.join(f'{size}x' for size in (2 * rows, *rest))}{self.element}>"
+        sizes = ", ".join("%size" if size == self.dynamic else str(size) for size in last.shape)
+        where = f"[%at{', 0' * len(rest)}] [{sizes}] {[1] * len(last.shape)}"
+        lines = "\n".join(self.lines)
+        return f"""func.func @main({parameters}) -> {whole} {{
+          %size = arith.constant {self.dynamic or 0} : index
+          %room = tensor.empty() : {whole}
+          %r = scf.forall (%at) = (0) to ({2 * rows}) step ({rows})
+              shared_outs(%out = %room) -> {whole} {{
+            {lines}
+            scf.forall.in_parallel {{
+              tensor.parallel_insert_slice {last.name} into %out{where}
+                : {self.type(last.shape)} into {whole}
+            }}
+          }}
+          return %r : {whole}
+        }}"""
+
     def arguments(self):
         """Small whole numbers, so that most sums are exact in any order."""
         rng = np.random.default_rng(self.count)
