@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
-from xdsl.ir import Operation, OpResult
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter
 
-from pcf_xdsl.analysis import Analysis, Effect, effects_within
+from pcf_xdsl.analysis import Analysis, Effect
 from pcf_xdsl.analysis.slices import slice_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.scf import ForallOp
@@ -29,8 +29,6 @@ from pcf_xdsl.transforms.fusion.matching import (
 from pcf_xdsl.transforms.pcf_common.per_module import root_of
 
 __all__ = ["FuseWrite", "PCFFuseWritesPass", "Refusal", "Write", "fuse_write", "match_write"]
-
-_ON_MEMORY = Effect.READ | Effect.WRITE | Effect.FREE
 
 
 @dataclass(frozen=True)
@@ -84,18 +82,37 @@ def match_write(op: Operation, *, assume_covered: bool = False) -> Write | Refus
 def _require_undisturbed(write: pcf.WriteSliceOp, loop: Operation) -> None:
     """The write happens earlier than it did, which nothing may notice."""
     analysis = Analysis(root_of(write))
+
+    def may_be_its_reference(buffer: SSAValue | None) -> bool:
+        if buffer is None or buffer is write.dest:
+            return True
+        if _holds_a_tensor(buffer) and (
+            _holds_a_tensor(write.dest) or not _is_around(buffer, write)
+        ):
+            return False
+        return analysis.aliases.may_alias(buffer, write.dest)
+
     # The loop's own barrier comes after its writes, and stays.
     inside = (op for region in loop.regions for block in region.blocks for op in block.ops)
     for op in (*inside, *ops_between(loop, write)):
-        effects = effects_within(op)
+        buffers = (access.buffer for access in analysis.effects.accesses(op))
         # After a wait, other workers' accesses count too.
-        if effects & Effect.WAIT or (
-            effects & _ON_MEMORY
-            and analysis.effects.may_access(op, write.dest, _ON_MEMORY, analysis.aliases)
-        ):
+        if analysis.effects.of(op) & Effect.WAIT or any(map(may_be_its_reference, buffers)):
             raise Unfusable(
                 f"the '{op_name(op)}' above it may use its reference, or wait for others"
             )
+
+
+def _holds_a_tensor(reference: SSAValue) -> bool:
+    """Whether it is a PCF op's own reference to a tensor result, which is a value of its own."""
+    op = reference.block.parent_op() if isinstance(reference, BlockArgument) else None
+    if not isinstance(op, pcf.ParallelOp) or reference not in op.refs:
+        return False
+    return isinstance(op.results[op.refs.index(reference)].type, TensorType)
+
+
+def _is_around(argument: SSAValue, op: Operation) -> bool:
+    return argument.owner.is_ancestor(op)
 
 
 def fuse_write(match: Write, rewriter: PatternRewriter | None = None) -> None:

@@ -5,7 +5,7 @@
 // CHECK-LABEL: @tiles_of_tiles
 // CHECK:       %[[TILES:.*]] = arith.constant 3 : index
 // CHECK-NEXT:  pcf.loop scope(#pcf_ext.threads) count(%n, %[[TILES]])
-// CHECK-SAME:    execute(%[[REF:.*]] = %init)[%[[J:.*]]: index, %[[TILE:.*]]: index]
+// CHECK-NEXT:    execute(%[[REF:.*]] = %init)[%[[J:.*]]: index, %[[TILE:.*]]: index]
 // CHECK:         %[[I:.*]] = arith.muli %[[TILE]]
 // CHECK-NEXT:    %[[AT:.*]] = arith.addi %[[I]], %[[J]]
 // CHECK-NEXT:    pcf.write_slice %x into %[[REF]][%[[AT]]] [1] [1] : tensor<1xf32> into !pcf.sref<12xf32
