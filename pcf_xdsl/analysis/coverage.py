@@ -172,7 +172,7 @@ class _Tiling:
         """What `start` multiplies the counter by, unless that is a number below 1."""
         own = self.indices.linear(counter.value)
         for term, factor in start.terms:
-            if own.terms == {(term, 1)} and factor > 0:
+            if (term, 1) in own.terms and factor > 0:
                 return Linear(factor)
             if isinstance(term, Product) and factor == 1 and own in term.factors:
                 return next(iter(term.factors - {own}), None)

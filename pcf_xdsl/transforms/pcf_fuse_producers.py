@@ -205,7 +205,7 @@ def _in_place_of(code: Code, read: Operation, tile: SSAValue) -> SSAValue:
         "static_sizes": read.static_sizes,
         "static_strides": split_mixed([1] * rank)[0],
     }
-    operands = [tile, [], read.sizes, []]
+    operands = [tile, (), read.sizes, ()]
     return code.value(
         tensor.ExtractSliceOp.build(operands=operands, properties=properties, result_types=[type])
     )

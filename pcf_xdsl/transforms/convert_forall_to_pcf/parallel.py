@@ -67,7 +67,8 @@ class ConvertParallel(LoopConversion):
             forall.attributes = op.attributes
             rewriter.replace(op, forall)
             rewriter.insertion_point = InsertPoint.before(forall)
-            return convert(forall, rewriter, scope, range(rank)[::-1], sync)
+            convert(forall, rewriter, scope, range(rank)[::-1], sync)
+            return
         are_numbers = all(
             isinstance(t, IntegerType | IndexType | AnyFloat) for t in op.result_types
         )
