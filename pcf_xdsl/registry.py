@@ -37,6 +37,7 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
     "index": lazy("dialects.extensions.index", "INDEX"),
     "iree_codegen": lazy("dialects.iree.codegen", "IREECodegen"),
     "iree_gpu": lazy("dialects.iree.gpu", "IREEGPU"),
+    "iree_linalg_ext": lazy("dialects.iree.linalg_ext", "IREELinalgExt"),
     "iree_tensor_ext": lazy("dialects.iree.tensor_ext", "IREETensorExt"),
     "iree_vector_ext": lazy("dialects.iree.hints", "IREEVectorExt"),
     "pcf": lazy("dialects.pcf", "PCF"),

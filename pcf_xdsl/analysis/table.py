@@ -68,6 +68,7 @@ _ROWS: list[tuple[Behavior, str]] = [
         """affine.{max,min,yield} arith.{constant,extsi,remui} cf.{br,cond_br,switch}
         gpu.{block_dim,grid_dim,num_subgroups,return,subgroup_size,terminator,yield}
         hal.interface.{constant.load,workgroup.count} func.return iree_codegen.yield
+        iree_linalg_ext.yield
         linalg.{index,yield} llvm.{br,cond_br,icmp,return,switch,unreachable}
         llvm.intr.{assume,fabs,lifetime.end,lifetime.start,stackrestore}
         memref.{alloca_scope.return,atomic_yield,dim,rank} omp.{terminator,yield}
@@ -183,6 +184,7 @@ _ROWS: list[tuple[Behavior, str]] = [
     (Behavior(writes=(0,)), "vector.{compressstore,maskedstore,scatter}"),
     (Behavior(reads=(0,), writes=(1,)), "memref.copy pcf.write_slice"),
     (Behavior(reads=(0,), writes=(1,), runs=Runs.PARALLEL_LOOP), "linalg.{copy,fill}"),
+    (Behavior(reads=_ALL, writes=(1, 2), runs=Runs.LOOP), "iree_linalg_ext.scan"),
     (Behavior(reads=(0,), effects=_ordering), "llvm.load"),
     (Behavior(writes=(1,), keeps=(0,), effects=_ordering), "llvm.store"),
     (Behavior(reads=(1,), writes=(0,), effects=_volatility), "llvm.intr.{memcpy,memmove,memset}"),

@@ -47,6 +47,7 @@ _MODULES = {name: [name] for name in _OWN_MODULE} | {
     "builtin": ["arith"],
     "index": ["arith"],
     "iree_codegen": ["bufferization", "iree"],
+    "iree_linalg_ext": ["linalg"],
     "linalg": ["linalg"],
     "llvm": ["cf", "func", "llvm", "math"],
     "memref": ["memref", "views", "affine"],

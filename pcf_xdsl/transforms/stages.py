@@ -87,7 +87,11 @@ STAGES = (
         _named("memref.copy"),
         follows="pcf-parallelize",
     ),
-    Stage("lower-linalg-to-loops", "lower_linalg.LowerLinalgToLoopsPass", _named("linalg.")),
+    Stage(
+        "lower-linalg-to-loops",
+        "lower_linalg.LowerLinalgToLoopsPass",
+        _named("linalg.", "iree_linalg_ext.scan"),
+    ),
     Stage(
         "lower-omp-scan",
         "lower_omp_scan.LowerOMPScanPass",

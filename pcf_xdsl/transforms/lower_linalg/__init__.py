@@ -13,10 +13,12 @@ from pcf_xdsl.dialects.extensions.linalg import structured
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg.decompositions import DecomposeComposite, decompose
 from pcf_xdsl.transforms.lower_linalg.loops import StructuredToLoops
+from pcf_xdsl.transforms.lower_linalg.scan import ScanToLoops
 
 __all__ = [
     "DecomposeComposite",
     "LowerLinalgToLoopsPass",
+    "ScanToLoops",
     "StructuredToLoops",
     "decompose",
 ]
@@ -34,6 +36,7 @@ class LowerLinalgToLoopsPass(ModulePass):
     name = "lower-linalg-to-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite_each(walk(op), ScanToLoops())
         rewrite_each(_linalg_ops(op), DecomposeComposite(on_tensors=False))
         analysis, ops = Analysis(op), _linalg_ops(op)
         unshared = {

@@ -83,7 +83,7 @@ def convert_globals(module: Operation) -> None:
 def _held_type(declared: util.GlobalOp, stored: Sequence[Attribute]) -> TensorType:
     """The static type of all its values. A number is held like a tensor of rank 0."""
     type = declared.type
-    if isinstance(type, IntegerType | IndexType | AnyFloat):
+    if isa(type, IntegerType | IndexType | AnyFloat):
         return TensorType(type, ())
     if not isa(type, TensorType):
         raise OpError(declared, f"holds a {type}, which no memref can; pass it as an argument")
@@ -117,7 +117,7 @@ def _convert_access(op: Operation, buffer: SSAValue, held: TensorType) -> None:
         assert isa(type, TensorType)
         return value if value.type == type else code.value(tensor.CastOp(value, type))
 
-    if not isinstance(moved.type, TensorType):
+    if not isa(moved.type, TensorType):
         new = (
             memref.StoreOp.get(moved, buffer, []) if op.operands else memref.LoadOp.get(buffer, [])
         )

@@ -32,6 +32,7 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, constant_of, merge_mixed, split_mixed
 from pcf_xdsl.support.rewriting import rewriter_at
 from pcf_xdsl.transforms.lower_linalg import decompose as decompose_composite
+from pcf_xdsl.transforms.lower_linalg.scan import scan_loops
 from pcf_xdsl.transforms.pcf_bufferize.layouts import is_tensor, tensor_type
 from pcf_xdsl.transforms.pcf_bufferize.placement import stated_space
 
@@ -268,6 +269,7 @@ _RULES: dict[str, Rule] = {
     "tensor.from_elements": _from_elements,
     "tensor.gather": _gather,
     "tensor.generate": _generate,
+    "iree_linalg_ext.scan": scan_loops,
     "tensor.pad": _pad,
     "tensor.rank": lambda op, code: [code.index(op.tensor.type.get_num_dims())],
     "tensor.reshape": _reshape,

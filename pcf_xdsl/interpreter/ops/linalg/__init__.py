@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from pcf_xdsl.dialects.extensions.linalg import EXTENSION, CompositeOp, structured
 from pcf_xdsl.interpreter.machine import Machine
-from pcf_xdsl.interpreter.ops.linalg import composite
+from pcf_xdsl.interpreter.ops.linalg import composite, scan
 from pcf_xdsl.interpreter.ops.linalg.arrays import OnArrays
 from pcf_xdsl.interpreter.ops.linalg.operands import Placement
 from pcf_xdsl.interpreter.ops.linalg.points import run_points
@@ -23,6 +23,7 @@ _STRUCTURED = [
 
 action("linalg.softmax")(composite.define_softmax)
 action("linalg.pack", "linalg.unpack")(composite.define_relayout)
+action("iree_linalg_ext.scan")(scan.define_scan)
 
 
 @action(*_STRUCTURED)
@@ -49,7 +50,7 @@ def define_index(machine: Machine, op: Operation) -> Action:
     return reader(op.results)
 
 
-@terminator("linalg.yield")
+@terminator("linalg.yield", "iree_linalg_ext.yield")
 def define_yield(machine: Machine, op: Operation) -> Leave:
     operands = reader(op.operands)
     return lambda env: (None, operands(env))

@@ -20,7 +20,7 @@ from pcf_xdsl.interpreter.steps import Action, Function, Values, reader
 from pcf_xdsl.interpreter.workers import Env
 
 
-def _check_shape(what: str, shape: Sequence[int], expected: Sequence[int]) -> None:
+def check_shape(what: str, shape: Sequence[int], expected: Sequence[int]) -> None:
     if tuple(shape) != tuple(expected):
         problem = f"{what} has the shape {shape_text(shape)}, and needs {shape_text(expected)}"
         raise Fault(f"is out of bounds: {problem}", OutOfBounds)
@@ -44,7 +44,7 @@ def define_softmax(machine: Machine, op: SoftmaxOp) -> Action:
 
     def softmax(env: Env) -> Values:
         source, dest = env[id(op.source)], env[id(op.dest)]
-        _check_shape("its output", dest.shape, source.shape)
+        check_shape("its output", dest.shape, source.shape)
         rows = np.moveaxis(whole(source).read(machine, op), axis, 0)
         machine.charge(rows.size)
         powers = exp(subtract(rows, folded(arith.MaximumfOp(a, b), -np.inf, rows)))
@@ -68,7 +68,7 @@ def define_relayout(machine: Machine, op: PackOp | UnpackOp) -> Action:
         inner = [tiles.get(dim, 1) for dim in range(rank)]
         outer = [-(-size // tile) for size, tile in zip(plain, inner, strict=True)]
         split = [size for pair in zip(outer, inner, strict=True) for size in pair]
-        _check_shape("the packed array", packed, [split[axis] for axis in axes[: len(packed)]])
+        check_shape("the packed array", packed, [split[axis] for axis in axes[: len(packed)]])
         padded = [count * tile for count, tile in zip(outer, inner, strict=True)]
         inside = (*map(slice, plain), ...)
 
@@ -82,7 +82,7 @@ def define_relayout(machine: Machine, op: PackOp | UnpackOp) -> Action:
             return tiled.transpose(np.argsort(axes)).reshape(padded)[inside]
 
         if isinstance(op, PackOp) and op.padding is None:
-            _check_shape("with no padding_value, its source", plain, padded)
+            check_shape("with no padding_value, its source", plain, padded)
         move = pack if isinstance(op, PackOp) else unpack
         source = whole(env[id(op.source)]).moved(op)
         machine.charge(source.data.size)

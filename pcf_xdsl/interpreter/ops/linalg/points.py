@@ -58,18 +58,27 @@ class _TensorCursor:
         return Tensor(self.data, None if self.defined.all() else self.defined).reshaped(self.shape)
 
 
+_Cursor = _BufferCursor | _TensorCursor
+
+
+def cursor_for(machine: Machine, op: Operation, value: MemRef | Tensor) -> _Cursor:
+    """Loads and stores single elements, of a memref or of a copy of a tensor."""
+    return (
+        _BufferCursor(op, value) if isinstance(value, MemRef) else _TensorCursor(machine, op, value)
+    )
+
+
+def results_of(outputs: Sequence[_Cursor]) -> Values:
+    return [cursor.result() for cursor in outputs if isinstance(cursor, _TensorCursor)]
+
+
 def run_points(
     machine: Machine, view: Structured, sizes: Sequence[int], operands: Values, env: Env
 ) -> Values:
     op, args, body = view.op, view.body.args, cast(Region, view.body.parent)
     placed = {i: operand for i, operand in enumerate(operands) if isinstance(operand, Operand)}
     places = {i: np.broadcast_to(each.elements.positions(), sizes) for i, each in placed.items()}
-    cursors = {
-        i: _BufferCursor(op, each.value)
-        if isinstance(each.value, MemRef)
-        else _TensorCursor(machine, op, each.value)
-        for i, each in placed.items()
-    }
+    cursors = {i: cursor_for(machine, op, each.value) for i, each in placed.items()}
     loads = [(i, not is_only_moved(args[i])) for i in placed if view.reads(i)]
     outputs = range(len(view.inputs), len(args))
     indices = [(id(index.result), index.dim.value.data) for index in view.index_ops]
@@ -81,4 +90,4 @@ def run_points(
         results = machine.run_region(body, elements, env)
         for i, result, source in zip(outputs, results, view.yielded, strict=True):
             cursors[i].store(places[i].item(point), result, have_values.get(source, True))
-    return [cursor.result() for i in outputs if isinstance(cursor := cursors[i], _TensorCursor)]
+    return results_of([cursors[i] for i in outputs])

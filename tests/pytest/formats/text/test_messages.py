@@ -130,22 +130,19 @@ def test_what_is_not_a_module_is_a_type_error(call, given):
         call(given)
 
 
-CUMSUM = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
-  %zero = stablehlo.constant dense<0.0> : tensor<f32>
-  %r = "stablehlo.reduce_window"(%x, %zero) <{
-    padding = dense<[[2, 0]]> : tensor<1x2xi64>, window_dimensions = array<i64: 3>
-  }> ({
+SORT = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %r = "stablehlo.sort"(%x) <{dimension = 0 : i64}> ({
   ^bb0(%a: tensor<f32>, %b: tensor<f32>):
-    %sum = stablehlo.add %a, %b : tensor<f32>
-    stablehlo.return %sum : tensor<f32>
-  }) : (tensor<3xf32>, tensor<f32>) -> tensor<3xf32>
+    %less = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    stablehlo.return %less : tensor<i1>
+  }) : (tensor<3xf32>) -> tensor<3xf32>
   return %r : tensor<3xf32>
 }"""
 
 
-def test_the_commands_in_the_advice_take_a_cumsum_of_jax_to_a_run():
-    text = CUMSUM
-    for lacking in ("stablehlo.constant", "iree_linalg_ext.scan"):
+def test_the_commands_in_the_advice_take_a_sort_of_jax_to_a_run():
+    text = SORT
+    for lacking in ("stablehlo.sort", "iree_linalg_ext.sort"):
         option = re.search(rf"{lacking} .*?lower it with iree-opt (\S+)[.,] ", complaint(text))[1]
         text = tool("iree-opt", *shlex.split(option), stdin=text)
-    assert pcf_xdsl.run(pcf_xdsl.parse(text), "main", np.float32([1, 2, 4])).tolist() == [1, 3, 7]
+    assert pcf_xdsl.run(pcf_xdsl.parse(text), "main", np.float32([4, 1, 2])).tolist() == [1, 2, 4]
