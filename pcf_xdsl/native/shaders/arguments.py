@@ -176,7 +176,8 @@ def checked_specialization(values: object) -> dict[int | str, int | float]:
             key = _integer("the id of a specialization constant", key)
         if not isinstance(value, Real | np.bool_):
             raise TypeError(f"the specialization constant {key!r} must be a number, not {value!r}")
-        checked[key] = int(value) if isinstance(value, Integral | np.bool_) else float(value)
+        is_whole, number = isinstance(value, Integral | np.bool_), cast(Any, value)
+        checked[key] = int(number) if is_whole else float(number)
     return checked
 
 

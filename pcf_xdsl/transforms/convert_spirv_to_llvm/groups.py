@@ -1,6 +1,7 @@
 """Barriers and subgroup ops, in terms of the few functions of `host`."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import AnyFloat, IntegerAttr, IntegerType, VectorType, i1, i32, i64
 from xdsl.ir import Operation, SSAValue
@@ -96,9 +97,8 @@ class _Subgroup:
     def exchange(self, name: str, value: SSAValue, *others: SSAValue) -> SSAValue:
         """The host's function `name`, on each component."""
         type = scalar_of(value.type)
-        return self.b.per_lane(
-            lambda part: self.host.ask(self.b, f"{name}.{type}", type, part, *others), value
-        )
+        ask = partial(self.host.ask, self.b, f"{name}.{type}", type)
+        return self.b.row([ask(part, *others) for part in self.b.lanes(value)])
 
     def source(self, name: str, operand: SSAValue, cluster: SSAValue | None = None) -> SSAValue:
         """The lane from which an exchange reads."""

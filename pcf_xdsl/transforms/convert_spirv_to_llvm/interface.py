@@ -24,7 +24,7 @@ def shares_memory(variable: spirv.GlobalVariableOp) -> bool:
     """Whether it is a Workgroup block. All of those start at the same address."""
     type = variable.type.pointee
     is_block = isinstance(type, spirv.StructType) and StringAttr("Block") in type.decorations.data
-    return variable.storage_class == "Workgroup" and (is_block or "aliased" in variable.attributes)
+    return variable.storage_class == "Workgroup" and is_block
 
 
 class Interface:

@@ -2,11 +2,13 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from threading import Lock
 
 import numpy as np
+from xdsl.ir import Operation
 
 from pcf_xdsl.dialects.spirv import groups
 from pcf_xdsl.dialects.spirv.atomics import AtomicAccessOp, AtomicCompareOp, AtomicSwapOp
@@ -22,14 +24,6 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.interface import Interface
 
 _PIECES_PER_THREAD = 16
 _ALL_TAKEN = 2**63
-
-
-def _quickest_gang_size(shader: Shader) -> int:
-    """A gang within one row of its workgroup has ids that count up, and adjacent addresses."""
-    columns, total = shader.local_size[0], math.prod(shader.local_size)
-    if total == columns:
-        return min(16, 1 << (total - 1).bit_length())
-    return next((size for size in (16, 8, 4) if columns % size == 0), 8)
 
 
 def _run(grid: Grid, launch: Launch) -> None:
@@ -59,35 +53,47 @@ def _run(grid: Grid, launch: Launch) -> None:
     return None
 
 
+def _gang_size(shader: Shader, ops: Sequence[Operation]) -> int:
+    built_ins = (variable.built_in.data for variable in shader.variables if variable.built_in)
+    if any("Subgroup" in name for name in built_ins) or "Subgroup" in map(_cooperation, ops):
+        return subgroup_size(shader)
+    if any(isinstance(op, AtomicCompareOp | AtomicSwapOp) for op in ops):
+        return 1  # A lane that holds a lock would wait for those that want it.
+    # A gang within one row of its workgroup has ids that count up, and adjacent addresses.
+    columns, total = shader.local_size[0], math.prod(shader.local_size)
+    if total == columns:
+        return min(16, 1 << (total - 1).bit_length())
+    return next((size for size in (16, 8, 4) if columns % size == 0), 8)
+
+
+def _cooperation(op: Operation) -> str | None:
+    """The scope of the invocations that the op involves."""
+    is_joint = isinstance(op, groups.SubgroupOp | groups.ControlBarrierOp)
+    return op.execution_scope.text if is_joint else None
+
+
 def prepare(shader: Shader) -> Callable[[Launch], None]:
     functions = reached_functions(Interface(shader.module), shader.function.sym_name.data)
     ops = [op for function in functions for op in walk(function)]
-    built_ins = [variable.built_in.data for variable in shader.variables if variable.built_in]
-    size = _quickest_gang_size(shader)
-    if any(isinstance(op, AtomicCompareOp | AtomicSwapOp) for op in ops):
-        size = 1  # A lane that holds a lock would wait for those that want it.
-    if any(isinstance(op, groups.SubgroupOp) for op in ops) or "Subgroup" in "".join(built_ins):
-        size = subgroup_size(shader)
-    waits = [op.execution_scope.text for op in ops if isinstance(op, groups.ControlBarrierOp)]
-    if "Subgroup" in waits:
-        size = subgroup_size(shader)
-
-    if waits or any(isinstance(op, groups.SubgroupOp) for op in ops):
+    size, compiling = _gang_size(shader, ops), Lock()
+    if any(map(_cooperation, ops)):
         try:
             return partial(_run, compile_grid(shader, size))
         except CannotWiden as error:
             problem = f"{error.problem}, which a shader with barriers or subgroup ops may not do"
             raise OpError(error.op, problem) from None
-
-    in_order = cache(partial(compile_grid, shader, None))
+    gains = size >= 4 and not any(isinstance(op, AtomicAccessOp) for op in ops)
 
     @cache
-    def in_any_order() -> Grid:
-        if size < 4 or any(isinstance(op, AtomicAccessOp) for op in ops):
-            return in_order()
+    def compiled(in_gangs: bool) -> Grid:
         try:
-            return compile_grid(shader, size)
+            return compile_grid(shader, size if in_gangs else None)
         except CannotWiden:
-            return in_order()
+            return compiled(False)
 
-    return lambda launch: _run(in_any_order() if launch.threads else in_order(), launch)
+    def run(launch: Launch) -> None:
+        with compiling:
+            grid = compiled(gains and launch.threads is not None)
+        _run(grid, launch)
+
+    return run

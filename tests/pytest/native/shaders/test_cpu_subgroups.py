@@ -133,3 +133,34 @@ def test_a_driver_agrees_with_the_definitions():
 
 def test_the_conversion_is_valid_for_mlir():
     assert_mlir_translates(pcf_xdsl.lower(read(binary(CASES)), "convert-spirv-to-llvm"))
+
+
+def test_rotation_in_a_cluster_and_in_the_subgroup():
+    words = "!spirv.ptr<!spirv.struct<(!spirv.rtarray<i16, stride=2> [0])>, StorageBuffer>"
+    module = pcf_xdsl.parse(f"""spirv.module Logical GLSL450 {{
+      spirv.GlobalVariable @index built_in("LocalInvocationIndex") : !spirv.ptr<i32, Input>
+      spirv.GlobalVariable @data bind(0, 0) : {words}
+      spirv.func @main() "None" {{
+        %0 = spirv.Constant 0 : i32
+        %1 = spirv.Constant 1 : i32
+        %4 = spirv.Constant 4 : i32
+        %index = spirv.mlir.addressof @index : !spirv.ptr<i32, Input>
+        %i = spirv.Load "Input" %index : i32
+        %data = spirv.mlir.addressof @data : {words}
+        %p = spirv.AccessChain %data[%0, %i] : {words}, i32, i32 -> !spirv.ptr<i16, StorageBuffer>
+        %x = spirv.Load "StorageBuffer" %p : i16
+        %y = spirv.GroupNonUniformRotateKHR <Subgroup> %x, %1, cluster_size(%4)
+          : i16, i32, i32 -> i16
+        %z = spirv.GroupNonUniformRotateKHR <Subgroup> %y, %4 : i16, i32 -> i16
+        spirv.Store "StorageBuffer" %p, %z : i16
+        spirv.Return
+      }}
+      spirv.EntryPoint "GLCompute" @main, @index
+      spirv.ExecutionMode @main "LocalSize", 8, 1, 1
+      spirv.ExecutionMode @main "SubgroupSize", 8
+    }}""")
+    data = np.arange(8, dtype=np.int16)
+    pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): data})
+    assert data.tolist() == [5, 6, 7, 4, 1, 2, 3, 0]
+    with pytest.raises(ValueError, match="needs subgroups of 8"):
+        pcf_xdsl.dispatch(module, groups=[1], buffers={(0, 0): data}, subgroup_size=4)

@@ -112,7 +112,7 @@ class GangCode:
         if step.address is not None:
             result = self._accesses.write(step, step.address, stride == 0)
         elif step.result is None:
-            b.append(create("fence", **step.properties))
+            b.append(create("fence", (), None, **step.properties))
             return
         elif step.kind is Kind.COPY:
             result = values[0].ssa

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import IntegerType, i32
 from xdsl.ir import Attribute, SSAValue
@@ -29,7 +30,7 @@ def _shuffle(lanes: Lanes, value: Value, source: Value) -> SSAValue:
     sources = b.apply(
         "and", source.ssa if source.stride == 0 else lanes.wide(source), lanes.count - 1
     )
-    return b.per_lane(lambda lane: b.lane(values, lane), sources)
+    return b.per_lane(partial(b.lane, values), sources)
 
 
 def _combined(lanes: Lanes, kind: str, combiner: str, operands: Sequence[Value]) -> SSAValue:
