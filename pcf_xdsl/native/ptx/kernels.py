@@ -215,7 +215,7 @@ def kernels_as_llvm_ir(ctx: Context, module: ModuleOp, workgroup_size: Sequence[
             raise OpError(module, "holds no function with a body, so there is no kernel to print")
         texts = [to_llvm_ir(_lower_kernel(ctx, root, kernel, size)) for kernel in kernels]
 
-    taken, context = set(_RESERVED), binding.create_context()
+    taken, context = set[str](_RESERVED), binding.create_context()
     names = [_identifier(symbol_name(kernel) or "", taken) for kernel in kernels]
     whole = binding.parse_assembly(f'target triple = "{TRIPLE}"', context)
     for name, text in zip(names, texts, strict=True):

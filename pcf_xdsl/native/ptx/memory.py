@@ -5,6 +5,7 @@ LLVM traces each access back to its space.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from xdsl.dialects import cf, llvm, memref
 from xdsl.dialects.builtin import IntAttr, StringAttr, i8, i32, i64
@@ -43,7 +44,7 @@ def _alloc(t: Translator, op: memref.AllocOp) -> Results | None:
     size = type.element_count() * least_bytes(llvm_type(type.element_type))
     if op.operands or size > _LARGEST_ON_STACK or t.symbols.rounds.outlives_its_round(op.memref):
         return HOST_RULES[op.name](t, op)
-    (buffer,) = HOST_RULES["memref.alloca"](t, op) or ()
+    (buffer,) = HOST_RULES["memref.alloca"](t, op) or [()]
     assert isinstance(buffer, Buffer)
     # Freeing it then does nothing.
     return [replace(buffer, allocated=t.b.null())]
@@ -60,7 +61,7 @@ def _copy(t: Translator, op: Operation) -> None:
 
     def copy(*indices: SSAValue) -> None:
         if len(indices) < len(source.sizes):
-            b.loop(source.sizes[len(indices)], lambda index: copy(*indices, index))
+            b.loop(source.sizes[len(indices)], partial(copy, *indices))
         else:
             b.store(b.load(source.address(b, indices), source.element), target.address(b, indices))
 

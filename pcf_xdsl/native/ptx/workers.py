@@ -198,7 +198,7 @@ def _named_combination(t: Translator, op: Operation, kind: str) -> Combine:
 
 
 def _subgroup_reduce(w: Workers, op: SubgroupReduceOp) -> Results:
-    merge = _named_combination(w.t, op, op.op.data.value)
+    merge = _named_combination(w.t, op, str(op.op.data))
     size = WARP_SIZE if op.cluster_size is None else op.cluster_size.value.data
     stride = op.cluster_stride.value.data
     if size * stride > WARP_SIZE:
@@ -215,7 +215,7 @@ def _all_reduce(w: Workers, op: gpu.AllReduceOp) -> Results:
         assert isinstance(rows, tuple)
         return rows[0]
 
-    merge = run_body if op.op is None else _named_combination(t, op, op.op.data.value)
+    merge = run_body if op.op is None else _named_combination(t, op, str(op.op.data))
     name, array = t.symbols.fresh("reduction"), llvm.LLVMArrayType(WARP_SIZE, value.type)
     t.symbols.add(llvm.GlobalOp(array, name, INTERNAL, addr_space=SHARED_SPACE))
     shared = t.symbols.address(b, name, llvm.LLVMPointerType(IntAttr(SHARED_SPACE)))
@@ -224,12 +224,15 @@ def _all_reduce(w: Workers, op: gpu.AllReduceOp) -> Results:
     def read(index: int | SSAValue) -> SSAValue:
         return b.load(b.advance(table, index, value.type), value.type)
 
+    def add_part(index: SSAValue, total: SSAValue) -> list[SSAValue]:
+        return [merge(total, read(index))]
+
     part = w.reduce(value, merge, WARP_SIZE)
     slot = b.advance(table, b.resize(w.warp(), i64), value.type)
     b.if_else(b.compare("eq", w.lane(), 0), lambda: b.store(part, slot))
     w.wait()
     warps = b.resize(w.warps(), i64)
-    (total,) = b.loop(warps, lambda index, sum: [merge(sum, read(index))], [read(0)], start=1)
+    (total,) = b.loop(warps, add_part, [read(0)], start=1)
     w.wait()
     return [(total,)]
 

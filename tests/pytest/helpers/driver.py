@@ -2,6 +2,8 @@
 
 import pytest
 
+from pcf_xdsl.support.diagnostics import MissingDependency
+
 
 def vulkan_device():
     """The one that `device="vulkan"` means. The test is skipped if there is none."""
@@ -9,7 +11,7 @@ def vulkan_device():
         from pcf_xdsl.native.vulkan import choose_device
 
         return choose_device()
-    except ImportError as error:
+    except MissingDependency as error:
         pytest.skip(str(error))
 
 

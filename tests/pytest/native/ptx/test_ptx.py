@@ -8,6 +8,7 @@ from xdsl.utils.exceptions import DiagnosticException
 
 import pcf_xdsl
 from pcf_xdsl.native.ptx import to_ptx
+from pcf_xdsl.support.diagnostics import MissingDependency
 
 WORKGROUP = "#gpu.address_space<workgroup>"
 THREAD = "#pcf_ext.gpu_thread"
@@ -29,7 +30,7 @@ def on_threads(name, arguments, body):
 def ptx_of(text, **options):
     try:
         return to_ptx(context(), pcf_xdsl.parse(text), **options)
-    except ImportError as error:
+    except MissingDependency as error:
         pytest.skip(str(error))
 
 
