@@ -14,6 +14,7 @@ import pytest
 from paths import ROOT
 
 import pcf_xdsl
+from pcf_xdsl.support.diagnostics import MissingDependency
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"(?ms)^( *)```(\w*)\n(.*?)^\1```$")
@@ -48,7 +49,10 @@ def test_python_blocks_run(page, monkeypatch):
     module = ModuleType("page")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     for code in blocks(page, "python"):
-        exec(compile(code, str(page), "exec"), vars(module))
+        try:
+            exec(compile(code, str(page), "exec"), vars(module))
+        except MissingDependency as error:
+            pytest.skip(str(error))
 
 
 @pytest.mark.parametrize("page", pages_with("mlir"))

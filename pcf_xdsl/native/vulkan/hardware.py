@@ -1,7 +1,8 @@
 """What a physical device offers, as plain data."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -54,6 +55,8 @@ class Hardware:
     """Those that a pipeline can ask for. Empty if it cannot ask."""
     loop_limit: int | None
     """After this many rounds of one invocation the driver ends its loops in silence."""
+    process: int = field(default_factory=os.getpid)
+    """The one that started the driver, whose threads a fork does not copy."""
 
 
 def _fields(struct: Any) -> dict[str, Any]:

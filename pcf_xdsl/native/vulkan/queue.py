@@ -18,7 +18,6 @@ _READS = (
     | vk.VK_ACCESS_UNIFORM_READ_BIT
     | vk.VK_ACCESS_HOST_READ_BIT
 )
-_PROCESS = os.getpid()
 
 
 class Queue:
@@ -64,11 +63,12 @@ class Queue:
 
     def tie(self, owner: object, destroy: Any, handle: Any) -> None:
         # This needs no lock: work is over when its call returns, and the call holds the owner.
-        weakref.finalize(owner, _destroy, destroy, self.device, handle).atexit = False
+        process = self.hardware.process
+        weakref.finalize(owner, _destroy, process, destroy, self.device, handle).atexit = False
 
     @contextmanager
     def locked(self) -> Generator[None]:
-        if os.getpid() != _PROCESS:
+        if os.getpid() != self.hardware.process:
             raise DeviceError(
                 "a Vulkan driver does not work after a fork; "
                 'start processes with multiprocessing.get_context("spawn")'
@@ -97,6 +97,6 @@ class Queue:
         )
 
 
-def _destroy(destroy: Any, device: Any, handle: Any) -> None:
-    if os.getpid() == _PROCESS:
+def _destroy(process: int, destroy: Any, device: Any, handle: Any) -> None:
+    if os.getpid() == process:
         destroy(device, handle, None)

@@ -183,6 +183,12 @@ def test_a_launch_that_the_device_cannot_run_changes_nothing():
     assert x.tolist() == numbers(17).tolist()
 
 
+def test_a_driver_that_another_process_started_is_refused():
+    device = pretending(process=os.getppid())
+    with pytest.raises(pcf_xdsl.native.vulkan.DeviceError, match="after a fork"):
+        device.array([1])
+
+
 def test_only_the_chosen_entry_point_has_to_fit():
     def entry(name, type):
         return f"""spirv.func @{name}() "None" {{
