@@ -47,7 +47,7 @@ class Levels:
     @staticmethod
     def of(function: Operation, analysis: Analysis) -> "Levels":
         called = analysis.calls.reached_from(lambda call: function_of(call) is function)
-        names = {op.name for each in (function, *called) for op in walk(each)}
+        names = {op.name for each in (function, *filter(None, called)) for op in walk(each)}
 
         def has(*wanted: str) -> bool:
             return not names.isdisjoint(wanted)
@@ -118,7 +118,9 @@ def distribute_foralls(ctx: Context, module: ModuleOp) -> None:
     for dialect in ("arith", "pcf", "pcf_ext"):
         ctx.get_optional_dialect(dialect)
     rewrite_each(walk(module), EraseSelfCopy())
-    patterns = {scope: ConvertForall(scope) for scope in (*_SCOPES, pcf.SequentialAttr())}
+    patterns: dict[pcf.ScopeAttr, ConvertForall] = {
+        scope: ConvertForall(scope) for scope in (*_SCOPES, pcf.SequentialAttr())
+    }
     for loop in loops:
         rewrite_each([loop], patterns[_scope_of(loop)])
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from xdsl.builder import Builder
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, ModuleOp, ShapedType
@@ -11,6 +12,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.analysis import behavior_of, is_pure
+from pcf_xdsl.analysis.effects import may_trap
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.interpreter.entry import run
 from pcf_xdsl.interpreter.grid import GPU_OPS
@@ -62,6 +64,8 @@ class HostCode:
             return self._copies.setdefault(value, self._input(source, dimension))
         if op.regions or op.name in GPU_OPS or behavior_of(op).per_worker or not is_pure(op):
             raise Unsupported
+        if op.parent is not self._entry and may_trap(op):
+            raise Unsupported
         copy = op.clone({operand: self._copy(operand) for operand in op.operands})
         self._copies.update(zip(op.results, self._code.insert(copy).results, strict=True))
         return self._copies[value]
@@ -72,4 +76,6 @@ class HostCode:
 
     def __call__(self, arguments: Sequence[Any]) -> tuple[int, ...]:
         pairs = ((arguments[position], dimension) for position, dimension in self._inputs)
-        return self._evaluate(*(x if d is None else x.shape[d] for x, d in pairs))
+        return self._evaluate(
+            *(np.asarray(x).item() if d is None else x.shape[d] for x, d in pairs)
+        )

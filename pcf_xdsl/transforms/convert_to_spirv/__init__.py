@@ -56,6 +56,7 @@ class ConvertToSPIRVPass(ModulePass):
     workgroup_size: tuple[int, ...] = ()
     """Along x, y and z. By default what the function states, or else 64 if it has threads."""
     index_bits: int = 32
+    """The width of `index`: 32 or 64."""
 
     def __post_init__(self) -> None:
         size = self.workgroup_size

@@ -153,7 +153,11 @@ def _copy_in_order(b: KernelBuilder, op: Operation, source: Buffer, target: Buff
             b.store(b.load(source.address(b, indices), source.element), target.address(b, indices))
             return
         size = source.sizes[len(indices)]
-        b.loop(size, lambda i: copy(*indices, b.select(descends, b.sub(b.sub(size, 1), i), i)))
+
+        def step(index: SSAValue) -> None:
+            copy(*indices, b.select(descends, b.sub(b.sub(size, 1), index), index))
+
+        b.loop(size, step)
 
     copy()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 from xdsl.dialects import arith, cf, scf
 from xdsl.dialects.builtin import FloatAttr, FunctionType, IndexType, IntegerAttr
@@ -61,14 +62,13 @@ def _counts_workgroups(value: SSAValue) -> bool:
 @RULES("scf.for")
 def _for(t: KernelTranslator, op: scf.ForOp) -> Results:
     types, bounds = op.result_types, t.parts([op.lb, op.ub, op.step])
-    parts = t.b.count(
-        bounds,
-        lambda index, *carried: _yielded(t, op.body, [(index,), *from_parts(carried, types)]),
-        t.parts(op.iter_args),
-        "ult" if is_unsigned(op) else "slt",
-        t.grid_covers_loops and _counts_workgroups(op.step),
-    )
-    return from_parts(parts, types)
+
+    def body(index: SSAValue, *carried: SSAValue) -> Values:
+        return _yielded(t, op.body, [(index,), *from_parts(carried, types)])
+
+    predicate = "ult" if is_unsigned(op) else "slt"
+    runs_once = t.grid_covers_loops and _counts_workgroups(op.step)
+    return from_parts(t.b.count(bounds, body, t.parts(op.iter_args), predicate, runs_once), types)
 
 
 @RULES("scf.while")
@@ -121,7 +121,7 @@ def _assert(t: KernelTranslator, op: cf.AssertOp) -> None:
     t.b.require(t.scalar(op.arg), op, f"failed: {op.msg.data}")
 
 
-def check_indices(t: KernelTranslator, numbers: Sequence[float]) -> None:
+def _check_indices(t: KernelTranslator, numbers: Sequence[float]) -> None:
     least, most = whole_range(bits := t.b.index_type.bitwidth)
     if wide := next((number for number in numbers if not least <= number <= most), None):
         raise Unsupported(
@@ -136,11 +136,11 @@ def _constant(t: KernelTranslator, op: arith.ConstantOp) -> Results:
     if isa(value, IntegerAttr) or isa(value, FloatAttr):
         numbers = [value.value.data]
     elif is_vector(type) and (elements := elements_of(value)) is not None:
-        numbers = list(elements.get_values())
+        numbers = cast("list[float]", list(elements.get_values()))
     else:
         raise Unsupported("is neither a number nor a dense vector; write it as one")
     if isinstance(element, IndexType):
-        check_indices(t, numbers)
+        _check_indices(t, numbers)
     lanes = [floats.constant(t.b, number, element) for number in numbers]
     lanes *= row_count(type) * width // len(lanes)
     return [tuple(t.b.row(lanes[at : at + width]) for at in range(0, len(lanes), width))]

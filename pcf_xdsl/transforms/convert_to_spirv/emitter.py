@@ -3,6 +3,7 @@
 from collections import ChainMap, Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, LocationAttr, UnitAttr, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -35,6 +36,8 @@ _UNROLLED_ROUNDS = 16
 
 class Emitter(Builder):
     """The builder that the rules of `lower-to-llvm` expect, with SPIR-V's control flow."""
+
+    block: Block
 
     def __init__(self, location: LocationAttr, knowledge: Knowledge) -> None:
         super().__init__([], location)
@@ -123,7 +126,8 @@ class Emitter(Builder):
                 return self.place(spirv.ConstantOp(FloatAttr(number, type), type)).result
             value = IntegerAttr(int(number), bits_in(type), truncate_bits=True)
             result = self.place(spirv.ConstantOp(value, type)).result
-            self.ranges[result] = (int(number) if type == i1 else value.value.data,) * 2
+            signed = int(number) if type == i1 else value.value.data
+            self.ranges[result] = signed, signed
             return result
 
         return self.once((repr(number), type), build)
@@ -214,9 +218,7 @@ class Emitter(Builder):
         otherwise: Callable[[], Values | None] = lambda: None,
     ) -> Values:
         """Like `if_else`, but always a selection, so `then` may end in a `spirv.Return`."""
-        return self._select_among(
-            [then, otherwise], lambda yes, no: spirv.BranchConditionalOp(condition, yes, no)
-        )
+        return self._select_among([then, otherwise], partial(spirv.BranchConditionalOp, condition))
 
     def switch(
         self,
@@ -313,11 +315,13 @@ class Emitter(Builder):
         step: int = 1,
     ) -> Values:
         """An outermost short loop is unrolled: one over a vector's lanes needs constant indices."""
-        is_static = isinstance(start, int) and isinstance(stop, int)
-        if not is_static or stop - start > _UNROLLED_ROUNDS or self._unrolls:
+        rounds = (
+            range(start, stop, step) if isinstance(start, int) and isinstance(stop, int) else None
+        )
+        if rounds is None or len(rounds) > _UNROLLED_ROUNDS or self._unrolls:
             return self.count([*map(self.value, (start, stop, step))], body, initial)
         self._unrolls = True
-        for index in range(start, stop, step):
+        for index in rounds:
             initial = body(self.value(index), *initial) or ()
         self._unrolls = False
         return initial

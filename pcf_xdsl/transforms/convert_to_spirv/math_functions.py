@@ -81,6 +81,18 @@ def _other_leg(b: KernelBuilder, x: SSAValue) -> SSAValue:
     return b.apply("intr.sqrt", b.apply("fmul", b.apply("fsub", 1, x), b.apply("fadd", 1, x)))
 
 
+def _asin(t: KernelTranslator, x: SSAValue) -> SSAValue:
+    return _atan2(t, x, _other_leg(t.b, x))
+
+
+def _acos(t: KernelTranslator, x: SSAValue) -> SSAValue:
+    return _atan2(t, _other_leg(t.b, x), x)
+
+
+def _atan(t: KernelTranslator, x: SSAValue) -> SSAValue:
+    return _atan2(t, x, t.b.constant(1, f32))
+
+
 def _power(t: KernelTranslator, x: SSAValue, y: SSAValue) -> SSAValue:
     """`Pow` is undefined for a negative base, and for 0 to a power that is not positive."""
     b, size, half = t.b, _size(t.b, x), t.b.apply("fmul", y, 0.5)
@@ -156,9 +168,7 @@ _ON_F32: dict[str, Callable[..., SSAValue]] = {
     **{name.lower(): partial(_device, name) for name in ("Exp", "Exp2", "Sin", "Cos", "Tan")},
     "cosh": partial(_device, "Cosh"),
     **{name.lower(): partial(_logarithm, name) for name in ("Log", "Log2")},
-    "asin": lambda t, x: _atan2(t, x, _other_leg(t.b, x)),
-    "acos": lambda t, x: _atan2(t, _other_leg(t.b, x), x),
-    "atan": lambda t, x: _atan2(t, x, t.b.constant(1, f32)),
+    **{"asin": _asin, "acos": _acos, "atan": _atan},
     **{name: partial(_polynomial, name) for name in ("erf", "expm1", "log1p", "log10", "tanh")},
     **{"atan2": _atan2, "powf": _power, "cbrt": _cube_root, "erfc": _erfc},
     **{"sinh": _sinh, "asinh": _asinh, "acosh": _acosh, "atanh": _atanh},
@@ -199,7 +209,10 @@ def _integer_power(t: KernelTranslator, op: Operation) -> Results | None:
         result = b.select(b.compare("slt", exponent, 0), b.apply("fdiv", 1, state[1]), state[1])
         return b.resize(result, base.type)
 
-    return rowwise(lambda site, *rows: b.per_lane(power, *rows))(t, op)
+    def formula(site: Site, *rows: SSAValue) -> SSAValue:
+        return b.per_lane(power, *rows)
+
+    return rowwise(formula)(t, op)
 
 
 @RULES("arith.mulsi_extended", "arith.mului_extended")
@@ -214,4 +227,7 @@ def _multiply_extended(t: KernelTranslator, op: Operation) -> Results | None:
         pair, second = b.pure(name, *factors, type=struct_of([type] * 2)), IntegerAttr(1, i32)
         return b.effect("CompositeExtract", pair, type=type, indices=ArrayAttr([second]))[0]
 
-    return rowwise(lambda site, *rows: (b.apply("mul", *rows), b.per_lane(high, *rows)))(t, op)
+    def formula(site: Site, *rows: SSAValue) -> tuple[SSAValue, ...]:
+        return b.apply("mul", *rows), b.per_lane(high, *rows)
+
+    return rowwise(formula)(t, op)

@@ -18,16 +18,16 @@ _MONOTONE: dict[str, Callable[[int, int], int]] = {
 _MONOTONE_IF_POSITIVE: dict[str, Callable[[int, int], int]] = {
     "intr.umin": min,
     "intr.umax": max,
-    "udiv": operator.floordiv,
-    "sdiv": operator.floordiv,
+    "udiv": int.__floordiv__,
+    "sdiv": int.__floordiv__,
     "shl": lambda number, places: number << min(places, 64),
-    "lshr": operator.rshift,
-    "ashr": operator.rshift,
+    "lshr": int.__rshift__,
+    "ashr": int.__rshift__,
 }
 _BITWISE: dict[str, Callable[[int, int], int]] = {
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
+    "and": int.__and__,
+    "or": int.__or__,
+    "xor": int.__xor__,
 }
 
 
@@ -41,14 +41,14 @@ def range_of_result(name: str, left: Range, right: Range) -> Range | None:
     function = _MONOTONE.get(name)
     if name in _BITWISE and low == high and least == most:
         function = _BITWISE[name]
-    elif name == "and" and least >= 0:
+    elif (name == "and" and least >= 0) or (name == "intr.umin" and low < 0 <= least):
         return 0, most
     elif name == "urem" and least > 0 and low < 0:
         return 0, most - 1
     elif low >= 0 and least >= name.endswith(("div", "rem")):
         if name.endswith("rem"):
             is_exact = low == high and least == most
-            return (low % least,) * 2 if is_exact else (0, min(high, most - 1))
+            return (low % least, low % least) if is_exact else (0, min(high, most - 1))
         function = function or _MONOTONE_IF_POSITIVE.get(name)
     corners = [function(x, y) for x in left for y in right] if function else []
     return (min(corners), max(corners)) if corners else None

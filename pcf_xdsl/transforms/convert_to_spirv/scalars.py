@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from functools import partial
 
 from xdsl.dialects.builtin import AnyFloat, IntegerType, bf16, f16, f32, f64, i1, i16, i32, i64
 from xdsl.ir import Attribute, SSAValue
@@ -173,7 +174,7 @@ def _trailing_zeros(b: Emitter, type: Attribute, value: SSAValue) -> SSAValue:
 _ON_ANY_TYPE: dict[str, Callable[..., SSAValue]] = {
     "zext": _resize,
     "trunc": _resize,
-    "sext": lambda b, type, value: _resize(b, type, value, signed=True),
+    "sext": partial(_resize, signed=True),
     "fpext": _convert_float,
     "fptrunc": _convert_float,
     "bitcast": _bitcast,
@@ -241,6 +242,14 @@ def _either_nan(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
     return b.apply("or", is_nan(b, x), is_nan(b, y))
 
 
+def _neither_nan(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.pure("LogicalNot", _either_nan(b, x, y))
+
+
+def _square_root(b: Emitter, x: SSAValue) -> SSAValue:
+    return b.select(b.compare("olt", x, 0), math.nan, b.pure("GL.Sqrt", x))
+
+
 def _extreme(b: Emitter, name: str, x: SSAValue, y: SSAValue, flags: Collection[str]) -> SSAValue:
     """`FMin` and `FMax` may give either operand for a NaN, and either of two zeros."""
     is_min = "min" in name
@@ -259,11 +268,9 @@ _FORMULAS: dict[str, Callable[..., SSAValue]] = {
     "frem": _float_remainder,
     "intr.copysign": _copy_sign,
     "intr.round": _round,
-    "intr.sqrt": lambda b, x: b.select(b.compare("olt", x, 0), math.nan, b.pure("GL.Sqrt", x)),
+    "intr.sqrt": _square_root,
     "fcmp.uno": _either_nan,
-    "fcmp.ord": lambda b, x, y: b.pure("LogicalNot", _either_nan(b, x, y)),
-    "fcmp.false": lambda b, x, y: b.constant(0, i1),
-    "fcmp.true": lambda b, x, y: b.constant(1, i1),
+    "fcmp.ord": _neither_nan,
 }
 
 
@@ -304,6 +311,8 @@ def compute(
     """`name` is that of an llvm op, with its predicate if it has one. `flags` are of fast math."""
     if name in _ON_ANY_TYPE:
         return _ON_ANY_TYPE[name](b, type, *operands)
+    if name in ("fcmp.true", "fcmp.false"):
+        return b.constant(name == "fcmp.true", i1)
     given, is_test = operands[0].type, "cmp." in name
     if given == i1 and name in _ON_BOOLS:
         return _logical(b, name, *operands)

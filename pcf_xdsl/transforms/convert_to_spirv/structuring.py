@@ -90,9 +90,13 @@ class Structurer:
         self._loops = _natural_loops(region, self._order)
         self._next, self._results = b.memory.local(object(), i32), _Slot(b, types)
         later = self._order[1:]
-        homes = {argument: block for block in later for argument in block.args}
+        homes: dict[SSAValue, Block] = {
+            argument: block for block in later for argument in block.args
+        }
         homes |= {result: block for block in later for op in block.ops for result in op.results}
-        self._needs = {block: dict[SSAValue, None].fromkeys(block.args) for block in later}
+        self._needs: dict[Block, dict[SSAValue, None]] = {
+            block: dict.fromkeys(block.args) for block in later
+        }
         for block, needs in self._needs.items():
             used = (value for op in block.ops for inner in walk(op) for value in inner.operands)
             needs.update((value, None) for value in used if homes.get(value, block) is not block)

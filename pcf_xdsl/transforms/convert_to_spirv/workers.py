@@ -238,7 +238,7 @@ def _reduce_subgroup(b: KernelBuilder, name: str, scalar: SSAValue) -> SSAValue:
 @RULES("gpu.subgroup_reduce")
 def _subgroup_reduce(t: KernelTranslator, op: SubgroupReduceOp) -> Results:
     b, element = t.b, get_element_type_or_self(op.result.type)
-    name, stride = arith_name(op.op.data.value, element), op.cluster_stride.value.data
+    name, stride = arith_name(str(op.op.data), element), op.cluster_stride.value.data
     is_held_as_bits = isinstance(element, AnyFloat) and element.bitwidth < 16
     size = _MOST_LANES if op.cluster_size is None else op.cluster_size.value.data
 
@@ -276,7 +276,7 @@ def _all_reduce(t: KernelTranslator, op: gpu.AllReduceOp) -> Results:
     def merge(step: int) -> None:
         pair: Values = read(own), read(b.add(own, step))
         if op.op is not None:
-            result = combine(t, op, arith_name(op.op.data.value, type), type, *pair)
+            result = combine(t, op, arith_name(str(op.op.data), type), type, *pair)
         else:
             (rows,) = t.region(op.body, [(each,) for each in pair], "gpu.yield", [type])
             assert isinstance(rows, tuple)

@@ -107,7 +107,7 @@ def _agree(case, first, second):
     return (first, math.copysign(1, first)) == (second, math.copysign(1, second))
 
 
-def disagreements(cases, count=64, lanes=(0, LANES)):
+def disagreements(cases, count=64, lanes=(0, LANES), device="cpu"):
     """A line for each case in which some run differs from the interpreter's on scalars."""
     inputs = [_inputs(case, count) for case in cases]
     bits = np.zeros((3, len(cases), count), np.uint64)
@@ -120,7 +120,7 @@ def disagreements(cases, count=64, lanes=(0, LANES)):
         out = runs[f"interpreted, {width} lanes"] = np.zeros_like(bits[0])
         pcf_xdsl.run(module, "f", *bits, out)
         out = runs[f"native, {width} lanes"] = np.zeros_like(bits[0])
-        pcf_xdsl.jit(module, "f")(*bits, out)
+        pcf_xdsl.jit(module, "f", device=device)(*bits, out)
     (_, wanted), *others = runs.items()
     found = {}
     for name, out in others:

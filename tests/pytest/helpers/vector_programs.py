@@ -1,6 +1,7 @@
 """One function of many vector ops, with what NumPy says each should give."""
 
 import numpy as np
+from driver import vulkan_device
 
 import pcf_xdsl
 
@@ -72,11 +73,55 @@ class Program:
         head = f"func.func @f({', '.join(self.parameters)}) -> ({types})"
         return f"{head} {{\n{body}\nreturn {names} : {types} }}"
 
+    def _on_vulkan(self, arguments):
+        """A kernel gives no results and takes few numbers, so they go through one buffer."""
+        cells, lines, names, types = [], [], [], [p.split(": ", 1)[1] for p in self.parameters]
+
+        def cell(value):
+            """A memref of one such value, and where its bytes are."""
+            start, value = len(cells), np.asarray(value, "i4" if type(value) is int else None)
+            cells.extend(value.tobytes().ljust(-(-value.nbytes // 8) * 8, b"\0"))
+            memref = type_of(value, "memref")
+            lines.append(f"%s{start} = arith.constant {start} : index")
+            lines.append(f"%m{start} = memref.view %cells[%s{start}][] : memref<?xi8> to {memref}")
+            return f"%m{start}[{', '.join(['%c0'] * value.ndim)}] : {memref}", start
+
+        for n, (value, kind) in enumerate(zip(arguments, types, strict=True)):
+            names.append(f"%a{n}")
+            if kind.startswith("vector"):
+                lines.append(f"%a{n} = vector.load {cell(value)[0]}, {kind}")
+            elif kind == "index":
+                lines.append(f"%w{n} = memref.load {cell(value)[0]}")
+                lines.append(f"%a{n} = arith.index_cast %w{n} : i32 to index")
+            elif not kind.startswith("memref"):
+                lines.append(f"%a{n} = memref.load {cell(value)[0]}")
+        given = [type_of(value) for _, value, _ in self.results]
+        signature = f"({', '.join(types)}) -> ({', '.join(given)})"
+        lines.append(f"%r:{len(given)} = func.call @f({', '.join(names)}) : {signature}")
+        starts = []
+        for n, ((_, value, _), kind) in enumerate(zip(self.results, given, strict=True)):
+            place, start = cell(np.zeros_like(value))
+            store, tail = ("vector", f", {kind}") if kind.startswith("vector") else ("memref", "")
+            lines.append(f"{store}.store %r#{n}, {place}{tail}")
+            starts.append(start)
+        memrefs = [n for n, kind in enumerate(types) if kind.startswith("memref")]
+        head = ", ".join(["%cells: memref<?xi8>", *(self.parameters[n] for n in memrefs)])
+        body = "\n".join(["%c0 = arith.constant 0 : index", *lines])
+        module = pcf_xdsl.parse(f"{self.text()}\nfunc.func @main({head}) {{\n{body}\nreturn }}")
+        memory = np.array(cells, np.uint8)
+        pcf_xdsl.jit(module, device=vulkan_device())(memory, *(arguments[n] for n in memrefs))
+        return [
+            np.frombuffer(memory, value.dtype, value.size, start).reshape(value.shape)
+            for (_, value, _), start in zip(self.results, starts, strict=True)
+        ]
+
     def check(self, engine):
         module = pcf_xdsl.parse(self.text())
         arguments = [a.copy() if isinstance(a, np.ndarray) else a for a in self.arguments]
         if engine == "run":
             results = pcf_xdsl.run(module, "f", *arguments)
+        elif engine == "vulkan":
+            results = self._on_vulkan(arguments)
         else:
             results = pcf_xdsl.jit(module, "f")(*arguments)
         for result, (_, value, text) in zip(results, self.results, strict=True):

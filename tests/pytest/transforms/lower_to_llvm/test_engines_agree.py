@@ -1,8 +1,9 @@
-"""Each arith, math and index op gives one result: interpreted or native, on scalars or vectors."""
+"""Each arith, math and index op gives one result: in every engine, on scalars or vectors."""
 
 import math
 
 import pytest
+from driver import vulkan_device
 from elementwise import Case, disagreements, element
 
 from pcf_xdsl.dialects.extensions.index import ARITH_NAMES, Predicate
@@ -120,3 +121,31 @@ def test_the_index_dialect():
     cases += [Case(f"%r = index.cmp {predicate}(%a, %b)", pair, "i1") for predicate in Predicate]
     cases += [Case(f"%r = index.cast{s} %a : T to R", ("i8",), "index") for s in "su"]
     assert not disagreements(cases, 32, lanes=[0])
+
+
+def for_a_gpu(case):
+    """A device may flush denormals, and its sines need a moderate angle."""
+    largest = 1000 if "sin" in case.text or "cos" in case.text or "tan" in case.text else 1e38
+
+    def keep(*row):
+        is_moderate = not any(0 < abs(x) < 1e-37 or largest < abs(x) < math.inf for x in row)
+        return is_moderate and (case.keep is None or case.keep(*row))
+
+    return case._replace(keep=keep, tolerance=case.tolerance * 30)
+
+
+def test_integers_on_vulkan():
+    cases = [*integer_cases("i1"), *integer_cases("i7"), *integer_cases("i32")]
+    cases += [case for case in integer_cases("i64") if "math" in case.text or "rem" in case.text]
+    assert not disagreements(cases, 24, [0], vulkan_device())
+
+
+def test_floats_on_vulkan():
+    names = "exp expm1 log log10 log1p asin acos atan sinh tanh asinh acosh atanh erf erfc cbrt"
+    cases = [*float_cases("f32"), *library_cases("f32", names), *float_casts("f16", ["i32"])]
+    cases += [*float_casts("bf16", []), *list(float_cases("bf16"))[:6]]
+    cases += [Case(f"%r = math.{name} %a : T", ("f64",), "f64") for name in ("roundeven", "trunc")]
+    # Vulkan lets a quotient and a root be a little off, and need not fuse an fma.
+    loose = ("divf", "sqrt", "fma")
+    cases = [c._replace(tolerance=3e-8) if any(n in c.text for n in loose) else c for c in cases]
+    assert not disagreements(list(map(for_a_gpu, cases)), 48, [0], vulkan_device())
