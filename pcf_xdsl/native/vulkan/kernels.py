@@ -127,7 +127,7 @@ class Kernel:
             if bound[position].view is not None:
                 values[position][...] = bound[position].view
         if status[0]:
-            raise OpError(*failures[status[0] - 1])
+            raise OpError(*failures[int(status[0]) - 1])
         results = [
             widened_bf16(value)
             if result.type.element_type == bf16 and not isinstance(value, Array)

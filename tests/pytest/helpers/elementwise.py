@@ -84,11 +84,22 @@ def _body(number, case, lanes):
     return "\n".join(lines)
 
 
-def _program(cases, count, lanes):
+def _program(cases, count, lanes, on_gpu):
     loops = [
         f"affine.for %i = 0 to {count} step {lanes or 1} {{\n{_body(n, case, lanes)}\n}}"
         for n, case in enumerate(cases)
     ]
+    if on_gpu:
+        # A driver takes minutes to unroll a loop for each case.
+        loops = [
+            f"%count = arith.constant {count} : index",
+            "pcf.loop scope(#pcf_ext.gpu_thread) count(%count) execute[%i: index] {",
+            *(
+                f"scf.execute_region {{ {_body(*each, 0)}\nscf.yield }}"
+                for each in enumerate(cases)
+            ),
+            "pcf.return }",
+        ]
     return pcf_xdsl.parse(
         f"!rows = memref<{len(cases)}x{count}xi64>\n"
         "func.func @f(%in0: !rows, %in1: !rows, %in2: !rows, %out: !rows) {\n"
@@ -116,7 +127,7 @@ def disagreements(cases, count=64, lanes=(0, LANES), device="cpu"):
             bits[position, number] = [element(type).to_bits(row[position]) for row in rows]
     runs = {}
     for width in lanes:
-        module = _program(cases, count, width)
+        module = _program(cases, count, width, device != "cpu")
         out = runs[f"interpreted, {width} lanes"] = np.zeros_like(bits[0])
         pcf_xdsl.run(module, "f", *bits, out)
         out = runs[f"native, {width} lanes"] = np.zeros_like(bits[0])
