@@ -29,5 +29,5 @@ def row(invocations: int, subgroup_size: int) -> Row:
 
 
 if __name__ == "__main__":
-    cases = (4096, 32), (16_384, 32), (16_384, 8)
+    cases = (4096, 32), (16_384, 32), (4096, 8)
     print_table(["Invocations", "Subgroup size", "Seconds"], (row(*case) for case in cases))

@@ -28,6 +28,7 @@ from pcf_xdsl.interpreter.trace import BufferTrace
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.limits import deep_stack
+from pcf_xdsl.support.rewriting import collector_paused
 from pcf_xdsl.support.verifier import verify
 
 MAX_STEPS = 10_000_000
@@ -121,7 +122,8 @@ def run(
     ).machine
     results = None
     try:
-        with deep_stack(_FRAMES), np.errstate(all="ignore"):
+        # The race check keeps many small records, which the collector would keep rescanning.
+        with deep_stack(_FRAMES), np.errstate(all="ignore"), collector_paused():
             try:
                 results = _call(machine, function, symbol, args)
             finally:

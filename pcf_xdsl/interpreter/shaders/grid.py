@@ -24,7 +24,7 @@ from pcf_xdsl.interpreter.shaders.subgroups import ballots
 from pcf_xdsl.interpreter.shaders.values import constant, form_of
 from pcf_xdsl.interpreter.workers import Team, Worker
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
-from pcf_xdsl.support.rewriting import walk
+from pcf_xdsl.support.rewriting import collector_paused, walk
 
 MAX_STEPS = 1_000_000
 """For each subgroup."""
@@ -84,7 +84,7 @@ class EntryPoint:
         workers = [root := Worker(0), *Team(root, BLOCK, "", groups, 1).workers]
         new = partial(Invocation, subgroup_size=self._subgroup_size)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), collector_paused():
                 for workgroup in workers[1:]:
                     team = Team(workgroup, THREAD, "", self._local_size, len(workers), new)
                     workers += team.workers
