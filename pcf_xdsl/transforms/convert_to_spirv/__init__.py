@@ -17,6 +17,7 @@ from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.calls import is_function
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.iree.dispatch import Launch
+from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import collector_paused, rewriter_at
 from pcf_xdsl.transforms.convert_to_spirv.kernel import convert_kernel
@@ -74,6 +75,7 @@ class ConvertToSPIRVPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with collector_paused():
+            verify_cfg(op)
             ctx.get_optional_dialect("spirv")
             lower_for_gpu(ctx, op)
             analysis, definitions = Analysis(op), _definitions(op)
