@@ -19,7 +19,9 @@ def rounds_are_apart(indices: Indices, loop: Operation, tile: Slice) -> bool:
     if (ranges := ranges_of(loop)) is None:
         return behavior_of(loop).runs is Runs.ONCE
     varying = [r for r in ranges if (constant_of(r.start), constant_of(r.stop)) != (0, 1)]
-    return are_apart(indices, loop, [(each.value, each.step) for each in varying], tile)
+    steps = [(each.value, each.step) for each in varying]
+    least_steps = [(value, constant_of(step) or 1) for value, step in steps]
+    return are_apart(indices, loop, steps, tile) or are_apart(indices, loop, least_steps, tile)
 
 
 def may_see_a_write(read: Operation, writes: Sequence[Operation], op: pcf.ParallelOp) -> bool:

@@ -85,15 +85,21 @@ def match_nest(op: Operation, scopes: Sequence[pcf.ScopeAttr]) -> Nest | Refusal
     for outer in ancestors(op):
         if any(belongs_to(outer, scope) or scope.is_launch(outer) for scope in scopes):
             return None
+        if _has_workers_of(outer, scopes):
+            return None
         if isinstance(outer, ForallOp) and _order(outer, scopes) is not None:
             return None
     if (order := _order(op, scopes)) is None:
         return Refusal(op, "its mapping gives its iterations to other workers")
     for inner in walk(op):
-        own = inner.properties.get("scope")
-        if isinstance(own, pcf.ScopeAttr) and any(share_workers(s, own) for s in scopes):
-            return Refusal(op, f"the '{op_name(inner)}' in it needs all the workers of {own}")
+        if _has_workers_of(inner, scopes):
+            return Refusal(op, f"the '{op_name(inner)}' in it needs all the workers of its scope")
     return Nest(op, scopes, order)
+
+
+def _has_workers_of(op: Operation, scopes: Sequence[pcf.ScopeAttr]) -> bool:
+    own = op.properties.get("scope")
+    return isinstance(own, pcf.ScopeAttr) and any(share_workers(scope, own) for scope in scopes)
 
 
 def _order(op: ForallOp, scopes: Sequence[pcf.ScopeAttr]) -> Sequence[int | None] | None:

@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import structured
-from pcf_xdsl.support.rewriting import rewriter_at
+from pcf_xdsl.support.rewriting import ancestors, rewriter_at
 from pcf_xdsl.transforms.fusion.matching import FusionPattern, Refusal, Unfusable
 from pcf_xdsl.transforms.pcf_fuse_consumers.reshaping import (
     Reshaping,
@@ -62,7 +62,9 @@ def match_consumer(op: Operation, *, assume_covered: bool = False) -> Consumer |
     if not loops or not (view or isinstance(op, Reshaping)):
         return None
     if (block := op.parent) is None or not (near := [one for one in loops if one.parent is block]):
-        return Refusal(op, f"it is not in the block of the '{loops[0].name}'") if view else None
+        if not view or any(isinstance(outer, pcf.ParallelOp) for outer in ancestors(op)):
+            return None
+        return Refusal(op, f"it is not in the block of the '{loops[0].name}'")
     loop = max(near, key=block.get_operation_index) if len(near) > 1 else near[0]
     try:
         if isinstance(op, Reshaping):

@@ -251,6 +251,42 @@ def test_a_generic_that_cuts_chunks_by_its_count_is_covered():
         assert not outside(checked(text, f"{PRODUCERS},{CONSUMERS}", *EIGHT, workers=workers))
 
 
+ONE = copy("%k", "%k", 1, "tensor<1xi32>")
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        (f"scf.for %k = %i to %c8 step %n {{ {ONE} }}", 0),
+        (f"scf.for %k = %i to %c4 step %n {{ {ONE} }}", 2),
+        (f"scf.for %k = %i to %c8 step %c4 {{ {ONE} }}", 2),
+        (
+            f"pcf.loop scope(#pcf_ext.threads) count(%c8) execute[%k: index] "
+            f"{{ {ONE} pcf.return }}",
+            0,
+        ),
+    ],
+    ids=["in turns", "too short", "too sparse", "shared loop"],
+)
+def test_workers_that_share_an_inner_loop(body, left):
+    text = rows(f"%c8 = arith.constant 8 : index {body}", kind="generic")
+    assert outside(checked(text, f"{PRODUCERS},{CONSUMERS}", *EIGHT)).total() == left
+
+
+def test_a_read_in_a_loop_of_blocks_keeps_the_producer_out():
+    body = f"""cf.br ^round(%c2 : index)
+    ^round(%k: index):
+      %x = pcf.read_slice %ref[%at] [4] [1] : !ref to tensor<4xi32>
+      %y = {binary("add", "%x", "%x", type="tensor<4xi32>")}
+      pcf.write_slice %y into %ref[%at] [4] [1] : tensor<4xi32> into !ref
+      %again = arith.cmpi eq, %k, %c2 : index
+      cf.cond_br %again, ^round(%c4 : index), ^done
+    ^done:"""
+    passes = f"{PRODUCERS}{PROMISE},{CONSUMERS}{PROMISE}"
+    after = checked(rows(body, kind="generic"), passes, *EIGHT, workers=2)
+    assert outside(after) == {"linalg.sub": 1}
+
+
 def test_a_read_of_another_workers_tile_after_a_barrier_keeps_the_producer_out(capsys):
     body = """%mine = tensor.extract_slice %b[%at] [4] [1] : tensor<8xi32> to tensor<4xi32>
       %other = arith.subi %c4, %at : index
