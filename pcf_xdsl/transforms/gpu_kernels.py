@@ -119,7 +119,7 @@ def distribute_foralls(ctx: Context, module: ModuleOp) -> None:
         ctx.get_optional_dialect(dialect)
     rewrite_each(walk(module), EraseSelfCopy())
     patterns: dict[pcf.ScopeAttr, ConvertForall] = {
-        scope: ConvertForall(scope) for scope in (*_SCOPES, pcf.SequentialAttr())
+        scope: ConvertForall(scope, is_strict=True) for scope in (*_SCOPES, pcf.SequentialAttr())
     }
     for loop in loops:
         rewrite_each([loop], patterns[_scope_of(loop)])

@@ -118,7 +118,7 @@ class MapWorkgroupsToThreadsPass(ModulePass):
             for dialect in ("arith", "pcf", "pcf_ext"):
                 ctx.get_optional_dialect(dialect)
             rewrite_each(analysis.ops, _DropBarriers(not waits))
-            rewrite_each(outer, ConvertForall(_WORKGROUPS))
+            rewrite_each(outer, ConvertForall(_WORKGROUPS, is_strict=True))
             scopes: dict[type[Attribute], Attribute] = dict.fromkeys(_SCOPES, _ONE)
             scopes[WorkgroupScopeAttr] = _THREADS if is_parallel else _ONE
             rewrite_each(walk(op), _Rescope(recursive=True, scopes=scopes))

@@ -1,5 +1,6 @@
 """`scf.forall` to `pcf.loop`."""
 
+import sys
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from pcf_xdsl.dialects.iree.codegen import (
 )
 from pcf_xdsl.dialects.iree.hints import WorkgroupCountHintOp
 from pcf_xdsl.dialects.pcf.teams import belongs_to
-from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.diagnostics import OpError, op_name, report
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize, split_mixed
 from pcf_xdsl.support.rewriting import ancestors, keeping_location, rewriter_at, walk
 from pcf_xdsl.transforms.pcf_common.per_module import PerModule
@@ -41,16 +42,16 @@ def is_for_workgroups(op: Operation) -> bool:
     return bool(mapping) and all(isinstance(e, WorkgroupMappingAttr) for e in mapping or ())
 
 
-def _awaited(analysis: Analysis) -> set[Operation]:
-    """The loops on buffers whose iterations some other op has to wait for."""
-    loops = analysis.ops_of(ForallOp, scf.ParallelOp)
-    return {op for op in loops if not op.results and waiting_op(op, analysis)}
+def _awaited(analysis: Analysis) -> dict[Operation, Operation]:
+    """The loops on buffers whose iterations another op may have to wait for, each with that op."""
+    loops = (op for op in analysis.ops_of(ForallOp, scf.ParallelOp) if not op.results)
+    return {op: waiting for op in loops if (waiting := waiting_op(op, analysis))}
 
 
 @dataclass(frozen=True)
 class LoopConversion(RewritePattern, ABC):
     scope: pcf.ScopeAttr
-    awaited: PerModule[set[Operation]] = field(
+    awaited: PerModule[dict[Operation, Operation]] = field(
         default_factory=lambda: PerModule(_awaited), kw_only=True, compare=False
     )
 
@@ -87,6 +88,9 @@ class ConvertForall(LoopConversion):
     after_parallel: bool = field(default=False, kw_only=True)
     """Set this beside `ConvertParallel`, so that an `scf.parallel` around a forall goes first."""
 
+    is_strict: bool = field(default=False, kw_only=True)
+    """Where code may have to wait and the scope has no barrier, give `sync true` and no warning."""
+
     def takes_parallel(self, op: scf.ParallelOp) -> bool:
         return self.after_parallel and super().takes_parallel(op)
 
@@ -99,7 +103,22 @@ class ConvertForall(LoopConversion):
         wanted = WorkgroupScopeAttr(linearize=True) if is_linear else self.scope
         order = [loop for loop in loop_order(op, wanted) or () if loop is not None or not is_linear]
         scope = scope_for(op, wanted)
-        convert(op, rewriter, scope, order, self.syncs(op, scope), is_linear)
+        sync = self.syncs(op, scope)
+        if sync and lacks_barrier(scope) and not (is_linear or self.is_strict):
+            # The user chose these workers, and may know that the accesses never meet.
+            sync = False
+            _warn_of_no_wait(op, scope, self.awaited.around(op)[op])
+        convert(op, rewriter, scope, order, sync, is_linear)
+
+
+def _warn_of_no_wait(op: ForallOp, scope: pcf.ScopeAttr, waiting: Operation) -> None:
+    problem = (
+        f"'{op.name}' may share memory with '{op_name(waiting)}', and the workers of {scope} "
+        "cannot wait for each other; if it does, move that op to a function that is launched on "
+        "its own; if not, mark the function's memrefs llvm.noalias"
+    )
+    note = report(waiting, "note", "this op may use the same memory")
+    print(report(op, "warning", problem), note, sep="\n", file=sys.stderr)
 
 
 def convert(

@@ -149,3 +149,28 @@ def test_two_loops_on_one_dimension_are_refused():
 def test_a_bad_scope_is_refused(scope):
     with pytest.raises(DiagnosticException, match=r"cannot use .* as its scope"):
         lowered(program(""), convert(scope))
+
+
+def two_fills(second, mark=""):
+    loops = (
+        f"scf.forall (%i) = ({at}) to ({at + 2}) step (1) {{ memref.store %i, {to}[%i] : !m }}"
+        for at, to in enumerate(("%a", second))
+    )
+    return f"""!m = memref<4xindex>
+    func.func @main(%a: !m {mark}, %b: !m {mark}) {{ {" ".join(loops)} return }}"""
+
+
+@pytest.mark.parametrize("mark", ["", "{llvm.noalias}"])
+def test_foralls_that_only_may_meet_lower_for_blocks_with_a_warning(mark, capsys):
+    module = lowered(two_fills("%b", mark), f"{convert('#pcf_ext.gpu_block')},lower-pcf")
+    assert ("mark the function's memrefs llvm.noalias" in capsys.readouterr().err) == (not mark)
+    a, b = np.zeros((2, 4), np.int64)
+    pcf_xdsl.run(module, "main", a, b, workers=2)
+    assert (a.tolist(), b.tolist()) == ([0, 1, 0, 0], [0, 1, 2, 0])
+
+
+def test_foralls_that_do_meet_get_the_warning_and_then_a_finding(capsys):
+    module = lowered(two_fills("%a"), f"{convert('#pcf_ext.gpu_block')},lower-pcf")
+    assert "cannot wait for each other" in capsys.readouterr().err
+    with pytest.raises(DiagnosticException, match="race"):
+        pcf_xdsl.run(module, "main", *np.zeros((2, 4), np.int64), workers=2)
