@@ -22,6 +22,7 @@ from pcf_xdsl.support.verifier import require_op, verify
 from pcf_xdsl.transforms.pipeline import apply_pass, instantiate
 
 if TYPE_CHECKING:
+    from pcf_xdsl.interpreter import Trace
     from pcf_xdsl.interpreter.counts import Counts
     from pcf_xdsl.native.cpu.jit import NativeFunction
     from pcf_xdsl.native.shaders.dispatch import Device
@@ -67,9 +68,25 @@ def parse(
     ctx: Context | None = None,
     allow_unregistered: bool = False,
 ) -> ModuleOp:
-    """The verified module in `text`. Each op's location is `name` with its line and column.
+    """Read MLIR text into a verified module.
 
-    Without a `ctx`, the dialects of xDSL and of every installed plugin are known.
+    Args:
+        text: The IR, in custom or generic form.
+        name: What errors call the text. Each op's location is this with its line and column.
+        ctx: The dialects to know. By default, those of xDSL and of every installed plugin.
+        allow_unregistered: Keep ops of unknown dialects, if they are in generic form.
+
+    Returns:
+        The module. Ops that are not in one are put in one.
+
+    Raises:
+        ParseError: The text is not valid syntax. The message shows the line.
+        DiagnosticException: An op does not verify.
+
+    Example:
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> [op.name for op in module.ops]
+        ['scf.forall']
     """
     return _read(Source.of(name, text), ctx, allow_unregistered)
 
@@ -77,7 +94,25 @@ def parse(
 def parse_file(
     path: str | Path, *, ctx: Context | None = None, allow_unregistered: bool = False
 ) -> ModuleOp:
-    """As `parse`, for a UTF-8 file or a SPIR-V binary, which is told by its first word."""
+    """Read a file of MLIR text, or a SPIR-V binary, into a verified module.
+
+    Args:
+        path: The file. Text is UTF-8, and a binary is told by its first word.
+        ctx: The dialects to know. By default, those of xDSL and of every installed plugin.
+        allow_unregistered: Keep ops of unknown dialects, if they are in generic form.
+
+    Returns:
+        The module. That of a binary holds one `spirv.module`.
+
+    Raises:
+        OSError: The file cannot be read.
+        ParseError: The text is not valid syntax. The message shows the line.
+        DiagnosticException: An op does not verify, or the binary is damaged or not supported.
+
+    Example:
+        >>> [op.name for op in pcf_xdsl.parse_file("examples/shader.spv").ops]
+        ['spirv.module']
+    """
     try:
         data = Path(path).read_bytes()
     except OSError as error:
@@ -125,7 +160,25 @@ def stages(
 
 
 def lower(module: ModuleOp, pipeline: Pipeline, *, ctx: Context | None = None) -> ModuleOp:
-    """A new module: `module` after the passes of `pipeline`, verified after each one."""
+    """Apply passes to a copy of a module, and verify it after each one.
+
+    Args:
+        module: The module, which is not changed.
+        pipeline: What follows `-p` on the command line, a pass, or a list of these.
+        ctx: The dialects to know. By default, those of xDSL and of every installed plugin.
+
+    Returns:
+        The new module.
+
+    Raises:
+        ValueError: The pipeline is malformed, or names a pass or an option that does not exist.
+        DiagnosticException: A pass refuses an op, or the module does not verify.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> "omp.parallel" in str(pcf_xdsl.lower(module, "lower-pcf"))
+        True
+    """
     *_, (_, lowered) = stages(module, pipeline, ctx)
     return lowered
 
@@ -168,16 +221,33 @@ def jit(
     index_bits: int | None = None,
     ctx: Context | None = None,
 ) -> NativeFunction | Kernel:
-    """The function `symbol` as native code, to call with numbers and NumPy arrays.
+    """Compile a function to native code, to call with numbers and NumPy arrays.
 
-    `passes` run first, on a copy of the module. `rules` lower ops of other dialects, as in
-    `lower_to_llvm`. With `exact`, linalg ops keep the order and rounding of every float operation.
-    With `device="vulkan"`, or a Vulkan device, a function on GPU scopes runs there, on the
-    `workers` that `run` takes and with an `index` of `index_bits`, 32 by default.
-    What cannot be compiled raises a `DiagnosticException` that names the op.
+    Args:
+        module: The module, at any level. It is not changed.
+        symbol: The name of the function.
+        passes: Passes to run first, given as to `lower`.
+        rules: How to lower ops of other dialects for the CPU, as in `lower_to_llvm`.
+        exact: Keep the order and the rounding of every float operation in linalg ops.
+        device: "cpu", "vulkan" or a Vulkan device. On Vulkan, the function is on GPU scopes.
+        workers: For Vulkan, the workers of each scope, given as to `run`.
+        index_bits: For Vulkan, the width of `index`; 32 by default.
+        ctx: The dialects to know. By default, those of xDSL and of every installed plugin.
 
-        softmax = pcf_xdsl.jit(module, "softmax", passes="canonicalize")
-        matmul = pcf_xdsl.jit(module, "matmul", device="vulkan", workers={"gpu_thread": (8, 8)})
+    Returns:
+        A `NativeFunction` for the CPU, or a `Kernel` for Vulkan.
+
+    Raises:
+        DiagnosticException: An op cannot be compiled. The message names it.
+        ValueError: An argument is not one for that device.
+        ImportError: llvmlite or a Vulkan driver is missing. The message says what to install.
+
+    Example:
+        >>> saxpy = pcf_xdsl.jit(pcf_xdsl.parse_file("examples/saxpy.mlir"), "saxpy")
+        >>> x, y = np.ones(3, np.float32), np.arange(3, dtype=np.float32)
+        >>> saxpy(2.0, x, y)
+        >>> y.tolist()
+        [2.0, 3.0, 4.0]
     """
     if device != "cpu" and device != "vulkan" and not hasattr(device, "subgroup_sizes"):
         raise ValueError(f'device must be "cpu", "vulkan" or a Vulkan device, not {device!r}')
@@ -209,10 +279,21 @@ def jit(
 
 
 def to_spirv(module: Operation) -> bytes:
-    """The SPIR-V binary of a `spirv.module`, or of the only one in `module`, as bytes.
+    """Write a shader as a SPIR-V binary.
 
-    Raises a `DiagnosticException` that names an op which a compute shader cannot have.
-    `Path("out.spv").write_bytes(pcf_xdsl.to_spirv(pcf_xdsl.parse_file("shader.mlir")))`
+    Args:
+        module: A `spirv.module`, or a module that holds just one.
+
+    Returns:
+        The bytes of a `.spv` file.
+
+    Raises:
+        DiagnosticException: An op is one that a compute shader cannot have. The message names it.
+
+    Example:
+        >>> binary = pcf_xdsl.to_spirv(pcf_xdsl.parse_file("examples/shader.mlir"))
+        >>> hex(int.from_bytes(binary[:4], "little"))
+        '0x7230203'
     """
     from pcf_xdsl.formats.spirv_binary.writer import write_binary
 
@@ -234,20 +315,38 @@ def dispatch(
     max_steps: int | None = None,
     trace: bool = False,
     ctx: Context | None = None,
-) -> Any:
-    """Run a SPIR-V compute shader over a grid of `groups` workgroups.
+) -> Trace | None:
+    """Run a SPIR-V compute shader over a grid of workgroups.
 
-    `buffers` maps (set, binding) to NumPy arrays, which the shader changes in place. `device` is
-    "cpu", "interpreter" (which looks for races) or "vulkan". `specialization` gives constants
-    their values, by id or by name. `subgroup_size` is a power of two. `threads` spreads the
-    workgroups over that many CPU threads; without it they run in order on the calling one.
-    In the interpreter, `max_steps` limits the ops that each subgroup runs, and with `trace` the
-    result is a `Trace`, which a finding carries too.
+    Args:
+        module: A module that holds the `spirv.module`.
+        groups: The number of workgroups along one to three axes.
+        buffers: A NumPy array for each `(set, binding)`. The shader changes them in place.
+        push_constants: An array, bytes, or a list of numbers that are 32 bits each.
+        entry_point: The function's name, if there are several entry points.
+        device: "cpu", "interpreter" (which looks for races), "vulkan" or a Vulkan device.
+        specialization: The values of specialization constants, by id or by name.
+        subgroup_size: The invocations in a subgroup, a power of two.
+        threads: Spread the workgroups over that many CPU threads. Without it, they run in order on
+            the calling one.
+        max_steps: In the interpreter, about how many ops each subgroup may run.
+        trace: In the interpreter, record who accessed what. A finding then carries the trace too.
+        ctx: The dialects to know. By default, those of xDSL and of every installed plugin.
 
-    Raises `TypeError` or `ValueError` for a wrong argument, and a `DiagnosticException` that
-    names the op for a shader that cannot run or goes wrong.
+    Returns:
+        A `Trace` with `trace`, and otherwise None.
 
-        pcf_xdsl.dispatch(shader, groups=(4,), buffers={(0, 0): x}, specialization={"SCALE": 2.0})
+    Raises:
+        TypeError, ValueError: An argument does not fit the shader.
+        DiagnosticException: The shader cannot run, or goes wrong. The message names the op.
+        ImportError: llvmlite or a Vulkan driver is missing. The message says what to install.
+
+    Example:
+        >>> shader = pcf_xdsl.parse_file("examples/shader.spv")  # counts Collatz steps
+        >>> numbers = np.array([1, 2, 3, 4], np.uint32)
+        >>> pcf_xdsl.dispatch(shader, groups=(1,), buffers={(0, 0): numbers}, push_constants=[4])
+        >>> numbers.tolist()
+        [0, 1, 7, 2]
     """
     from pcf_xdsl.native.shaders.dispatch import dispatch
 

@@ -25,13 +25,15 @@ class _CallTarget(Target):
     """Calls a function and prints each result on a line."""
 
     symbol: str = "main"
+    """The function to call."""
     args: tuple[int | float | str, ...] = ()
-    """xDSL's option syntax leaves `1e-3`, `inf` and `nan` as strings."""
+    """Its scalar arguments."""
 
     def _print_results(self, function: Callable[..., Any], output: IO[str], **options: Any) -> None:
         import numpy as np
 
         try:
+            # xDSL's option syntax leaves `1e-3`, `inf` and `nan` as strings.
             args = [float(arg) if isinstance(arg, str) else arg for arg in self.args]
             returned = function(*args, **options)
         except (TypeError, ValueError) as error:
@@ -45,14 +47,23 @@ class _CallTarget(Target):
 
 @dataclass(frozen=True)
 class RunTarget(_CallTarget):
-    """Runs a function in the interpreter."""
+    """Runs a function in the interpreter.
+
+    Example:
+        >>> from pcf_xdsl.cli import main
+        >>> main(["examples/saxpy.mlir", "-t", "pcf-run{workers=4}"])
+        27.0
+        0
+    """
 
     name = "pcf-run"
 
     workers: int | tuple[str, ...] | None = None
     """One count for every scope, or entries such as `"gpu_thread=8x4"`."""
     seed: int | None = None
+    """Picks another schedule than the one in the order of the ids."""
     max_steps: int | None = None
+    """About how many ops may run; ten million by default."""
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         from pcf_xdsl.interpreter import run
@@ -77,7 +88,14 @@ def _scope_workers(entry: str) -> tuple[str, int | tuple[int, ...]]:
 
 @dataclass(frozen=True)
 class JitTarget(_CallTarget):
-    """Compiles a function and runs it natively."""
+    """Compiles a function and runs it natively.
+
+    Example:
+        >>> from pcf_xdsl.cli import main
+        >>> main(["examples/saxpy.mlir", "-t", "pcf-jit"])
+        27.0
+        0
+    """
 
     name = "pcf-jit"
 
@@ -90,7 +108,14 @@ class JitTarget(_CallTarget):
 
 @dataclass(frozen=True)
 class LLVMTarget(Target):
-    """Prints a module as LLVM IR, after the passes that it still needs."""
+    """Prints a module as LLVM IR, after the passes that it still needs.
+
+    Example:
+        >>> from pcf_xdsl.cli import main
+        >>> main(["examples/saxpy.mlir", "-t", "pcf-llvm"])
+        target triple = ...
+        0
+    """
 
     name = "pcf-llvm"
 
@@ -105,7 +130,13 @@ class LLVMTarget(Target):
 
 @dataclass(frozen=True)
 class SPIRVTarget(Target):
-    """Writes the binary of a `spirv.module` to a file or a pipe."""
+    """Writes the binary of a `spirv.module` to a file or a pipe.
+
+    Example:
+        >>> from pcf_xdsl.cli import main
+        >>> main(["examples/shader.mlir", "-t", "pcf-spv", "-o", "/dev/null"])
+        0
+    """
 
     name = "pcf-spv"
 
@@ -119,7 +150,14 @@ class SPIRVTarget(Target):
 
 @dataclass(frozen=True)
 class PTXTarget(Target):
-    """Prints PTX for each function on GPU scopes that no other calls."""
+    """Prints PTX for each function on GPU scopes that no other calls.
+
+    Example:
+        >>> from pcf_xdsl.cli import main
+        >>> main(["examples/hello.mlir", "-t", "pcf-ptx"])
+        //...
+        0
+    """
 
     name = "pcf-ptx"
 
@@ -142,13 +180,23 @@ class PTXTarget(Target):
 
 @dataclass(frozen=True)
 class CfgTarget(Target):
-    """Prints the control-flow graph of every function, or of the one named `symbol`."""
+    """Prints the control-flow graph of every function, or of the one named `symbol`.
+
+    Example:
+        >>> from pcf_xdsl.cli import main
+        >>> main(["examples/hello.mlir", "-t", "pcf-cfg{format=dot}"])
+        digraph ...
+        0
+    """
 
     name = "pcf-cfg"
 
     format: Literal["mermaid", "dot"] = "mermaid"
+    """`mermaid` or `dot`."""
     symbol: str | None = None
+    """The function to draw; by default, each one."""
     max_lines: int = MAX_LINES
+    """The most lines of IR in a block; 0 leaves its name and arguments."""
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         render = to_mermaid if self.format == "mermaid" else to_dot

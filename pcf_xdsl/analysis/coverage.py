@@ -14,8 +14,6 @@ from pcf_xdsl.dialects.extensions.linalg.base import shape_of
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.support.mixed import Mixed, constant_of
 
-__all__ = ["covers"]
-
 _WRITES = "pcf.write_slice", "tensor.parallel_insert_slice"
 _MAX_DEPTH = 8
 

@@ -46,10 +46,11 @@ class Lifetimes:
     """Where the values of a module are last used. Get it as `Analysis.lifetimes`.
 
     Example:
-        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
-        >>> x = module.ops.first.body.block.args[1]
-        >>> "memref.load" in [op.name for op in Analysis(module).lifetimes.last_uses(x).values()]
-        True
+        >>> text = "%m = memref.alloc() : memref<f32>  memref.dealloc %m : memref<f32>"
+        >>> module = pcf_xdsl.parse(text)
+        >>> uses = Analysis(module).lifetimes.last_uses(module.ops.first.results[0])
+        >>> [op.name for op in uses.values()]
+        ['memref.dealloc']
     """
 
     def __init__(self, ops: Sequence[Operation]) -> None:

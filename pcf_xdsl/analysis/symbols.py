@@ -22,8 +22,8 @@ class Symbols:
 
     Example:
         >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
-        >>> list(Symbols().table(module.body.block))
-        ['saxpy', 'main']
+        >>> sorted(Symbols().table(module.body.block))
+        ['main', 'saxpy']
     """
 
     def __init__(self) -> None:

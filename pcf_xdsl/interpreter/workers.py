@@ -89,7 +89,16 @@ class Stamp:
 
 
 class Worker:
-    """One worker of a scope, or, at the root, the code around the parallel ops."""
+    """One worker of a scope, or, at the root, the code around the parallel ops.
+
+    A `Trace` or a `Finding` has those that took part.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/hello.mlir")
+        >>> trace = pcf_xdsl.run(module, "fill", 2, 1.0, np.zeros(2, "f"), workers=2, trace=True)
+        >>> [worker.index for worker in trace.buffers[0].writers]
+        [0, 1]
+    """
 
     number: int
     """Its place in `Trace.workers`; the root's is 0."""

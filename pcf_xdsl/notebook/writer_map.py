@@ -32,11 +32,22 @@ _UNWRITTEN = "#e6eaef"
 
 
 def worker_map(run: Trace | Finding, buffer: str | int | None = None) -> svg.Picture:
-    """Which worker wrote each element of a buffer last, and where workers raced.
+    """Draw which worker wrote each element of a buffer last, and where workers raced.
 
-    `run` is what `run` or `dispatch` returned or raised with `trace=True`. `buffer` is a name or
-    an index into its `buffers`; the default is the first with a race, or else the first argument,
-    or other buffer, that workers wrote.
+    Args:
+        run: What `run` or `dispatch` returned or raised with `trace=True`.
+        buffer: A name, or an index into the trace's `buffers`. The default is the first with a
+            race, or else the first argument, or other buffer, that workers wrote.
+
+    Returns:
+        The picture.
+
+    Raises:
+        ValueError: The run was not traced, or has no such buffer.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> picture = worker_map(pcf_xdsl.run(module, trace=True))
     """
     trace = run.trace if isinstance(run, Finding) else run
     if not isinstance(trace, Trace):

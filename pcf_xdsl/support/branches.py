@@ -10,7 +10,13 @@ __all__ = ["Branch"]
 
 
 class Branch(Operation, ABC):
-    """A base class for a terminator with successors, which lets `verify-cfg` check its operands."""
+    """A base class for a terminator with successors, which lets `verify-cfg` check its operands.
+
+    Example:
+        ```mlir
+        pcf.br.cond_return %done ^second
+        ```
+    """
 
     @abstractmethod
     def successor_operands(self) -> Sequence[Sequence[SSAValue]]:

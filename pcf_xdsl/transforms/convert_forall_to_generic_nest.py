@@ -113,7 +113,7 @@ def convert_to_nest(match: Nest, rewriter: PatternRewriter | None = None) -> Non
     """Replace a forall by generics, in which each worker runs one chunk of its iterations.
 
     Args:
-        match: What `match_nest` gave, with no change to the IR since. It has an example.
+        match: What `match_nest` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
     """
     op, scopes = match.op, match.scopes

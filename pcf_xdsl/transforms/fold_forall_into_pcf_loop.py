@@ -47,6 +47,11 @@ class Fold:
     """A match: `op` and the `loop` in it can be one, once the ops in `hoisted` are before them.
 
     It holds until the IR changes.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/fusion/fold.mlir")
+        >>> found = [match_fold(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Fold))
     """
 
     op: ForallOp
@@ -65,9 +70,9 @@ def match_fold(op: Operation) -> Fold | Refusal | None:
         None unless `op` is a forall with a `pcf.loop` directly in its body.
 
     Example:
-        for op in list(module.walk()):
-            if op.parent and isinstance(match := match_fold(op), Fold):
-                fold_forall(match)
+        >>> module = pcf_xdsl.parse_file("examples/fusion/fold.mlir")
+        >>> found = [match_fold(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Fold))
     """
     if not isinstance(op, ForallOp):
         return None
@@ -124,8 +129,14 @@ def fold_forall(match: Fold, rewriter: PatternRewriter | None = None) -> None:
     """Replace a forall and the `pcf.loop` in it by one `pcf.loop`.
 
     Args:
-        match: What `match_fold` gave, with no change to the IR since. It has an example.
+        match: What `match_fold` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/fusion/fold.mlir")
+        >>> found = [match_fold(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Fold))
+        >>> fold_forall(match)
     """
     op, inner = match.op, match.loop
     rewriter = rewriter_at(op, rewriter)
@@ -162,7 +173,14 @@ def fold_forall(match: Fold, rewriter: PatternRewriter | None = None) -> None:
 
 
 class FoldForall(FusionPattern[Fold]):
-    """`match_fold` and `fold_forall`, as a pattern."""
+    """`match_fold` and `fold_forall`, as a pattern.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/fusion/fold.mlir")
+        >>> PatternRewriteWalker(FoldForall()).rewrite_module(module)
+        True
+    """
 
     def match(self, op: Operation) -> Fold | Refusal | None:
         return match_fold(op)
@@ -176,7 +194,9 @@ class FoldForallIntoPCFLoopPass(ModulePass):
     """Folds each forall that gives the same result so, and leaves the others.
 
     Example:
-        pcf_xdsl.lower(module, "fold-forall-into-pcf-loop")
+        >>> module = pcf_xdsl.parse_file("examples/fusion/fold.mlir")
+        >>> str(pcf_xdsl.lower(module, "fold-forall-into-pcf-loop")) != str(module)
+        True
     """
 
     name = "fold-forall-into-pcf-loop"

@@ -28,7 +28,16 @@ _OURS = ("pcf.", "pcf_ext.")
 
 @dataclass(frozen=True)
 class LowerPCFPass(ModulePass):
-    """Lowers scans, tokens, references and structure, then frees what that allocated."""
+    """Lowers scans, tokens, references and structure, then frees what that allocated.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/saxpy.mlir")
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "lower-pcf"))
+        False
+    """
 
     name = "lower-pcf"
 

@@ -133,6 +133,12 @@ class LowerGeneric(_LowerParallelOp):
     ^next: ...; scf.yield                    // was pcf.return
     ^return: scf.yield
     }
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/reduction.mlir")
+        >>> PatternRewriteWalker(LowerGeneric()).rewrite_module(module)
+        True
     """
 
     initializers: LowerInitializer = field(default_factory=LowerInitializer, kw_only=True)
@@ -178,7 +184,14 @@ def _lower_returns(body: Region, rewriter: PatternRewriter) -> None:
 
 
 class LowerLoop(_LowerParallelOp):
-    """The body goes into the loops that the scope builds over this worker's share."""
+    """The body goes into the loops that the scope builds over this worker's share.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/hello.mlir")
+        >>> PatternRewriteWalker(LowerLoop()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     @keeping_location
@@ -200,7 +213,14 @@ class LowerLoop(_LowerParallelOp):
 
 
 class LowerBarrier(_Lowering):
-    """The scope's barrier, or nothing inside an op that one worker runs alone."""
+    """The scope's barrier, or nothing inside an op that one worker runs alone.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/reduction.mlir")
+        >>> PatternRewriteWalker(LowerBarrier()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     @keeping_location
@@ -214,7 +234,16 @@ class LowerBarrier(_Lowering):
 
 @dataclass(frozen=True)
 class LowerStructuralPCFPass(ModulePass):
-    """Lowers `pcf.generic`, `pcf.loop`, their terminators and `pcf_ext.barrier`."""
+    """Lowers `pcf.generic`, `pcf.loop`, their terminators and `pcf_ext.barrier`.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/hello.mlir")
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "lower-structural-pcf"))
+        False
+    """
 
     name = "lower-structural-pcf"
 

@@ -53,7 +53,12 @@ class PCFContractionKernelsPass(TunedStep):
     """Computes matrix products, convolutions and their like in vector registers.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-contraction-kernels{vector-bits=256}")
+        >>> module = pcf_xdsl.parse('''!t = tensor<256x256xf32>
+        ...   func.func @f(%x: !t) -> !t {
+        ...     %y = linalg.matmul ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+        ...     return %y : !t }''')
+        >>> "vector<" in str(pcf_xdsl.lower(module, "pcf-contraction-kernels"))
+        True
     """
 
     name = "pcf-contraction-kernels"

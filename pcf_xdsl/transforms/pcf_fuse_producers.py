@@ -52,6 +52,12 @@ class Producer:
     """A match: `reads`, in `loop`, can each compute their tile of `result` instead.
 
     It holds until the IR changes.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> found = [match_producer(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Producer))
     """
 
     result: OpResult
@@ -74,9 +80,10 @@ def match_producer(op: Operation, *, assume_covered: bool = False) -> Producer |
         None if `op` is no structured op, or there is no such PCF op.
 
     Example:
-        for op in list(module.walk()):
-            if op.parent and isinstance(match := match_producer(op), Producer):
-                fuse_producer(match)
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> found = [match_producer(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Producer))
     """
     view = structured(op) if op.results else None
     if view is None:
@@ -151,8 +158,15 @@ def fuse_producer(match: Producer, rewriter: PatternRewriter | None = None) -> N
     """Compute a producer's tiles where they are read, and erase it if nothing else uses it.
 
     Args:
-        match: What `match_producer` gave, with no change to the IR since. It has an example.
+        match: What `match_producer` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> found = [match_producer(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Producer))
+        >>> fuse_producer(match)
     """
     result, loop = match.result, match.loop
     op, indices = result.op, Indices()
@@ -213,7 +227,18 @@ def _in_place_of(code: Code, read: Operation, tile: SSAValue) -> SSAValue:
 
 @dataclass(frozen=True)
 class FuseProducer(FusionPattern[Producer]):
-    """`match_producer` and `fuse_producer`, as a pattern."""
+    """`match_producer` and `fuse_producer`, as a pattern.
+
+    Args:
+        assume_covered: Promise that the iterations' slices cover the result and do not overlap.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> PatternRewriteWalker(FuseProducer()).rewrite_module(module)
+        True
+    """
 
     assume_covered: bool = False
 
@@ -229,7 +254,10 @@ class PCFFuseProducersPass(ModulePass):
     """Fuses each producer that gives the same result inside, and leaves the others.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-tile{sizes=32},pcf-fuse-producers")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> str(pcf_xdsl.lower(module, "pcf-fuse-producers")) != str(module)
+        True
     """
 
     name = "pcf-fuse-producers"

@@ -36,6 +36,11 @@ class Write:
     """A match: `op` can move into `loop`, once the ops in `hoisted` are before that.
 
     It holds until the IR changes.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/fusion/write.mlir")
+        >>> found = [match_write(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Write))
     """
 
     op: pcf.WriteSliceOp
@@ -55,9 +60,9 @@ def match_write(op: Operation, *, assume_covered: bool = False) -> Write | Refus
         None for any other op.
 
     Example:
-        for op in list(module.walk()):
-            if op.parent and isinstance(match := match_write(op), Write):
-                fuse_write(match)
+        >>> module = pcf_xdsl.parse_file("examples/fusion/write.mlir")
+        >>> found = [match_write(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Write))
     """
     if not isinstance(op, pcf.WriteSliceOp) or not isinstance(op.source.type, TensorType):
         return None
@@ -119,8 +124,14 @@ def fuse_write(match: Write, rewriter: PatternRewriter | None = None) -> None:
     """Move a write into its loop, which is replaced by one without that result.
 
     Args:
-        match: What `match_write` gave, with no change to the IR since. It has an example.
+        match: What `match_write` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/fusion/write.mlir")
+        >>> found = [match_write(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Write))
+        >>> fuse_write(match)
     """
     op, loop = match.op, match.loop
     rewriter = rewriter_at(op, rewriter)
@@ -151,7 +162,17 @@ def fuse_write(match: Write, rewriter: PatternRewriter | None = None) -> None:
 
 @dataclass(frozen=True)
 class FuseWrite(FusionPattern[Write]):
-    """`match_write` and `fuse_write`, as a pattern."""
+    """`match_write` and `fuse_write`, as a pattern.
+
+    Args:
+        assume_covered: Promise that the iterations' slices cover the result and do not overlap.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/fusion/write.mlir")
+        >>> PatternRewriteWalker(FuseWrite()).rewrite_module(module)
+        True
+    """
 
     assume_covered: bool = False
 
@@ -167,7 +188,9 @@ class PCFFuseWritesPass(ModulePass):
     """Fuses each write that gives the same result inside, and leaves the others.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-fuse-writes")
+        >>> module = pcf_xdsl.parse_file("examples/fusion/write.mlir")
+        >>> str(pcf_xdsl.lower(module, "pcf-fuse-writes")) != str(module)
+        True
     """
 
     name = "pcf-fuse-writes"

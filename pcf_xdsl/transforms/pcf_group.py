@@ -25,7 +25,9 @@ class PCFGroupPass(TunedStep):
     """Wraps the structured ops that are faster with shared tiles in an `scf.execute_region`.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-group{min-work=1}")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> "scf.execute_region" in str(pcf_xdsl.lower(module, "pcf-group"))
+        True
     """
 
     name = "pcf-group"

@@ -24,7 +24,8 @@ class PCFOrderLoopsPass(TunedStep):
     Reduction loops keep their order among themselves, unless their op may reassociate.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-order-loops")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, "pcf-order-loops")
     """
 
     name = "pcf-order-loops"

@@ -30,7 +30,9 @@ class PCFParallelizePass(ModulePass):
     """Fuses, tiles and spreads over workers the linalg ops that are outside any parallel op.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-parallelize{exact=true}")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "pcf-parallelize"))
+        True
     """
 
     name = "pcf-parallelize"

@@ -26,7 +26,8 @@ class PCFRelaxFloatsPass(Step):
     without them. Infinities, NaN, signed zeros and denormals keep their meaning.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-relax-floats")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, "pcf-relax-floats")
     """
 
     name = "pcf-relax-floats"

@@ -79,7 +79,15 @@ def needs_sync(op: pcf.ParallelOp) -> bool:
 
 
 class RequestSync(RewritePattern):
-    """An op whose references sync on return gets `sync true`, unless its scope is one worker."""
+    """An op whose references sync on return gets `sync true`, unless its scope is one worker.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''%r = pcf.generic scope(#pcf_ext.threads) execute(%ref)[]
+        ...   : (!pcf.sref<4xf32, sync(#pcf_ext.threads)>) -> (memref<4xf32>) { pcf.return }''')
+        >>> PatternRewriteWalker(RequestSync()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> None:
@@ -92,6 +100,13 @@ class DropSyncScopes(RewritePattern):
     """Removes `sync(...)` from an op's results, block arguments and signature.
 
     The op first gets its `sync true`. Other sync scopes are left to `ExpandTokens`.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''%r = pcf.generic scope(#pcf_ext.threads) execute(%ref)[]
+        ...   : (!pcf.sref<4xf32, sync(#pcf_ext.threads)>) -> (memref<4xf32>) { pcf.return }''')
+        >>> PatternRewriteWalker(DropSyncScopes()).rewrite_module(module)
+        True
     """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -121,6 +136,13 @@ class ExpandTokens(RewritePattern):
     """Replaces each sync scope other than the built-in one with its tokens.
 
     Tokens cross calls and branches, so the first op that has such a reference converts the module.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> walker = PatternRewriteWalker(ExpandTokens())
+        >>> # This file has only the built-in sync scope, so nothing changes.
+        >>> walker.rewrite_module(pcf_xdsl.parse_file("examples/matmul.mlir"))
+        False
     """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -253,7 +275,16 @@ def _widen(op: Operation, name: str, widths: Sequence[int]) -> None:
 
 @dataclass(frozen=True)
 class PCFResolveTokensPass(ModulePass):
-    """Leaves no sync scope on any reference."""
+    """Leaves no sync scope on any reference.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse('''%r = pcf.generic scope(#pcf_ext.threads) execute(%ref)[]
+        ...   : (!pcf.sref<4xf32, sync(#pcf_ext.threads)>) -> (memref<4xf32>) { pcf.return }''')
+        >>> module = pcf_xdsl.lower(module, "pcf-resolve-tokens")
+    """
 
     name = "pcf-resolve-tokens"
 

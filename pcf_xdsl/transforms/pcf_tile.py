@@ -45,7 +45,12 @@ class PCFTilePass(ModulePass):
     nothing, if an op cannot be tiled as asked.
 
     Example:
-        pcf_xdsl.lower(module, 'pcf-tile{op="linalg.matmul" sizes=32,64}')
+        >>> module = pcf_xdsl.parse('''!t = tensor<256x256xf32>
+        ...   func.func @f(%x: !t) -> !t {
+        ...     %y = linalg.matmul ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+        ...     return %y : !t }''')
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "pcf-tile"))
+        True
     """
 
     name = "pcf-tile"

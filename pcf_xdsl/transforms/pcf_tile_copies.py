@@ -32,7 +32,11 @@ class PCFTileCopiesPass(ModulePass):
     """Splits each large `memref.copy` outside any parallel op into a `pcf.loop` of smaller ones.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-bufferize,pcf-tile-copies")
+        >>> module = pcf_xdsl.parse('''%a = memref.alloc() : memref<1000000xf32>
+        ...   %b = memref.alloc() : memref<1000000xf32>
+        ...   memref.copy %a, %b : memref<1000000xf32> to memref<1000000xf32>''')
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "pcf-tile-copies"))
+        True
     """
 
     name = "pcf-tile-copies"

@@ -25,7 +25,10 @@ class PCFTileGroupsPass(TunedStep):
     Ops that cannot share their tiles get a loop each, so a group may be written by hand.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-group,pcf-tile-groups")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, "pcf-group")
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "pcf-tile-groups"))
+        True
     """
 
     name = "pcf-tile-groups"

@@ -13,7 +13,15 @@ __all__ = ["VerifyCFGPass", "verify_cfg"]
 
 @dataclass(frozen=True)
 class VerifyCFGPass(ModulePass):
-    """Check dominance, branch operands, the types at region exits, and entry blocks."""
+    """Check dominance, branch operands, the types at region exits, and entry blocks.
+
+    Raises:
+        DiagnosticException: A check fails. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/collatz.mlir")
+        >>> module = pcf_xdsl.lower(module, "verify-cfg")
+    """
 
     name = "verify-cfg"
 

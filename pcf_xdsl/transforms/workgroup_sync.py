@@ -50,7 +50,15 @@ def is_same_view(a: SSAValue, b: SSAValue) -> bool:
 
 
 class EraseSelfCopy(RewritePattern):
-    """IREE's bufferization copies a binding onto itself, which on every workgroup is a race."""
+    """IREE's bufferization copies a binding onto itself, which on every workgroup is a race.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''%m = memref.alloc() : memref<4xf32>
+        ...   memref.copy %m, %m : memref<4xf32> to memref<4xf32>''')
+        >>> PatternRewriteWalker(EraseSelfCopy()).rewrite_module(module)
+        True
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if len(op.operands) != 2 or op.results or not isa(op.operands[0].type, MemRefType):

@@ -24,7 +24,7 @@ class FunctionBuilder(LLVMBuilder):
     Example:
         >>> from xdsl.dialects import builtin, llvm
         >>> b = FunctionBuilder([llvm.LLVMPointerType()], builtin.UnknownLoc())
-        >>> b.loop(8, lambda i: b.store(i, b.advance(b.entry.args[0], i, builtin.i64)))
+        >>> carried = b.loop(8, lambda i: b.store(i, b.advance(b.entry.args[0], i, builtin.i64)))
         >>> end = b.append(llvm.ReturnOp())
         >>> body = b.finish()
     """

@@ -51,6 +51,11 @@ class DeallocOp(IRDLOperation):
     ```
     %owns = bufferization.dealloc (%m : memref<4xf32>) if (%c) retain (%r : memref<4xf32>)
     ```
+
+    Example:
+        ```mlir
+        bufferization.dealloc (%m : memref<4xf32>) if (%c)
+        ```
     """
 
     name = "bufferization.dealloc"
@@ -108,7 +113,13 @@ class DeallocOp(IRDLOperation):
 
 @irdl_op_definition
 class DeallocTensorOp(IRDLOperation):
-    """Frees a tensor's buffer: `bufferization.dealloc_tensor %t : tensor<4xf32>`."""
+    """Frees a tensor's buffer: `bufferization.dealloc_tensor %t : tensor<4xf32>`.
+
+    Example:
+        ```mlir
+        bufferization.dealloc_tensor %t : tensor<4xf32>
+        ```
+    """
 
     name = "bufferization.dealloc_tensor"
 
@@ -149,7 +160,13 @@ class _Conversion(Widened):
 
 @stand_in_definition
 class CloneOp(_Conversion, bufferization.CloneOp):
-    """A copy in a new buffer, whose type may say more or less than the source's."""
+    """A copy in a new buffer, whose type may say more or less than the source's.
+
+    Example:
+        ```mlir
+        %r0 = bufferization.clone %m : memref<4xf32> to memref<?xf32>
+        ```
+    """
 
     input = operand_def(ANY_MEMREF)
     output = result_def(ANY_MEMREF)
@@ -159,7 +176,14 @@ class CloneOp(_Conversion, bufferization.CloneOp):
 
 @stand_in_definition
 class ToTensorOp(_Conversion, bufferization.ToTensorOp):
-    """What a memref of any layout and memory space holds: `ToTensorOp(buffer, restrict=True)`."""
+    """What a memref of any layout and memory space holds: `ToTensorOp(buffer, restrict=True)`.
+
+    Example:
+        ```mlir
+        %r0 = bufferization.to_tensor %sm restrict writable
+            : memref<?xf32, strided<[?], offset: ?>> to tensor<?xf32>
+        ```
+    """
 
     memref = operand_def(ANY_MEMREF)
     tensor = result_def(ANY_TENSOR)
@@ -169,7 +193,13 @@ class ToTensorOp(_Conversion, bufferization.ToTensorOp):
 
 @stand_in_definition
 class ToBufferOp(_Conversion, Respelled, bufferization.ToBufferOp):
-    """The buffer of a tensor, in any layout and memory space: `ToBufferOp(tensor, type)`."""
+    """The buffer of a tensor, in any layout and memory space: `ToBufferOp(tensor, type)`.
+
+    Example:
+        ```mlir
+        %r0 = bufferization.to_buffer %t : tensor<4xf32> to memref<4xf32, 1 : i64>
+        ```
+    """
 
     tensor = operand_def(ANY_TENSOR)
     memref = result_def(ANY_MEMREF)
@@ -188,7 +218,14 @@ class ToBufferOp(_Conversion, Respelled, bufferization.ToBufferOp):
 
 @stand_in_definition
 class MaterializeInDestinationOp(Widened, bufferization.MaterializeInDestinationOp):
-    """Puts a tensor into a memref, or into the buffer of a tensor, of a shape that can be equal."""
+    """Puts a tensor into a memref, or into the buffer of a tensor, of a shape that can be equal.
+
+    Example:
+        ```mlir
+        %r0 = bufferization.materialize_in_destination %t in %dt
+            : (tensor<4xf32>, tensor<?xf32>) -> tensor<?xf32>
+        ```
+    """
 
     source = operand_def(ANY_TENSOR)
     dest = operand_def(ANY_TENSOR | ANY_MEMREF)

@@ -18,7 +18,13 @@ __all__ = ["ConditionalBranchOp"]
 
 @stand_in_definition
 class ConditionalBranchOp(StandIn, cf.ConditionalBranchOp):
-    """A branch that may say how likely each successor is."""
+    """A branch that may say how likely each successor is.
+
+    Example:
+        ```mlir
+        cf.cond_br %c weights([90, 10]), ^one(%a : i32), ^two
+        ```
+    """
 
     branch_weights = opt_prop_def(DenseArrayBase.constr(i32))
 

@@ -38,7 +38,13 @@ class _FloatOp(IRDLOperation):
 
 @irdl_op_definition
 class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
-    """One less the error function: `math.erfc %x : f32`."""
+    """One less the error function: `math.erfc %x : f32`.
+
+    Example:
+        ```mlir
+        %r0 = math.erfc %v : vector<4xf32>
+        ```
+    """
 
     name = "math.erfc"
 
@@ -47,7 +53,13 @@ class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
 
 @irdl_op_definition
 class ClampFOp(_FloatOp):
-    """`value`, raised to `min` and lowered to `max`: `math.clampf %x to [%min, %max] : f32`."""
+    """`value`, raised to `min` and lowered to `max`: `math.clampf %x to [%min, %max] : f32`.
+
+    Example:
+        ```mlir
+        %r0 = math.clampf %f to [%f, %f] fastmath<nnan> : f32
+        ```
+    """
 
     name = "math.clampf"
 
@@ -61,7 +73,13 @@ class ClampFOp(_FloatOp):
 
 @irdl_op_definition
 class SincosOp(_FloatOp):
-    """The sine and the cosine: `%sin, %cos = math.sincos %x : f32`."""
+    """The sine and the cosine: `%sin, %cos = math.sincos %x : f32`.
+
+    Example:
+        ```mlir
+        %sin, %cos = math.sincos %x : f32
+        ```
+    """
 
     name = "math.sincos"
 
@@ -110,28 +128,52 @@ class _Classification(_FloatOp):
 
 @irdl_op_definition
 class IsFiniteOp(_Classification):
-    """Whether a float is neither infinite nor NaN: `math.isfinite %x : f32`."""
+    """Whether a float is neither infinite nor NaN: `math.isfinite %x : f32`.
+
+    Example:
+        ```mlir
+        %r3 = math.isfinite %f : f32
+        ```
+    """
 
     name = "math.isfinite"
 
 
 @irdl_op_definition
 class IsInfOp(_Classification):
-    """Whether a float is infinite: `math.isinf %x : f32`."""
+    """Whether a float is infinite: `math.isinf %x : f32`.
+
+    Example:
+        ```mlir
+        %infinite = math.isinf %x : f32
+        ```
+    """
 
     name = "math.isinf"
 
 
 @irdl_op_definition
 class IsNaNOp(_Classification):
-    """Whether a float is NaN: `math.isnan %x : f32`."""
+    """Whether a float is NaN: `math.isnan %x : f32`.
+
+    Example:
+        ```mlir
+        %r1 = math.isnan %v : vector<4xf32>
+        ```
+    """
 
     name = "math.isnan"
 
 
 @irdl_op_definition
 class IsNormalOp(_Classification):
-    """Whether a float is finite, and neither zero nor subnormal: `math.isnormal %x : f32`."""
+    """Whether a float is finite, and neither zero nor subnormal: `math.isnormal %x : f32`.
+
+    Example:
+        ```mlir
+        %r4 = math.isnormal %f : f32
+        ```
+    """
 
     name = "math.isnormal"
 

@@ -26,7 +26,15 @@ AddressSpaceAttr = opaque("amdgpu.address_space")
 
 @irdl_op_definition
 class FatRawBufferCastOp(IRDLOperation):
-    """The same elements in another memory space; with `resetOffset`, at the offset 0."""
+    """The same elements in another memory space; with `resetOffset`, at the offset 0.
+
+    Example:
+        ```mlir
+        %fat = amdgpu.fat_raw_buffer_cast %flat boundsCheck(false) resetOffset
+            : memref<?xf32, #hal.descriptor_type<storage_buffer>>
+            to memref<?xf32, #amdgpu.address_space<fat_raw_buffer>>
+        ```
+    """
 
     name = "amdgpu.fat_raw_buffer_cast"
 

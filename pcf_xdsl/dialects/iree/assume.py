@@ -63,7 +63,13 @@ class AssumptionAttr(ParametrizedAttribute):
 
 @irdl_op_definition
 class AssumeIntOp(HintOp):
-    """Each operand has one assumption, or a list with one for each place that calls."""
+    """Each operand has one assumption, or a list with one for each place that calls.
+
+    Example:
+        ```mlir
+        %0 = util.assume.int %1<umin = 0, umax = 9007199254740991> : index
+        ```
+    """
 
     name = "util.assume.int"
 

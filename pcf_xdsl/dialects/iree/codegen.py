@@ -54,14 +54,26 @@ class NumberedMappingAttr(Data[int], ABC):
 
 @irdl_attr_definition
 class LocalMappingAttr(NumberedMappingAttr):
-    """Orders a forall's dimensions, and leaves the hardware open."""
+    """Orders a forall's dimensions, and leaves the hardware open.
+
+    Example:
+        ```mlir
+        #iree_codegen.local_mapping<1>
+        ```
+    """
 
     name = "iree_codegen.local_mapping"
 
 
 @irdl_attr_definition
 class WorkgroupMappingAttr(ParametrizedAttribute):
-    """`<x>`, `<y>`, `<z>`, then `<z:1>`, `<z:2>` for dimensions that share z."""
+    """`<x>`, `<y>`, `<z>`, then `<z:1>`, `<z:2>` for dimensions that share z.
+
+    Example:
+        ```mlir
+        #iree_codegen.workgroup_mapping<x>
+        ```
+    """
 
     name = "iree_codegen.workgroup_mapping"
 
@@ -85,7 +97,13 @@ class WorkgroupMappingAttr(ParametrizedAttribute):
 
 @irdl_attr_definition
 class WorkgroupScopeAttr(ScopeAttr):
-    """The workgroups of a dispatch; with `<linearize>`, numbered along one dimension."""
+    """The workgroups of a dispatch; with `<linearize>`, numbered along one dimension.
+
+    Example:
+        ```mlir
+        #iree_codegen.workgroup_scope
+        ```
+    """
 
     name = "iree_codegen.workgroup_scope"
 
@@ -145,6 +163,15 @@ def _verify_same_contents(op: Operation, tensor: Attribute, buffer: Attribute) -
 
 @irdl_op_definition
 class LoadFromBufferOp(IRDLOperation):
+    """The elements that a memref has now, as a tensor.
+
+    Example:
+        ```mlir
+        %value = iree_codegen.load_from_buffer %view
+            : memref<?x4xf32, strided<[?, ?], offset: ?>> -> tensor<?x4xf32>
+        ```
+    """
+
     name = "iree_codegen.load_from_buffer"
 
     buffer = operand_def(MemRefType[Attribute])
@@ -162,6 +189,14 @@ class LoadFromBufferOp(IRDLOperation):
 
 @irdl_op_definition
 class StoreToBufferOp(IRDLOperation):
+    """Writes the elements of a tensor to a memref of the same shape.
+
+    Example:
+        ```mlir
+        iree_codegen.store_to_buffer %value, %buffer : tensor<?x4xf32> into memref<?x4xf32>
+        ```
+    """
+
     name = "iree_codegen.store_to_buffer"
 
     tensor = operand_def(TensorType[Attribute])

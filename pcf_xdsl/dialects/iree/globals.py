@@ -60,7 +60,13 @@ def _agree(a: Attribute | None, b: Attribute) -> bool:
 
 @irdl_op_definition
 class GlobalOp(IRDLOperation):
-    """A value with a name. Only an initializer may store to one that is not `mutable`."""
+    """A value with a name. Only an initializer may store to one that is not `mutable`.
+
+    Example:
+        ```mlir
+        util.global private @late : i32
+        ```
+    """
 
     name = "util.global"
 
@@ -109,7 +115,18 @@ class GlobalOp(IRDLOperation):
 
 @irdl_op_definition
 class InitializerOp(IRDLOperation):
-    """Runs once before any function of its module, after the initializers above it."""
+    """Runs once before any function of its module, after the initializers above it.
+
+    Example:
+        ```mlir
+        util.initializer {
+          %weights = util.global.load immutable @weights : tensor<2xi32>
+          %three = util.unfoldable_constant 3 : i32
+          util.global.store %three, @late : i32
+          util.return
+        }
+        ```
+    """
 
     name = "util.initializer"
 
@@ -149,6 +166,14 @@ class _AccessOp(IRDLOperation, ABC):
 
 @irdl_op_definition
 class GlobalLoadOp(_AccessOp):
+    """The value that a `util.global` has now.
+
+    Example:
+        ```mlir
+        %weights = util.global.load immutable @weights : tensor<2xi32>
+        ```
+    """
+
     name = "util.global.load"
 
     is_immutable = opt_prop_def(UnitAttr)
@@ -163,6 +188,14 @@ class GlobalLoadOp(_AccessOp):
 
 @irdl_op_definition
 class GlobalStoreOp(_AccessOp):
+    """Gives a `util.global` a new value.
+
+    Example:
+        ```mlir
+        util.global.store %three, @late : i32
+        ```
+    """
+
     name = "util.global.store"
 
     value = operand_def()

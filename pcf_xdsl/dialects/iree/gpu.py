@@ -23,14 +23,26 @@ __all__ = ["IREEGPU", "LaneIdAttr", "LaneScopeAttr", "SubgroupScopeAttr"]
 
 @irdl_attr_definition
 class LaneIdAttr(NumberedMappingAttr):
-    """Maps a forall's dimension to the lanes of a subgroup."""
+    """Maps a forall's dimension to the lanes of a subgroup.
+
+    Example:
+        ```mlir
+        #iree_gpu.lane_id<0>
+        ```
+    """
 
     name = "iree_gpu.lane_id"
 
 
 @irdl_attr_definition
 class SubgroupScopeAttr(ScopeAttr):
-    """The subgroups of a workgroup."""
+    """The subgroups of a workgroup.
+
+    Example:
+        ```mlir
+        #iree_gpu.subgroup_scope
+        ```
+    """
 
     name = "iree_gpu.subgroup_scope"
 
@@ -57,7 +69,13 @@ class SubgroupScopeAttr(ScopeAttr):
 
 @irdl_attr_definition
 class LaneScopeAttr(ScopeAttr):
-    """The lanes of a subgroup."""
+    """The lanes of a subgroup.
+
+    Example:
+        ```mlir
+        #iree_gpu.lane_scope
+        ```
+    """
 
     name = "iree_gpu.lane_scope"
 

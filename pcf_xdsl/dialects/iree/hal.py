@@ -66,11 +66,27 @@ class _WorkgroupOp(IRDLOperation, ABC):
 
 @irdl_op_definition
 class WorkgroupIdOp(_WorkgroupOp):
+    """The position of this workgroup along one axis.
+
+    Example:
+        ```mlir
+        %id = hal.interface.workgroup.id[1] upper_bound 8 : index
+        ```
+    """
+
     name = "hal.interface.workgroup.id"
 
 
 @irdl_op_definition
 class WorkgroupCountOp(_WorkgroupOp):
+    """The number of workgroups of the dispatch along one axis.
+
+    Example:
+        ```mlir
+        %count = hal.interface.workgroup.count[2] : index
+        ```
+    """
+
     name = "hal.interface.workgroup.count"
 
 
@@ -123,7 +139,16 @@ class InterfaceOp(IRDLOperation, ABC):
 
 @irdl_op_definition
 class SubspanOp(InterfaceOp):
-    """A memref or a dispatch tensor that starts at an offset, in bytes, in a binding."""
+    """A memref or a dispatch tensor that starts at an offset, in bytes, in a binding.
+
+    Example:
+        ```mlir
+        %out = hal.interface.binding.subspan layout(#hal.pipeline.layout<constants = 1,
+            bindings = [#hal.pipeline.binding<storage_buffer, "ReadOnly|Indirect">,
+            #hal.pipeline.binding<uniform_buffer>], flags = Indirect>) binding(1)
+            : !iree_tensor_ext.dispatch.tensor<readwrite:tensor<4xf32>>
+        ```
+    """
 
     name = "hal.interface.binding.subspan"
 
@@ -146,7 +171,16 @@ class SubspanOp(InterfaceOp):
 
 @irdl_op_definition
 class ConstantLoadOp(InterfaceOp):
-    """One of the dispatch's push constants."""
+    """One of the dispatch's push constants.
+
+    Example:
+        ```mlir
+        %word = hal.interface.constant.load layout(#hal.pipeline.layout<constants = 1,
+            bindings = [#hal.pipeline.binding<storage_buffer, "ReadOnly|Indirect">,
+            #hal.pipeline.binding<uniform_buffer>],
+            flags = Indirect>) ordinal(0) alignment(4) values([4 : i32]) : i32
+        ```
+    """
 
     name = "hal.interface.constant.load"
 

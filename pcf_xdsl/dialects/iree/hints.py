@@ -47,7 +47,13 @@ __all__ = ["WorkgroupCountHintOp"]
 
 @irdl_op_definition
 class WorkgroupCountHintOp(IRDLOperation):
-    """How many workgroups to launch along x, y and z. A `pcf.loop` is right with any number."""
+    """How many workgroups to launch along x, y and z. A `pcf.loop` is right with any number.
+
+    Example:
+        ```mlir
+        iree_codegen.workgroup_count_hint(%lane, 3)
+        ```
+    """
 
     name = "iree_codegen.workgroup_count_hint"
 

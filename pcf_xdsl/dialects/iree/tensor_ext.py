@@ -45,7 +45,13 @@ __all__ = ["DispatchTensorType", "IREETensorExt", "LoadOp", "StoreOp"]
 class DispatchTensorType(
     ParametrizedAttribute, TypeAttribute, ShapedType, ContainerType[Attribute]
 ):
-    """`<readonly:tensor<4x?xf32>>`: a buffer that is read and written by slices, as tensors."""
+    """`<readonly:tensor<4x?xf32>>`: a buffer that is read and written by slices, as tensors.
+
+    Example:
+        ```mlir
+        !iree_tensor_ext.dispatch.tensor<readonly:tensor<8xf32>>
+        ```
+    """
 
     name = "iree_tensor_ext.dispatch.tensor"
 
@@ -137,7 +143,14 @@ class SliceOp(IRDLOperation, ABC):
 
 @irdl_op_definition
 class LoadOp(SliceOp):
-    """A copy of a slice of a binding, as it is when the op runs."""
+    """A copy of a slice of a binding, as it is when the op runs.
+
+    Example:
+        ```mlir
+        %0 = iree_tensor_ext.dispatch.tensor.load %1, offsets = [0], sizes = [8], strides = [1]
+            : !iree_tensor_ext.dispatch.tensor<readonly:tensor<8xf32>> -> tensor<8xf32>
+        ```
+    """
 
     name = "iree_tensor_ext.dispatch.tensor.load"
 
@@ -154,7 +167,15 @@ class LoadOp(SliceOp):
 
 @irdl_op_definition
 class StoreOp(SliceOp):
-    """Writes a tensor to a slice of a binding."""
+    """Writes a tensor to a slice of a binding.
+
+    Example:
+        ```mlir
+        iree_tensor_ext.dispatch.tensor.store %kept, %out, offsets = [0], sizes = [4],
+            strides = [1] : tensor<4xf32>
+            -> !iree_tensor_ext.dispatch.tensor<readwrite:tensor<4xf32>>
+        ```
+    """
 
     name = "iree_tensor_ext.dispatch.tensor.store"
 

@@ -100,6 +100,16 @@ class _Callable(CallableOpInterface):
 
 @irdl_op_definition
 class FuncOp(IRDLOperation):
+    """IREE's function, which is like `func.func`.
+
+    Example:
+        ```mlir
+        util.func public @same(%x: i32) -> i32 {
+          util.return %x : i32
+        }
+        ```
+    """
+
     name = "util.func"
 
     body = region_def()
@@ -206,6 +216,14 @@ def _signature(op: Operation | None) -> FunctionType | None:
 
 @irdl_op_definition
 class ReturnOp(IRDLOperation):
+    """Ends a `util.func` or an initializer, with its results.
+
+    Example:
+        ```mlir
+        util.return %fresh : tensor<?x4xf32>
+        ```
+    """
+
     name = "util.return"
 
     arguments = var_operand_def()
@@ -224,6 +242,15 @@ class ReturnOp(IRDLOperation):
 
 @irdl_op_definition
 class CallOp(IRDLOperation):
+    """Calls a `util.func`.
+
+    Example:
+        ```mlir
+        %called = util.call @generic(%buffer, %n, %done) : (memref<?x4xf32>, index, i1)
+            -> tensor<?x4xf32>
+        ```
+    """
+
     name = "util.call"
 
     arguments = var_operand_def()
@@ -274,7 +301,13 @@ class CallOp(IRDLOperation):
 
 @irdl_op_definition
 class OptimizationBarrierOp(IRDLOperation):
-    """Gives its operands back. Its effects are unknown, so no pass removes or looks through it."""
+    """Gives its operands back. Its effects are unknown, so no pass removes or looks through it.
+
+    Example:
+        ```mlir
+        %opaque, %also = util.optimization_barrier %id, %count : index, index
+        ```
+    """
 
     name = "util.optimization_barrier"
 

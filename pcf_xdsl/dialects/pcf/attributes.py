@@ -13,7 +13,13 @@ from pcf_xdsl.support.mixed import materialize
 
 @irdl_attr_definition
 class SequentialAttr(ScopeAttr):
-    """One worker: the code that reaches the op."""
+    """One worker: the code that reaches the op.
+
+    Example:
+        ```mlir
+        #pcf.sequential
+        ```
+    """
 
     name = "pcf.sequential"
 
@@ -30,7 +36,13 @@ class SequentialAttr(ScopeAttr):
 
 @irdl_attr_definition
 class TestScopeAttr(ScopeAttr):
-    """A placeholder for tests of syntax and types, which cannot say who its workers are."""
+    """A placeholder for tests of syntax and types, which cannot say who its workers are.
+
+    Example:
+        ```mlir
+        #pcf.test_scope
+        ```
+    """
 
     name = "pcf.test_scope"
 
@@ -51,6 +63,12 @@ class TestScopeAttr(ScopeAttr):
 
 @irdl_attr_definition
 class SyncOnReturnAttr(SyncScopeAttr):
-    """Writes are visible once all workers have returned from the op that owns the reference."""
+    """Writes are visible once all workers have returned from the op that owns the reference.
+
+    Example:
+        ```mlir
+        #pcf.sync_on_return
+        ```
+    """
 
     name = "pcf.sync_on_return"

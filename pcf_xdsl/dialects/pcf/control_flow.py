@@ -68,7 +68,17 @@ class _WorkerEffects(RecursiveMemoryEffect):
 
 
 class ParallelOp(IRDLOperation, ABC):
-    """What `pcf.generic` and `pcf.loop` share: a scope, and one reference per result."""
+    """What `pcf.generic` and `pcf.loop` share: a scope, and one reference per result.
+
+    Example:
+        ```mlir
+        pcf.generic scope(#pcf_ext.gpu_thread)
+          execute[%id: index, %count: index] {
+          pcf_ext.barrier scope(#pcf_ext.gpu_thread)
+          pcf.return
+        }
+        ```
+    """
 
     scope = prop_def(ScopeAttr)
     is_tied = prop_def(ArrayAttr[BoolAttr], default_value=ArrayAttr[BoolAttr]([]))
@@ -211,6 +221,15 @@ class GenericOp(ParallelOp):
     """Every worker of the scope runs the body, after the initializer has run once.
 
     The body's arguments are the initializer's values, the references, the ids and the counts.
+
+    Example:
+        ```mlir
+        pcf.generic scope(#pcf_ext.gpu_thread)
+          execute[%id: index, %count: index] {
+          pcf_ext.barrier scope(#pcf_ext.gpu_thread)
+          pcf.return
+        }
+        ```
     """
 
     name = "pcf.generic"
@@ -339,6 +358,15 @@ class LoopOp(ParallelOp):
     """The body runs once per point of `count(...)`, on some worker of the scope.
 
     The body's arguments are the references, then one index per count, fastest varying first.
+
+    Example:
+        ```mlir
+        pcf.loop scope(#iree_codegen.workgroup_scope) count(%n)
+          execute[%i: index] {
+          memref.store %value, %out[%i] : memref<?xf32>
+          pcf.return
+        }
+        ```
     """
 
     name = "pcf.loop"
@@ -399,7 +427,13 @@ class LoopOp(ParallelOp):
 
 @irdl_op_definition
 class ReturnOp(IRDLOperation):
-    """The worker, or the iteration, is done."""
+    """The worker, or the iteration, is done.
+
+    Example:
+        ```mlir
+        pcf.return
+        ```
+    """
 
     name = "pcf.return"
 
@@ -427,7 +461,13 @@ class ReturnOp(IRDLOperation):
 
 @irdl_op_definition
 class YieldOp(IRDLOperation):
-    """Ends an initializer, and hands its values to every worker."""
+    """Ends an initializer, and hands its values to every worker.
+
+    Example:
+        ```mlir
+        pcf.yield %seed : index
+        ```
+    """
 
     name = "pcf.yield"
 
@@ -442,7 +482,13 @@ class YieldOp(IRDLOperation):
 
 @irdl_op_definition
 class BranchCondReturnOp(IRDLOperation, Branch):
-    """In a `pcf.generic`: return if the condition is true, else branch."""
+    """In a `pcf.generic`: return if the condition is true, else branch.
+
+    Example:
+        ```mlir
+        pcf.br.cond_return %done ^second
+        ```
+    """
 
     name = "pcf.br.cond_return"
 

@@ -34,6 +34,11 @@ class ScopeAttr(ParametrizedAttribute, ABC):
 
     A subclass must build its ids and counts; the rest is optional. The `build_*` methods insert
     ops through the builder that they get.
+
+    Example:
+        ```mlir
+        #pcf.sequential
+        ```
     """
 
     @abstractmethod
@@ -142,7 +147,13 @@ class ScopeAttr(ParametrizedAttribute, ABC):
 
 
 class SyncScopeAttr(ParametrizedAttribute, ABC):
-    """How writes through a reference are signalled, by tokens that travel with it."""
+    """How writes through a reference are signalled, by tokens that travel with it.
+
+    Example:
+        ```mlir
+        #pcf.sync_on_return
+        ```
+    """
 
     @property
     def token_types(self) -> Sequence[Attribute]:

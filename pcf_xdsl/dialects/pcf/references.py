@@ -58,7 +58,13 @@ class _AllocatesResult(MemoryEffect):
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """A new reference, shared by the workers of its scope."""
+    """A new reference, shared by the workers of its scope.
+
+    Example:
+        ```mlir
+        %one = pcf.alloc() : !pcf.sref<16x16xi32, #pcf.sequential>
+        ```
+    """
 
     name = "pcf.alloc"
 
@@ -81,7 +87,14 @@ class AllocOp(IRDLOperation):
 
 
 class SliceOp(IRDLOperation, ABC):
-    """An op on the part of a reference that offsets, sizes and strides select."""
+    """An op on the part of a reference that offsets, sizes and strides select.
+
+    Example:
+        ```mlir
+        pcf.write_slice %t into %shared[%id] [2] [1] : tensor<2xf32>
+            into !pcf.sref<8xf32, #iree_gpu.subgroup_scope>
+        ```
+    """
 
     static_offsets = prop_def(DenseArrayBase[I64])
     static_sizes = prop_def(DenseArrayBase[I64])
@@ -195,7 +208,14 @@ class _FoldsSlice(HasCanonicalizationPatternsTrait):
 
 @irdl_op_definition
 class WriteSliceOp(SliceOp):
-    """Copy a tensor, vector or memref into a slice. A vector's excess lanes are masked."""
+    """Copy a tensor, vector or memref into a slice. A vector's excess lanes are masked.
+
+    Example:
+        ```mlir
+        pcf.write_slice %t into %shared[%id] [2] [1] : tensor<2xf32>
+            into !pcf.sref<8xf32, #iree_gpu.subgroup_scope>
+        ```
+    """
 
     name = "pcf.write_slice"
 
@@ -265,7 +285,14 @@ class _FromSliceOp(SliceOp, ABC):
 
 @irdl_op_definition
 class ReadSliceOp(_FromSliceOp):
-    """A slice as a tensor or vector. A vector's excess lanes are masked, and read as zero."""
+    """A slice as a tensor or vector. A vector's excess lanes are masked, and read as zero.
+
+    Example:
+        ```mlir
+        %last = pcf.read_slice %one[0, 0] [1, 1] [1, 1] : !pcf.sref<16x16xi32, #pcf.sequential>
+            to vector<1x1xi32>
+        ```
+    """
 
     name = "pcf.read_slice"
 
@@ -287,7 +314,14 @@ def dynamic_layout(rank: int) -> StridedLayoutAttr:
 
 @irdl_op_definition
 class GetMemRefOp(_FromSliceOp):
-    """A view of a slice, as a memref that assumes nothing about the reference's layout."""
+    """A view of a slice, as a memref that assumes nothing about the reference's layout.
+
+    Example:
+        ```mlir
+        %slots = pcf.get_memref %shared[0] [4] [1] : !pcf.sref<4xi64, #pcf_ext.threads<4>>
+            to memref<4xi64, strided<[?], offset: ?>>
+        ```
+    """
 
     name = "pcf.get_memref"
 

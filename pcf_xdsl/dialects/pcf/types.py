@@ -27,6 +27,11 @@ class SRefType(ParametrizedAttribute, TypeAttribute, ShapedType, ContainerType[A
     !pcf.sref<?x4xf32, #pcf.sequential>
     !pcf.sref<?x4xf32, sync(#pcf.sequential)>
     !pcf.sref<?x4xf32, #pcf.sequential, #my.sync_scope>
+
+    Example:
+        ```mlir
+        !pcf.sref<?x4xf32, #pcf.sequential>
+        ```
     """
 
     name = "pcf.sref"

@@ -10,6 +10,11 @@ class BarrierOp(IRDLOperation):
     """Wait until all workers of the scope are here. What each wrote before is visible after.
 
     It declares no effects, so no pass removes it or moves an access across it.
+
+    Example:
+        ```mlir
+        pcf_ext.barrier scope(#pcf_ext.gpu_thread)
+        ```
     """
 
     name = "pcf_ext.barrier"

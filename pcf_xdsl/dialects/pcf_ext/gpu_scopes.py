@@ -35,7 +35,13 @@ class _GridScopeAttr(ScopeAttr, ABC):
 
 @irdl_attr_definition
 class GPUBlockAttr(_GridScopeAttr):
-    """The blocks of a grid."""
+    """The blocks of a grid.
+
+    Example:
+        ```mlir
+        #pcf_ext.gpu_block
+        ```
+    """
 
     name = "pcf_ext.gpu_block"
 
@@ -61,7 +67,13 @@ class GPUBlockAttr(_GridScopeAttr):
 
 @irdl_attr_definition
 class GPUThreadAttr(_GridScopeAttr):
-    """The threads of a block."""
+    """The threads of a block.
+
+    Example:
+        ```mlir
+        #pcf_ext.gpu_thread
+        ```
+    """
 
     name = "pcf_ext.gpu_thread"
 

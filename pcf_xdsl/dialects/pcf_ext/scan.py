@@ -60,7 +60,13 @@ def can_scan(type: Attribute) -> bool:
 
 @irdl_op_definition
 class ScanYieldOp(AbstractYieldOperation[Attribute]):
-    """Ends each region of a `pcf_ext.scan`."""
+    """Ends each region of a `pcf_ext.scan`.
+
+    Example:
+        ```mlir
+        pcf_ext.yield %sum : index
+        ```
+    """
 
     name = "pcf_ext.yield"
 
@@ -80,6 +86,27 @@ class ScanOp(IRDLOperation):
 
     Iterations may run in any order, and all have finished when the op has. The combiner must be
     associative and free of side effects, and `identities` must be its identity on both sides.
+
+    Example:
+        ```mlir
+        %count = pcf_ext.scan exclusive scope(#pcf_ext.threads) count(%n) start(%c0) identity(%c0)
+            : index input(%i: index) {
+          %item = memref.load %items[%i] : memref<?xf32>
+          %keep = arith.cmpf ogt, %item, %threshold : f32
+          %flag = arith.select %keep, %c1, %c0 : index
+          pcf_ext.yield %flag : index
+        } combiner(%earlier: index, %later: index) {
+          %sum = arith.addi %earlier, %later : index
+          pcf_ext.yield %sum : index
+        } scan(%i_1: index, %place: index) {
+          %item_1 = memref.load %items[%i_1] : memref<?xf32>
+          %keep_1 = arith.cmpf ogt, %item_1, %threshold : f32
+          scf.if %keep_1 {
+            memref.store %item_1, %kept[%place] : memref<?xf32>
+          }
+          pcf_ext.yield
+        }
+        ```
     """
 
     name = "pcf_ext.scan"

@@ -45,6 +45,11 @@ class ThreadsAttr(ScopeAttr):
     """A team of threads: `#pcf_ext.threads`, `<4>`, `<cyclic>` or `<4, cyclic>`.
 
     Without a number, the OpenMP runtime chooses one. A team that gets fewer than its number fails.
+
+    Example:
+        ```mlir
+        #pcf_ext.threads
+        ```
     """
 
     name = "pcf_ext.threads"

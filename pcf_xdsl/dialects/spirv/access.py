@@ -75,7 +75,13 @@ class AccessOp(IRDLOperation):
 
 @irdl_op_definition
 class LoadOp(AccessOp):
-    """`spirv.Load "Function" %pointer ["Aligned", 4] : f32`"""
+    """`spirv.Load "Function" %pointer ["Aligned", 4] : f32`
+
+    Example:
+        ```mlir
+        %0 = spirv.Load "Input" %1 : i32
+        ```
+    """
 
     name = "spirv.Load"
 
@@ -105,7 +111,13 @@ class LoadOp(AccessOp):
 
 @irdl_op_definition
 class StoreOp(AccessOp):
-    """`spirv.Store "Function" %pointer, %value : f32`"""
+    """`spirv.Store "Function" %pointer, %value : f32`
+
+    Example:
+        ```mlir
+        spirv.Store "Function" %0, %1 : i32
+        ```
+    """
 
     name = "spirv.Store"
 

@@ -86,6 +86,14 @@ class MemoryModelAttr(KeywordAttr):
 
 @irdl_attr_definition
 class StorageClassAttr(KeywordAttr):
+    """The memory that a variable, or what a pointer points at, is in.
+
+    Example:
+        ```mlir
+        #spirv.storage_class<Workgroup>
+        ```
+    """
+
     name = "spirv.storage_class"
     CASES: ClassVar[str] = """
         UniformConstant Input Uniform Output Workgroup CrossWorkgroup Private Function Generic

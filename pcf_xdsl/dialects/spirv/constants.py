@@ -105,7 +105,13 @@ def _verify_value(value: Attribute, type: Attribute) -> None:
 
 @irdl_op_definition
 class ConstantOp(IRDLOperation):
-    """`spirv.Constant 1 : i32`, `spirv.Constant [1.0 : f32] : !spirv.array<1 x f32>`"""
+    """`spirv.Constant 1 : i32`, `spirv.Constant [1.0 : f32] : !spirv.array<1 x f32>`
+
+    Example:
+        ```mlir
+        %two = spirv.Constant 2 : i32
+        ```
+    """
 
     name = "spirv.Constant"
 
@@ -136,6 +142,14 @@ class ConstantOp(IRDLOperation):
 
 @irdl_op_definition
 class UndefOp(IRDLOperation):
+    """A value of which nothing is known.
+
+    Example:
+        ```mlir
+        %any = spirv.Undef : f32
+        ```
+    """
+
     name = "spirv.Undef"
 
     result = result_def()

@@ -75,6 +75,14 @@ class BranchingOp(IRDLOperation, Branch):
 
 @irdl_op_definition
 class BranchOp(BranchingOp):
+    """Goes to a block, with its arguments.
+
+    Example:
+        ```mlir
+        spirv.Branch ^bb0
+        ```
+    """
+
     name = "spirv.Branch"
 
     arguments = var_operand_def()
@@ -101,7 +109,13 @@ class BranchOp(BranchingOp):
 
 @irdl_op_definition
 class BranchConditionalOp(BranchingOp):
-    """`spirv.BranchConditional %condition [9, 1], ^likely(%x : i32), ^unlikely`"""
+    """`spirv.BranchConditional %condition [9, 1], ^likely(%x : i32), ^unlikely`
+
+    Example:
+        ```mlir
+        spirv.BranchConditional %0, ^bb0, ^bb1
+        ```
+    """
 
     name = "spirv.BranchConditional"
 
@@ -159,7 +173,16 @@ class BranchConditionalOp(BranchingOp):
 
 @irdl_op_definition
 class SwitchOp(BranchingOp):
-    """`spirv.Switch %selector : i32, [default: ^merge, -1: ^case(%x : f32)]`"""
+    """`spirv.Switch %selector : i32, [default: ^merge, -1: ^case(%x : f32)]`
+
+    Example:
+        ```mlir
+        spirv.Switch %s : si32, [
+          default: ^never,
+          -4: ^merge(%s : si32)
+        ]
+        ```
+    """
 
     name = "spirv.Switch"
 
@@ -271,6 +294,14 @@ class ReturningOp(IRDLOperation):
 
 @irdl_op_definition
 class ReturnOp(ReturningOp):
+    """Ends a function that has no result.
+
+    Example:
+        ```mlir
+        spirv.Return
+        ```
+    """
+
     name = "spirv.Return"
 
     assembly_format = "attr-dict"
@@ -278,6 +309,14 @@ class ReturnOp(ReturningOp):
 
 @irdl_op_definition
 class ReturnValueOp(ReturningOp):
+    """Ends a function with its result.
+
+    Example:
+        ```mlir
+        spirv.ReturnValue %r : si32
+        ```
+    """
+
     name = "spirv.ReturnValue"
 
     value = operand_def()
@@ -290,6 +329,14 @@ class ReturnValueOp(ReturningOp):
 
 @irdl_op_definition
 class UnreachableOp(IRDLOperation):
+    """Ends a block that no invocation reaches.
+
+    Example:
+        ```mlir
+        spirv.Unreachable
+        ```
+    """
+
     name = "spirv.Unreachable"
 
     traits = traits_def(IsTerminator())
@@ -299,7 +346,13 @@ class UnreachableOp(IRDLOperation):
 
 @irdl_op_definition
 class MergeOp(IRDLOperation):
-    """The only op of the last block of a selection or a loop. It gives their results."""
+    """The only op of the last block of a selection or a loop. It gives their results.
+
+    Example:
+        ```mlir
+        spirv.mlir.merge %m : si32
+        ```
+    """
 
     name = "spirv.mlir.merge"
 
@@ -386,7 +439,19 @@ class ConstructOp(IRDLOperation):
 
 @irdl_op_definition
 class SelectionOp(ConstructOp):
-    """An `if` or a `switch`: a header block, the arms, and the merge block."""
+    """An `if` or a `switch`: a header block, the arms, and the merge block.
+
+    Example:
+        ```mlir
+        spirv.mlir.selection {
+          spirv.BranchConditional %0, ^bb1, ^bb2
+        ^bb1:
+          spirv.Return
+        ^bb2:
+          spirv.mlir.merge
+        }
+        ```
+    """
 
     name = "spirv.mlir.selection"
     CONTROL: ClassVar[type[KeywordAttr]] = SelectionControlAttr
@@ -396,7 +461,23 @@ class SelectionOp(ConstructOp):
 
 @irdl_op_definition
 class LoopOp(ConstructOp):
-    """An entry block, the header, the body, the continue block, and the merge block."""
+    """An entry block, the header, the body, the continue block, and the merge block.
+
+    Example:
+        ```mlir
+        spirv.mlir.loop {
+          spirv.Branch ^header(%zero : i32)
+        ^header(%i: i32):
+          %more = spirv.SLessThan %i, %n : i32
+          spirv.BranchConditional %more, ^continue, ^merge
+        ^continue:
+          %next = spirv.IAdd %i, %one : i32
+          spirv.Branch ^header(%next : i32)
+        ^merge:
+          spirv.mlir.merge
+        }
+        ```
+    """
 
     name = "spirv.mlir.loop"
     CONTROL: ClassVar[type[KeywordAttr]] = LoopControlAttr

@@ -55,7 +55,13 @@ def verify_pointee(pointer: SSAValue, type: Attribute) -> None:
 
 @irdl_op_definition
 class VariableOp(SymbolUser):
-    """`spirv.Variable init(%zero) : !spirv.ptr<i32, Function>`"""
+    """`spirv.Variable init(%zero) : !spirv.ptr<i32, Function>`
+
+    Example:
+        ```mlir
+        %0 = spirv.Variable : !spirv.ptr<i32, Function>
+        ```
+    """
 
     name = "spirv.Variable"
 
@@ -102,7 +108,13 @@ class VariableOp(SymbolUser):
 
 @irdl_op_definition
 class GlobalVariableOp(SymbolUser):
-    """`spirv.GlobalVariable @data bind(0, 1) : !spirv.ptr<..., StorageBuffer>`"""
+    """`spirv.GlobalVariable @data bind(0, 1) : !spirv.ptr<..., StorageBuffer>`
+
+    Example:
+        ```mlir
+        spirv.GlobalVariable @own initializer(@n) : !spirv.ptr<i32, Private>
+        ```
+    """
 
     name = "spirv.GlobalVariable"
 
@@ -187,6 +199,15 @@ class GlobalVariableOp(SymbolUser):
 
 @irdl_op_definition
 class AddressOfOp(SymbolUser):
+    """The pointer to a global variable.
+
+    Example:
+        ```mlir
+        %gl_GlobalInvocationID_addr = spirv.mlir.addressof @gl_GlobalInvocationID
+            : !spirv.ptr<vector<3xi32>, Input>
+        ```
+    """
+
     name = "spirv.mlir.addressof"
 
     variable = prop_def(SymbolRefAttr)
@@ -237,7 +258,14 @@ def _chain_type(base: Attribute, indices: Sequence[SSAValue]) -> PointerType:
 
 @irdl_op_definition
 class AccessChainOp(IRDLOperation):
-    """`spirv.AccessChain %base[%i, %j] : !spirv.ptr<...>, i32, i32 -> !spirv.ptr<...>`"""
+    """`spirv.AccessChain %base[%i, %j] : !spirv.ptr<...>, i32, i32 -> !spirv.ptr<...>`
+
+    Example:
+        ```mlir
+        %0 = spirv.AccessChain %gl_GlobalInvocationID_addr[%cst0_i32]
+            : !spirv.ptr<vector<3xi32>, Input>, i32 -> !spirv.ptr<i32, Input>
+        ```
+    """
 
     name = "spirv.AccessChain"
 

@@ -51,7 +51,19 @@ def _verify_position(op: Operation, at_top: bool) -> None:
 
 @irdl_op_definition
 class ModuleOp(IRDLOperation):
-    """`spirv.module @name Logical GLSL450 requires #spirv.vce<...> { ... }`"""
+    """`spirv.module @name Logical GLSL450 requires #spirv.vce<...> { ... }`
+
+    Example:
+        ```mlir
+        spirv.module Logical GLSL450 {
+          spirv.func @main() "None" {
+            spirv.Return
+          }
+          spirv.EntryPoint "GLCompute" @main
+          spirv.ExecutionMode @main "LocalSize", 64, 1, 1
+        }
+        ```
+    """
 
     name = "spirv.module"
 

@@ -96,7 +96,15 @@ def _attribute_lists(dicts: Sequence[dict[str, Attribute]]) -> ArrayAttr[Diction
 
 @irdl_op_definition
 class FuncOp(IRDLOperation):
-    """`spirv.func @f(%x: i32) -> i32 "None" { ... }`. With no body it is a declaration."""
+    """`spirv.func @f(%x: i32) -> i32 "None" { ... }`. With no body it is a declaration.
+
+    Example:
+        ```mlir
+        spirv.func @same(%x: i32) -> i32 "None" {
+          spirv.ReturnValue %x : i32
+        }
+        ```
+    """
 
     name = "spirv.func"
 
@@ -198,6 +206,14 @@ class FuncOp(IRDLOperation):
 
 @irdl_op_definition
 class FunctionCallOp(SymbolUser):
+    """Calls a `spirv.func`.
+
+    Example:
+        ```mlir
+        %y = spirv.FunctionCall @same(%x) : (i32) -> i32
+        ```
+    """
+
     name = "spirv.FunctionCall"
 
     callee = prop_def(SymbolRefAttr)
@@ -246,7 +262,13 @@ class FunctionCallOp(SymbolUser):
 
 @irdl_op_definition
 class EntryPointOp(SymbolUser):
-    """`spirv.EntryPoint "GLCompute" @main, @variable`"""
+    """`spirv.EntryPoint "GLCompute" @main, @variable`
+
+    Example:
+        ```mlir
+        spirv.EntryPoint "GLCompute" @memory, @group
+        ```
+    """
 
     name = "spirv.EntryPoint"
 
@@ -292,7 +314,13 @@ class ModeOp(SymbolUser):
 
 @irdl_op_definition
 class ExecutionModeOp(ModeOp):
-    """`spirv.ExecutionMode @main "LocalSize", 64, 1, 1`"""
+    """`spirv.ExecutionMode @main "LocalSize", 64, 1, 1`
+
+    Example:
+        ```mlir
+        spirv.ExecutionMode @main "LocalSize", 8, 1, 1
+        ```
+    """
 
     name = "spirv.ExecutionMode"
 

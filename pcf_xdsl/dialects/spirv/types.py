@@ -15,7 +15,13 @@ from pcf_xdsl.dialects.spirv.attributes import StorageClassAttr, VerbatimAttr
 
 @irdl_attr_definition
 class PointerType(ParametrizedAttribute, TypeAttribute):
-    """`!spirv.ptr<f32, Function>`"""
+    """`!spirv.ptr<f32, Function>`
+
+    Example:
+        ```mlir
+        !spirv.ptr<i32, Input>
+        ```
+    """
 
     name = "spirv.ptr"
 
@@ -62,6 +68,11 @@ class ArrayType(ParametrizedAttribute, TypeAttribute):
 
     In `!spirv.array<64 x f32, length=@size>` the count is the default value of the specialization
     constant `@size`, and changes with it.
+
+    Example:
+        ```mlir
+        !spirv.array<2 x f32>
+        ```
     """
 
     name = "spirv.array"
@@ -104,7 +115,13 @@ class ArrayType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class RuntimeArrayType(ParametrizedAttribute, TypeAttribute):
-    """`!spirv.rtarray<f32, stride=4>`: an array that fills the rest of its buffer."""
+    """`!spirv.rtarray<f32, stride=4>`: an array that fills the rest of its buffer.
+
+    Example:
+        ```mlir
+        !spirv.rtarray<f32, stride=4>
+        ```
+    """
 
     name = "spirv.rtarray"
 
@@ -124,7 +141,13 @@ class RuntimeArrayType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class MatrixType(ParametrizedAttribute, TypeAttribute):
-    """`!spirv.matrix<4 x vector<3xf32>>`: four columns of three rows."""
+    """`!spirv.matrix<4 x vector<3xf32>>`: four columns of three rows.
+
+    Example:
+        ```mlir
+        !spirv.matrix<2 x vector<2xf32>>
+        ```
+    """
 
     name = "spirv.matrix"
 
@@ -165,6 +188,11 @@ class StructType(ParametrizedAttribute, TypeAttribute):
     """`!spirv.struct<Name, (f32 [0], i32 [4, NonWritable]), Block>`
 
     There is an offset for every member or for none. A decoration is `Name` or `Name=number`.
+
+    Example:
+        ```mlir
+        !spirv.struct<Sizes, (i32 [0]), Block>
+        ```
     """
 
     name = "spirv.struct"

@@ -41,7 +41,7 @@ def to_ptx(
         ValueError: `workgroup_size` or `arch` is not one that NVIDIA's GPUs have.
 
     Example:
-        >>> import pcf_xdsl
+        >>> from xdsl.context import Context
         >>> pcf_xdsl.register(ctx := Context())
         >>> ".entry nothing" in to_ptx(ctx, pcf_xdsl.parse("func.func @nothing() { return }"))
         True

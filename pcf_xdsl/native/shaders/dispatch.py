@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from xdsl.context import Context
 from xdsl.ir import Operation
@@ -21,7 +21,8 @@ from pcf_xdsl.native.shaders.interface import Shader, read_shader
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.support.verifier import verify
 
-__all__ = ["dispatch"]
+if TYPE_CHECKING:
+    from pcf_xdsl.interpreter import Trace
 
 
 class Device(Protocol):
@@ -91,8 +92,38 @@ def dispatch(
     threads: int | None = None,
     max_steps: int | None = None,
     trace: bool = False,
-) -> Any:
-    """As `pcf_xdsl.dispatch`."""
+) -> "Trace | None":
+    """Run a SPIR-V compute shader, as `pcf_xdsl.dispatch` does, with a context first.
+
+    Args:
+        ctx: The dialects to know.
+        module: A `spirv.module`, or a module that holds one.
+        groups: The number of workgroups along one to three axes.
+        buffers: A NumPy array for each `(set, binding)`. The shader changes them in place.
+        push_constants: An array, bytes, or a list of numbers that are 32 bits each.
+        entry_point: The function's name, if there are several entry points.
+        device: "cpu", "interpreter", "vulkan" or a Vulkan device.
+        specialization: The values of specialization constants, by id or by name.
+        subgroup_size: The invocations in a subgroup, a power of two.
+        threads: Spread the workgroups over that many CPU threads.
+        max_steps: In the interpreter, about how many ops each subgroup may run.
+        trace: In the interpreter, record who accessed what. A finding then carries the trace too.
+
+    Returns:
+        A `Trace` with `trace`, and otherwise None.
+
+    Raises:
+        TypeError, ValueError: An argument does not fit the shader.
+        DiagnosticException: The shader cannot run, or goes wrong.
+
+    Example:
+        >>> from xdsl.context import Context
+        >>> pcf_xdsl.register(ctx := Context())
+        >>> shader, x = pcf_xdsl.parse_file("examples/shader.spv"), np.array([3], np.uint32)
+        >>> dispatch(ctx, shader, groups=(1,), buffers={(0, 0): x}, push_constants=[1])
+        >>> x.tolist()
+        [7]
+    """
     if not isinstance(cast(object, buffers), Mapping):
         raise TypeError("buffers must map (set, binding) to NumPy arrays")
     if (trace or max_steps is not None) and device != "interpreter":

@@ -22,6 +22,14 @@ class ConvertForallToPCFPass(ModulePass):
     """Converts each `scf.forall` and `scf.parallel` that is not mapped to another scope.
 
     A forall that is mapped to IREE's workgroups gets their scope.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> "pcf.loop" in str(pcf_xdsl.lower(module, "convert-forall-to-pcf"))
+        True
     """
 
     name = "convert-forall-to-pcf"

@@ -44,6 +44,17 @@ class ConvertParallel(LoopConversion):
 
     The first part starts from the init and each other one from its first value, so a reduction
     needs no neutral element, and need only be associative. Outer loops go first.
+
+    Args:
+        scope: The workers that share the iterations.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
+        >>> module = pcf_xdsl.parse('''%n = arith.constant 4 : index
+        ...   scf.parallel (%i) = (%n) to (%n) step (%n) {}''')
+        >>> PatternRewriteWalker(ConvertParallel(ThreadsAttr())).rewrite_module(module)
+        True
     """
 
     @op_type_rewrite_pattern

@@ -110,7 +110,16 @@ def _keep_launch(function: Operation, launch: Launch) -> None:
 
 @dataclass(frozen=True)
 class ConvertHALBindingsPass(ModulePass):
-    """Makes each of IREE's dispatches a function that takes its bindings and push constants."""
+    """Makes each of IREE's dispatches a function that takes its bindings and push constants.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/iree/dump.mlir")
+        >>> "hal.interface.constant.load" in str(pcf_xdsl.lower(module, "convert-hal-bindings"))
+        False
+    """
 
     name = "convert-hal-bindings"
 

@@ -53,7 +53,16 @@ def _dissolve(module: spirv.ModuleOp, taken: set[str]) -> None:
 
 @dataclass(frozen=True)
 class ConvertSPIRVToLLVMPass(ModulePass):
-    """Converts every spirv.module and spirv.func, or refuses before it changes anything."""
+    """Converts every spirv.module and spirv.func, or refuses before it changes anything.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/shader.mlir")
+        >>> "spirv.module" in str(pcf_xdsl.lower(module, "convert-spirv-to-llvm"))
+        False
+    """
 
     name = "convert-spirv-to-llvm"
 

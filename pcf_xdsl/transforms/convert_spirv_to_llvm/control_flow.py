@@ -49,6 +49,12 @@ class FlattenConstruct(RewritePattern):
     ^others: ...
     ^merge: spirv.Branch ^continuation(operands of spirv.mlir.merge)
     ^continuation(results): after
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/shader.mlir")
+        >>> PatternRewriteWalker(FlattenConstruct()).rewrite_module(module)
+        True
     """
 
     @op_type_rewrite_pattern
@@ -72,6 +78,15 @@ class InlineSpecConstantOperation(RewritePattern):
 
 
 class LowerTerminator(RewritePattern):
+    """A SPIR-V branch, switch or return becomes its like in the llvm dialect.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/shader.mlir")
+        >>> PatternRewriteWalker(LowerTerminator()).rewrite_module(module)
+        True
+    """
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         match op:
             case spirv.BranchOp():

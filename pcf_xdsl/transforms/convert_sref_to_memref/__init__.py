@@ -45,7 +45,17 @@ __all__ = [
 
 @dataclass(frozen=True)
 class ConvertSRefToMemRefPass(ModulePass):
-    """Leaves no reference, and no result or initializer on a `pcf.generic` or `pcf.loop`."""
+    """Leaves no reference, and no result or initializer on a `pcf.generic` or `pcf.loop`.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/matmul.mlir")
+        >>> module = pcf_xdsl.lower(module, "pcf-resolve-tokens")
+        >>> "pcf.write_slice" in str(pcf_xdsl.lower(module, "convert-sref-to-memref"))
+        False
+    """
 
     name = "convert-sref-to-memref"
 

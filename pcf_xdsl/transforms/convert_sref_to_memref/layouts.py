@@ -75,6 +75,12 @@ class ConvertCarriedReferences(RewritePattern):
 
     A layout depends on all that reaches it. So the pattern waits until the others have converted
     where references come from, and then converts the whole module at once.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse("func.func private @f(!pcf.sref<4xf32, #pcf.sequential>)")
+        >>> PatternRewriteWalker(ConvertCarriedReferences()).rewrite_module(module)
+        True
     """
 
     def __init__(self) -> None:

@@ -46,7 +46,14 @@ class _Allocating(RewritePattern):
 
 
 class ConvertAlloc(_Allocating):
-    """`pcf.alloc` becomes `memref.alloc` in its scope's memory space."""
+    """`pcf.alloc` becomes `memref.alloc` in its scope's memory space.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/reduction.mlir")
+        >>> PatternRewriteWalker(ConvertAlloc()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     @keeping_location
@@ -64,7 +71,14 @@ class ConvertAlloc(_Allocating):
 
 @dataclass(frozen=True)
 class ConvertResults(_Allocating):
-    """A result and its reference both become the tied init, or a new allocation."""
+    """A result and its reference both become the tied init, or a new allocation.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/matmul.mlir")
+        >>> PatternRewriteWalker(ConvertResults()).rewrite_module(module)
+        True
+    """
 
     unsynced: Container[pcf.ParallelOp] = field(default=(), kw_only=True)
     """Ops that need no barrier, although their references ask for one."""

@@ -112,6 +112,19 @@ def _transfer_properties(*in_bounds: bool) -> dict[str, Attribute]:
 
 
 class ConvertWriteSlice(RewritePattern):
+    """`pcf.write_slice` becomes a write to a view of the reference's buffer.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''!ref = !pcf.sref<4xf32, #pcf.sequential>
+        ...   %r = pcf.alloc() : !ref
+        ...   %v = arith.constant dense<1.0> : vector<4xf32>
+        ...   pcf.write_slice %v into %r[0] [4] [1] : vector<4xf32> into !ref''')
+        >>> has_buffers = PatternRewriteWalker(ConvertAlloc()).rewrite_module(module)
+        >>> PatternRewriteWalker(ConvertWriteSlice()).rewrite_module(module)
+        True
+    """
+
     @op_type_rewrite_pattern
     @keeping_location
     def match_and_rewrite(self, op: pcf.WriteSliceOp, rewriter: PatternRewriter) -> None:
@@ -135,6 +148,18 @@ class ConvertWriteSlice(RewritePattern):
 
 
 class ConvertReadSlice(RewritePattern):
+    """`pcf.read_slice` becomes a read from a view of the reference's buffer.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''!ref = !pcf.sref<4xf32, #pcf.sequential>
+        ...   %r = pcf.alloc() : !ref
+        ...   %v = pcf.read_slice %r[0] [4] [1] : !ref to vector<4xf32>''')
+        >>> has_buffers = PatternRewriteWalker(ConvertAlloc()).rewrite_module(module)
+        >>> PatternRewriteWalker(ConvertReadSlice()).rewrite_module(module)
+        True
+    """
+
     @op_type_rewrite_pattern
     @keeping_location
     def match_and_rewrite(self, op: pcf.ReadSliceOp, rewriter: PatternRewriter) -> None:
@@ -163,6 +188,19 @@ class ConvertReadSlice(RewritePattern):
 
 
 class ConvertGetMemRef(RewritePattern):
+    """`pcf.get_memref` becomes a view of the reference's buffer.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''!ref = !pcf.sref<4xf32, #pcf.sequential>
+        ...   %r = pcf.alloc() : !ref
+        ...   %m = pcf.get_memref %r[0] [4] [1] : !ref to memref<4xf32, strided<[?], offset: ?>>
+        ... ''')
+        >>> has_buffers = PatternRewriteWalker(ConvertAlloc()).rewrite_module(module)
+        >>> PatternRewriteWalker(ConvertGetMemRef()).rewrite_module(module)
+        True
+    """
+
     @op_type_rewrite_pattern
     @keeping_location
     def match_and_rewrite(self, op: pcf.GetMemRefOp, rewriter: PatternRewriter) -> None:

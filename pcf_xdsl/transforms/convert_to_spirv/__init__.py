@@ -49,7 +49,10 @@ class ConvertToSPIRVPass(ModulePass):
 
     What a kernel cannot do is an `OpError` that names the op.
 
-        shader = pcf_xdsl.lower(module, "convert-to-spirv{workgroup-size=8,8}")
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/gpu_transpose.mlir")
+        >>> "spirv.module" in str(pcf_xdsl.lower(module, "convert-to-spirv"))
+        True
     """
 
     name = "convert-to-spirv"

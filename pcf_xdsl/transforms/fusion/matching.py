@@ -26,8 +26,12 @@ class Refusal:
     """Why `op` is left where it is. As text, it is the remark that the pass prints.
 
     Example:
-        if isinstance(match := match_consumer(op), Refusal):
-            print(match.reason)
+        >>> from pcf_xdsl.transforms.pcf_fuse_consumers import match_consumer
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16,256}')
+        >>> found = map(match_consumer, module.walk())
+        >>> next(each.reason for each in found if isinstance(each, Refusal))
+        'it reduces along dimension 1, which the tiles cut'
     """
 
     op: Operation

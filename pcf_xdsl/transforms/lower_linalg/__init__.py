@@ -30,7 +30,12 @@ class LowerLinalgToLoopsPass(ModulePass):
 
     Raises a `DiagnosticException` for a linalg op on tensors.
 
-        pcf_xdsl.lower(module, "lower-linalg-to-loops")
+    Example:
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: memref<4xf32>, %y: memref<4xf32>) {
+        ...   linalg.softmax dimension(0) ins(%x : memref<4xf32>) outs(%y : memref<4xf32>)
+        ...   return }''')
+        >>> "linalg.softmax" in str(pcf_xdsl.lower(module, "lower-linalg-to-loops"))
+        False
     """
 
     name = "lower-linalg-to-loops"

@@ -61,7 +61,16 @@ def decompose(op: CompositeOp, rewriter: PatternRewriter) -> None:
 class DecomposeComposite(RewritePattern):
     """`decompose` as a pattern. Without `on_tensors`, it leaves the ops on tensors alone.
 
-    PatternRewriteWalker(DecomposeComposite()).rewrite_module(module)
+    Args:
+        on_tensors: Whether to take ops on tensors too.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: memref<4xf32>, %y: memref<4xf32>) {
+        ...   linalg.softmax dimension(0) ins(%x : memref<4xf32>) outs(%y : memref<4xf32>)
+        ...   return }''')
+        >>> PatternRewriteWalker(DecomposeComposite()).rewrite_module(module)
+        True
     """
 
     on_tensors: bool = True

@@ -27,7 +27,13 @@ class StructuredToLoops(RewritePattern):
 
     Raises a `DiagnosticException` for an op on tensors.
 
-        PatternRewriteWalker(StructuredToLoops()).rewrite_module(module)
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: memref<4xf32>, %y: memref<4xf32>) {
+        ...   linalg.copy ins(%x : memref<4xf32>) outs(%y : memref<4xf32>)
+        ...   return }''')
+        >>> PatternRewriteWalker(StructuredToLoops()).rewrite_module(module)
+        True
     """
 
     unshared: Container[Operation] = ()

@@ -139,6 +139,12 @@ class LowerOMPScanLoop(RewritePattern):
 
     An orphaned `omp.wsloop` belongs to its caller's team, with which it can share no scratch
     memory, so thread 0 scans while the others wait. An `omp.simd` has one thread anyway.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/openmp/prefix_sum.mlir")
+        >>> PatternRewriteWalker(LowerOMPScanLoop()).rewrite_module(module)
+        True
     """
 
     module: PerModule[_Module] = field(default_factory=lambda: PerModule(_Module), kw_only=True)
@@ -186,7 +192,16 @@ class LowerOMPScanLoop(RewritePattern):
 
 @dataclass(frozen=True)
 class LowerOMPScanPass(ModulePass):
-    """Lower each OpenMP loop with inscan reductions to `pcf_ext.scan`."""
+    """Lower each OpenMP loop with inscan reductions to `pcf_ext.scan`.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/openmp/prefix_sum.mlir")
+        >>> "omp.declare_reduction" in str(pcf_xdsl.lower(module, "lower-omp-scan"))
+        False
+    """
 
     name = "lower-omp-scan"
 

@@ -38,7 +38,14 @@ def _build_plain_loop(op: ScanOp, code: Code) -> Values:
 
 
 class LowerScan(RewritePattern):
-    """A plain loop for one worker, and a tiled scan in shared memory for a team."""
+    """A plain loop for one worker, and a tiled scan in shared memory for a team.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/stream_compaction.mlir")
+        >>> PatternRewriteWalker(LowerScan()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     @keeping_location

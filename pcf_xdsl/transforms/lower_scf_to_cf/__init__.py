@@ -53,7 +53,14 @@ _PATTERNS: dict[str, SCFLowering[Any]] = {
 
 
 class LowerSCF(RewritePattern):
-    """All seven patterns in one."""
+    """All seven patterns in one.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> PatternRewriteWalker(LowerSCF()).rewrite_module(module)
+        True
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if (pattern := _PATTERNS.get(op.name)) is not None:
@@ -89,7 +96,16 @@ def _checked_ops(root: Operation) -> list[Operation]:
 
 @dataclass(frozen=True)
 class LowerSCFToCFPass(ModulePass):
-    """Lower every scf op to cf branches, in time linear in the size of the module."""
+    """Lower every scf op to cf branches, in time linear in the size of the module.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/collatz.mlir")
+        >>> "scf.while" in str(pcf_xdsl.lower(module, "lower-scf-to-cf"))
+        False
+    """
 
     name = "lower-scf-to-cf"
 

@@ -73,6 +73,12 @@ class LowerFor(SCFLowering[scf.ForOp]):
     ^continuation:                              the results are the iter_args
 
     Where `%i + %step` could wrap around and stay below `%upper`, the step is cut to `%upper - %i`.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/reduction.mlir")
+        >>> PatternRewriteWalker(LowerFor()).rewrite_module(module)
+        True
     """
 
     op_name = scf.ForOp.name
@@ -126,6 +132,12 @@ class LowerWhile(SCFLowering[scf.WhileOp]):
     ^continuation:                              the results are the forwarded values
 
     An after region that only yields its arguments, in order, is left out: `^before` is a do-while.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/collatz.mlir")
+        >>> PatternRewriteWalker(LowerWhile()).rewrite_module(module)
+        True
     """
 
     op_name = scf.WhileOp.name

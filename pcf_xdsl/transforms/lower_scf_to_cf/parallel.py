@@ -37,7 +37,14 @@ def _check_mapping(op: Operation) -> None:
 
 
 class ForallToParallel(SCFLowering[ForallOp]):
-    """The same body in an `scf.parallel`, with a constant for each static bound."""
+    """The same body in an `scf.parallel`, with a constant for each static bound.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> PatternRewriteWalker(ForallToParallel()).rewrite_module(module)
+        True
+    """
 
     op_name = ForallOp.name
 
@@ -81,6 +88,13 @@ class ParallelToFor(SCFLowering[scf.ParallelOp]):
     """One loop for each dimension, the first outermost, each carrying all the reductions.
 
     The innermost holds the body and then each reduction's region, applied to (so far, new value).
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''%n = arith.constant 4 : index
+        ...   scf.parallel (%i) = (%n) to (%n) step (%n) {}''')
+        >>> PatternRewriteWalker(ParallelToFor()).rewrite_module(module)
+        True
     """
 
     op_name = scf.ParallelOp.name

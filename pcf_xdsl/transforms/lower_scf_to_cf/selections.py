@@ -41,6 +41,12 @@ class LowerIf(SCFLowering[scf.IfOp]):
     ^join(results): br ^continuation
 
     With no results, the continuation is the join. With no else region, the join is `^else`.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/collatz.mlir")
+        >>> PatternRewriteWalker(LowerIf()).rewrite_module(module)
+        True
     """
 
     op_name = scf.IfOp.name
@@ -64,6 +70,13 @@ class LowerIndexSwitch(SCFLowering[scf.IndexSwitchOp]):
     ^case: ...; br ^continuation(yielded)
     ^default: ...; br ^continuation(yielded)
     ^continuation(results):
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''%n = arith.constant 4 : index
+        ...   scf.index_switch %n default { scf.yield }''')
+        >>> PatternRewriteWalker(LowerIndexSwitch()).rewrite_module(module)
+        True
     """
 
     op_name = scf.IndexSwitchOp.name
@@ -89,6 +102,13 @@ class LowerExecuteRegion(SCFLowering[scf.ExecuteRegionOp]):
     ^continuation(results):
 
     The op stays where its own block must stay whole.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, "pcf-group")
+        >>> PatternRewriteWalker(LowerExecuteRegion()).rewrite_module(module)
+        True
     """
 
     op_name = scf.ExecuteRegionOp.name

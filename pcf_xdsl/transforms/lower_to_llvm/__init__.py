@@ -163,11 +163,22 @@ def lower_to_llvm(
 
 @dataclass(frozen=True)
 class LowerToLLVMPass(ModulePass):
-    """Lower func, cf, arith, math, memref, vector, affine and omp to the llvm dialect."""
+    """Lower func, cf, arith, math, memref, vector, affine and omp to the llvm dialect.
+
+    Raises:
+        DiagnosticException: An op cannot be lowered. The message names the op.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/collatz.mlir")
+        >>> module = pcf_xdsl.lower(module, "lower-scf-to-cf")
+        >>> "llvm.func" in str(pcf_xdsl.lower(module, "lower-to-llvm"))
+        True
+    """
 
     name = "lower-to-llvm"
 
     index_bits: int = 64
+    """The width of `index`: 16, 32 or 64."""
 
     def __post_init__(self) -> None:
         Target(self.index_bits)  # Refuses other widths.

@@ -20,7 +20,10 @@ class LowerUtilGlobalsPass(ModulePass):
 
     Raises a `DiagnosticException` for a global that no memref can hold.
 
-        LowerUtilGlobalsPass().apply(ctx, module)
+    Example:
+        >>> module = pcf_xdsl.parse("util.global private mutable @count = 0 : i32")
+        >>> "util.global" in str(pcf_xdsl.lower(module, "lower-util-globals"))
+        False
     """
 
     name = "lower-util-globals"

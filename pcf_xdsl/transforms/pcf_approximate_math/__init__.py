@@ -28,7 +28,12 @@ class ApproximateMath(RewritePattern):
     """Replaces a math op that has the flag `afn`, on f32, f16, bf16 or a vector of one.
 
     Example:
-        PatternRewriteWalker(ApproximateMath()).rewrite_module(module)
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: f32) -> f32 {
+        ...   %y = math.exp %x fastmath<afn> : f32
+        ...   return %y : f32 }''')
+        >>> PatternRewriteWalker(ApproximateMath()).rewrite_module(module)
+        True
     """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -70,7 +75,11 @@ class PCFApproximateMathPass(Step):
     """Turns exp, log, tanh, erf and their kin into polynomials, where they have the flag `afn`.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-approximate-math")
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: f32) -> f32 {
+        ...   %y = math.exp %x fastmath<afn> : f32
+        ...   return %y : f32 }''')
+        >>> "math.exp" in str(pcf_xdsl.lower(module, "pcf-approximate-math"))
+        False
     """
 
     name = "pcf-approximate-math"

@@ -110,6 +110,12 @@ class LowerInitializer(RewritePattern):
         pure ops and shared allocations
         scf.if first { the other ops; store what they yield }
         barrier; load it; barrier
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/reduction.mlir")
+        >>> PatternRewriteWalker(LowerInitializer()).rewrite_module(module)
+        True
     """
 
     module: PerModule[Initializers] = field(

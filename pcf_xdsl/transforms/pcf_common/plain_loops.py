@@ -18,7 +18,14 @@ Loops = Literal["forall", "for"]
 
 
 class ForallToFor(RewritePattern):
-    """An `scf.forall` with no results and no mapping becomes a nest of `scf.for`."""
+    """An `scf.forall` with no results and no mapping becomes a nest of `scf.for`.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> PatternRewriteWalker(ForallToFor()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     @keeping_location

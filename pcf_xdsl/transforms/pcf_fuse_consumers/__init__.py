@@ -78,7 +78,7 @@ def fuse_consumer(match: Consumer, rewriter: PatternRewriter | None = None) -> N
     """Move a consumer into its PCF op. Both ops are replaced.
 
     Args:
-        match: What `match_consumer` gave, with no change to the IR since. It has an example.
+        match: What `match_consumer` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
     """
     rewriter = rewriter_at(match.op, rewriter)

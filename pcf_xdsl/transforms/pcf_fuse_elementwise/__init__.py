@@ -28,7 +28,8 @@ class PCFFuseElementwisePass(Step):
     A value that is costly and used more than once stays an op. No rounding changes.
 
     Example:
-        pcf_xdsl.lower(module, "pcf-fuse-elementwise")
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, "pcf-fuse-elementwise")
     """
 
     name = "pcf-fuse-elementwise"

@@ -49,7 +49,13 @@ def _verify_basis(op: "LinearizeIndexOp | DelinearizeIndexOp", num_indices: int)
 
 @irdl_op_definition
 class LinearizeIndexOp(IRDLOperation):
-    """The row-major position of `multi_index`. `disjoint` promises that each index is in range."""
+    """The row-major position of `multi_index`. `disjoint` promises that each index is in range.
+
+    Example:
+        ```mlir
+        %unbounded = affine.linearize_index [%i, %j] by (8) : index
+        ```
+    """
 
     name = "affine.linearize_index"
 
@@ -107,7 +113,13 @@ class LinearizeIndexOp(IRDLOperation):
 
 @irdl_op_definition
 class DelinearizeIndexOp(IRDLOperation):
-    """The indices whose row-major position is `linear_index`."""
+    """The indices whose row-major position is `linear_index`.
+
+    Example:
+        ```mlir
+        %r, %r_1, %r_2 = affine.delinearize_index %i into (%n, 8) : index, index, index
+        ```
+    """
 
     name = "affine.delinearize_index"
 

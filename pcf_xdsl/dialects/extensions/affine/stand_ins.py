@@ -69,7 +69,13 @@ class _MapApplication(IRDLOperation):
 
 @irdl_op_definition
 class MaxOp(_MapApplication):
-    """The largest of the map's results."""
+    """The largest of the map's results.
+
+    Example:
+        ```mlir
+        %high = affine.max affine_map<(d0)[s0] -> ((d0 + (s0 * -1)), 0)> (%i)[%n]
+        ```
+    """
 
     name = "affine.max"
 
@@ -107,7 +113,13 @@ class MinOp(_AttributedApplication, affine.MinOp):
 
 @irdl_op_definition
 class PrefetchOp(Prefetch):
-    """A hint of a coming access: `affine.prefetch %m[%i + 8], read, locality<3>, data`."""
+    """A hint of a coming access: `affine.prefetch %m[%i + 8], read, locality<3>, data`.
+
+    Example:
+        ```mlir
+        affine.prefetch %m[(symbol(%n) + 1)], write, locality<1>, data : memref<4xf32>
+        ```
+    """
 
     name = "affine.prefetch"
 

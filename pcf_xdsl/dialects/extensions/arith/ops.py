@@ -80,7 +80,13 @@ def verify_carry(op: Operation) -> None:
 
 @irdl_op_definition
 class RemfOp(arith.FloatingPointLikeBinaryOperation):
-    """The remainder of a division that rounds toward zero, as C's `fmod`."""
+    """The remainder of a division that rounds toward zero, as C's `fmod`.
+
+    Example:
+        ```mlir
+        %remainder = arith.remf %x, %y : f32
+        ```
+    """
 
     name = "arith.remf"
 
@@ -137,7 +143,13 @@ class SubUIExtendedOp(IRDLOperation):
 
 @irdl_op_definition
 class IndexCastUIOp(IRDLOperation):
-    """`arith.index_cast` that extends with zeros."""
+    """`arith.index_cast` that extends with zeros.
+
+    Example:
+        ```mlir
+        %0 = arith.index_castui %1 : i64 to index
+        ```
+    """
 
     name = "arith.index_castui"
 

@@ -60,6 +60,14 @@ class MappingId(StrEnum):
 
 @irdl_attr_definition
 class AddressSpaceAttr(KeywordAttr[AddressSpace]):
+    """The memory space of a memref on a GPU: global, workgroup or private.
+
+    Example:
+        ```mlir
+        #gpu.address_space<global>
+        ```
+    """
+
     name = "gpu.address_space"
     KEYWORDS = AddressSpace
 
@@ -77,7 +85,13 @@ class BarrierScopeAttr(KeywordAttr[BarrierScope]):
 
 
 class MappingAttr(KeywordAttr[MappingId]):
-    """Maps one loop to a dimension of some kind of processor."""
+    """Maps one loop to a dimension of some kind of processor.
+
+    Example:
+        ```mlir
+        #gpu.warp<x>
+        ```
+    """
 
     KEYWORDS = MappingId
 
@@ -93,32 +107,78 @@ class MappingAttr(KeywordAttr[MappingId]):
 
 @irdl_attr_definition
 class BlockMappingAttr(MappingAttr):
+    """Maps a dimension of an `scf.forall` to the blocks of a grid.
+
+    Example:
+        ```mlir
+        #gpu.block<x>
+        ```
+    """
+
     name = "gpu.block"
 
 
 @irdl_attr_definition
 class WarpgroupMappingAttr(MappingAttr):
+    """Maps a dimension of an `scf.forall` to the groups of warps of a block.
+
+    Example:
+        ```mlir
+        #gpu.warpgroup<z>
+        ```
+    """
+
     name = "gpu.warpgroup"
 
 
 @irdl_attr_definition
 class WarpMappingAttr(MappingAttr):
+    """Maps a dimension of an `scf.forall` to the warps of a block.
+
+    Example:
+        ```mlir
+        #gpu.warp<x>
+        ```
+    """
+
     name = "gpu.warp"
 
 
 @irdl_attr_definition
 class ThreadMappingAttr(MappingAttr):
+    """Maps a dimension of an `scf.forall` to the threads of a block.
+
+    Example:
+        ```mlir
+        #gpu.thread<x>
+        ```
+    """
+
     name = "gpu.thread"
 
 
 @irdl_attr_definition
 class LaneMappingAttr(MappingAttr):
+    """Maps a dimension of an `scf.forall` to the lanes of a subgroup.
+
+    Example:
+        ```mlir
+        #gpu.lane<linear_dim_0>
+        ```
+    """
+
     name = "gpu.lane"
 
 
 @irdl_attr_definition
 class MappingMaskAttr(Data[int]):
-    """One bit for each processor that takes part in a mapped loop."""
+    """One bit for each processor that takes part in a mapped loop.
+
+    Example:
+        ```mlir
+        #gpu.mask<15>
+        ```
+    """
 
     name = "gpu.mask"
 

@@ -62,27 +62,57 @@ class _DimensionOp(_BoundedOp):
 
 @stand_in_definition
 class ThreadIdOp(_DimensionOp, gpu.ThreadIdOp):
-    pass
+    """The position of this thread in its block, along one axis.
+
+    Example:
+        ```mlir
+        %thread = gpu.thread_id x
+        ```
+    """
 
 
 @stand_in_definition
 class BlockIdOp(_DimensionOp, gpu.BlockIdOp):
-    pass
+    """The position of this block in the grid, along one axis.
+
+    Example:
+        ```mlir
+        %block = gpu.block_id y upper_bound 8
+        ```
+    """
 
 
 @stand_in_definition
 class BlockDimOp(_DimensionOp, gpu.BlockDimOp):
-    pass
+    """The number of threads of a block along one axis.
+
+    Example:
+        ```mlir
+        %threads = gpu.block_dim z
+        ```
+    """
 
 
 @stand_in_definition
 class GridDimOp(_DimensionOp, gpu.GridDimOp):
-    pass
+    """The number of blocks of the grid along one axis.
+
+    Example:
+        ```mlir
+        %blocks = gpu.grid_dim x
+        ```
+    """
 
 
 @stand_in_definition
 class GlobalIdOp(_DimensionOp, gpu.GlobalIdOp):
-    pass
+    """The position of this thread among all threads of the grid, along one axis.
+
+    Example:
+        ```mlir
+        %global = gpu.global_id y
+        ```
+    """
 
 
 @stand_in_definition
@@ -110,7 +140,13 @@ class SubgroupSizeOp(_BoundedOp, gpu.SubgroupSizeOp):
 
 @stand_in_definition
 class BarrierOp(StandIn, gpu.BarrierOp):
-    """A barrier that may name the memory it orders and the workers it holds, as in IREE."""
+    """A barrier that may name the memory it orders and the workers it holds, as in IREE.
+
+    Example:
+        ```mlir
+        gpu.barrier memfence [#gpu.address_space<global>]
+        ```
+    """
 
     address_spaces = opt_prop_def(ArrayAttr[AddressSpaceAttr])
     scope = opt_prop_def(BarrierScopeAttr, default_value=BarrierScopeAttr(BarrierScope.WORKGROUP))

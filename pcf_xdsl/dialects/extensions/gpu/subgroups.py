@@ -75,7 +75,13 @@ class _Kind(StrEnum):
 
 @irdl_attr_definition
 class ShuffleModeAttr(EnumAttribute[ShuffleMode], SpacedOpaqueSyntaxAttribute):
-    """How `gpu.shuffle` finds the lane to read from."""
+    """How `gpu.shuffle` finds the lane to read from.
+
+    Example:
+        ```mlir
+        #gpu<shuffle_mode xor>
+        ```
+    """
 
     name = "gpu.shuffle_mode"
 
@@ -141,7 +147,13 @@ class _BroadcastTypeReader(_KeywordReader):
 
 @irdl_op_definition
 class ShuffleOp(IRDLOperation):
-    """Each of the first `width` lanes gets another's `value`, and whether that lane is one."""
+    """Each of the first `width` lanes gets another's `value`, and whether that lane is one.
+
+    Example:
+        ```mlir
+        %0, %1 = gpu.shuffle xor %x, %n, %n : f32
+        ```
+    """
 
     name = "gpu.shuffle"
 
@@ -159,7 +171,13 @@ class ShuffleOp(IRDLOperation):
 
 @irdl_op_definition
 class RotateOp(IRDLOperation):
-    """Each of the first `width` lanes gets `value` from `offset` lanes further, wrapping round."""
+    """Each of the first `width` lanes gets `value` from `offset` lanes further, wrapping round.
+
+    Example:
+        ```mlir
+        %0, %1 = gpu.rotate %x, 1, 16 : f32
+        ```
+    """
 
     name = "gpu.rotate"
 
@@ -181,7 +199,13 @@ class RotateOp(IRDLOperation):
 
 @irdl_op_definition
 class SubgroupBroadcastOp(IRDLOperation):
-    """Each lane gets the `value` of `lane`, or of the first."""
+    """Each lane gets the `value` of `lane`, or of the first.
+
+    Example:
+        ```mlir
+        %0 = gpu.subgroup_broadcast %x, specific_lane %n : f32
+        ```
+    """
 
     name = "gpu.subgroup_broadcast"
 
@@ -240,7 +264,13 @@ def _print_reduction(op: "SubgroupReduceOp | AllReduceOp", printer: Printer, clu
 
 @irdl_op_definition
 class SubgroupReduceOp(IRDLOperation):
-    """Each lane gets the combination of `operand` over its subgroup, or over its cluster."""
+    """Each lane gets the combination of `operand` over its subgroup, or over its cluster.
+
+    Example:
+        ```mlir
+        %0 = gpu.subgroup_reduce add %x : (f32) -> f32
+        ```
+    """
 
     name = "gpu.subgroup_reduce"
 

@@ -54,6 +54,12 @@ class CompositeOp(IRDLOperation, ABC):
     """Reads all of `source`, its first operand, and overwrites `dest`, its second.
 
     On tensors the result is the new `dest`, whose old content is not read.
+
+    Example:
+        ```mlir
+        %0 = linalg.softmax dimension(1) ins(%m : tensor<4x4xf32>) outs(%m : tensor<4x4xf32>)
+            -> tensor<4x4xf32>
+        ```
     """
 
     def verify_(self) -> None:
@@ -71,6 +77,15 @@ def _may_be_equal(a: int, b: int) -> bool:
 
 @irdl_op_definition
 class SoftmaxOp(CompositeOp):
+    """The softmax of an array along one dimension.
+
+    Example:
+        ```mlir
+        %0 = linalg.softmax dimension(1) ins(%m : tensor<4x4xf32>) outs(%m : tensor<4x4xf32>)
+            -> tensor<4x4xf32>
+        ```
+    """
+
     name = "linalg.softmax"
 
     source = operand_def(ARRAY)
@@ -205,6 +220,15 @@ class RelayoutOp(CompositeOp, ABC):
 
 @irdl_op_definition
 class PackOp(RelayoutOp):
+    """Cuts some dimensions of an array into tiles, and makes those its innermost dimensions.
+
+    Example:
+        ```mlir
+        %tiled = linalg.pack %m inner_dims_pos = [0, 1] inner_tiles = [2, 2] into %tiles
+            : tensor<4x6xf32> -> tensor<2x3x2x2xf32>
+        ```
+    """
+
     name = "linalg.pack"
 
     source = operand_def(ARRAY)
@@ -217,6 +241,15 @@ class PackOp(RelayoutOp):
 
 @irdl_op_definition
 class UnpackOp(RelayoutOp):
+    """Undoes `linalg.pack`, and drops the padding.
+
+    Example:
+        ```mlir
+        %0 = linalg.unpack %tiles inner_dims_pos = [0, 1] inner_tiles = [%n, 2] into %m
+            : tensor<?x2x?x2xf32> -> tensor<4x4xf32>
+        ```
+    """
+
     name = "linalg.unpack"
 
     source = operand_def(ARRAY)

@@ -191,7 +191,16 @@ def cond_br(
 
 @irdl_op_definition
 class SwitchOp(IRDLOperation, Branch):
-    """`llvm.switch %v : i32, ^default [ 1: ^one(%x : i32), -2: ^other ]`"""
+    """`llvm.switch %v : i32, ^default [ 1: ^one(%x : i32), -2: ^other ]`
+
+    Example:
+        ```mlir
+        llvm.switch %n : i8, ^exit [
+          -1: ^head(%j : i8),
+          2: ^latch
+        ] {branch_weights = array<i32: 1, 2, 3>}
+        ```
+    """
 
     name = "llvm.switch"
 

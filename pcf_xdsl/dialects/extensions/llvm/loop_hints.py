@@ -55,6 +55,14 @@ class HintsAttr(Data[Hints]):
 
 @irdl_attr_definition
 class LoopAnnotationAttr(HintsAttr):
+    """Hints for LLVM's optimizer on one loop, such as to vectorize or unroll it.
+
+    Example:
+        ```mlir
+        #llvm.loop_annotation<vectorize = <disable = true>, unroll = <count = 2 : i32>>
+        ```
+    """
+
     name: ClassVar[str] = "llvm.loop_annotation"
 
 

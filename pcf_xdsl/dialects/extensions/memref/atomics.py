@@ -49,6 +49,15 @@ class GenericAtomicRMWOp(IRDLOperation):
       memref.atomic_yield %new : f32
     }
     ```
+
+    Example:
+        ```mlir
+        %r0 = memref.generic_atomic_rmw %m[%n] : memref<4xf32> {
+        ^bb0(%x: f32):
+          %y = arith.addf %x, %f : f32
+          memref.atomic_yield %y : f32
+        }
+        ```
     """
 
     name = "memref.generic_atomic_rmw"
@@ -79,7 +88,13 @@ class GenericAtomicRMWOp(IRDLOperation):
 
 @irdl_op_definition
 class AtomicYieldOp(IRDLOperation):
-    """Ends the body of a `GenericAtomicRMWOp` with the new value."""
+    """Ends the body of a `GenericAtomicRMWOp` with the new value.
+
+    Example:
+        ```mlir
+        memref.atomic_yield %y : f32
+        ```
+    """
 
     name = "memref.atomic_yield"
 

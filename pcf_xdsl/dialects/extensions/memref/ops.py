@@ -83,6 +83,11 @@ class ReallocOp(IRDLOperation):
     """A buffer of another size that starts with the source's elements. The source is freed.
 
     `memref.realloc %m(%n) : memref<4xf32> to memref<?xf32>`
+
+    Example:
+        ```mlir
+        %r0 = memref.realloc %m(%n) {alignment = 8 : i64} : memref<4xf32> to memref<?xf32>
+        ```
     """
 
     name = "memref.realloc"
@@ -130,6 +135,11 @@ class ReshapeOp(IRDLOperation):
     """A view of a contiguous buffer, with the sizes that `shape` holds when the op runs.
 
     `memref.reshape %m(%sizes) : (memref<6xf32>, memref<2xindex>) -> memref<?x?xf32>`
+
+    Example:
+        ```mlir
+        %r0 = memref.reshape %um(%ms) : (memref<*xf32>, memref<2xindex>) -> memref<?x?xf32>
+        ```
     """
 
     name = "memref.reshape"
@@ -151,6 +161,12 @@ class TransposeOp(IRDLOperation):
     """A view with the dimensions in another order. Nothing is copied.
 
     `memref.transpose %m (i, j) -> (j, i) : memref<4x5xf32> to memref<5x4xf32, strided<[1, 5]>>`
+
+    Example:
+        ```mlir
+        %r0 = memref.transpose %mm (d0, d1) -> (d1, d0) : memref<4x5xf32>
+            to memref<5x4xf32, strided<[1, 5]>>
+        ```
     """
 
     name = "memref.transpose"
@@ -206,6 +222,11 @@ class DistinctObjectsOp(IRDLOperation):
     """Its operands, with the promise that they do not overlap.
 
     `%x, %y = memref.distinct_objects %a, %b : memref<4xf32>, memref<4xf32>`
+
+    Example:
+        ```mlir
+        %r0, %r0_1 = memref.distinct_objects %m, %dm : memref<4xf32>, memref<?xf32>
+        ```
     """
 
     name = "memref.distinct_objects"
@@ -278,6 +299,12 @@ class Prefetch(IRDLOperation):
 
 @irdl_op_definition
 class PrefetchOp(Prefetch):
-    """A hint that an element will be used: `memref.prefetch %m[%i], read, locality<3>, data`."""
+    """A hint that an element will be used: `memref.prefetch %m[%i], read, locality<3>, data`.
+
+    Example:
+        ```mlir
+        memref.prefetch %m[%n], read, locality<3>, data : memref<4xf32>
+        ```
+    """
 
     name = "memref.prefetch"

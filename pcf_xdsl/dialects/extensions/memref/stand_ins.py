@@ -82,11 +82,23 @@ class _Allocation(StandIn):
 
 
 class AllocOp(_Allocation, memref.AllocOp):
-    pass
+    """`memref.alloc`, also with its alignment written after the operands.
+
+    Example:
+        ```mlir
+        %heap = memref.alloc() alignment = 64 : memref<4xf32>
+        ```
+    """
 
 
 class AllocaOp(_Allocation, memref.AllocaOp):
-    pass
+    """`memref.alloca`, also with its alignment written after the operands.
+
+    Example:
+        ```mlir
+        %stack = memref.alloca() alignment = 16 : memref<4xf32>
+        ```
+    """
 
 
 class _Access(StandIn):
@@ -282,7 +294,13 @@ class CastOp(StandIn, memref.CastOp):
 
 @stand_in_definition
 class CopyOp(_OfAnyRank, memref.CopyOp):
-    """A copy between shapes that need only agree at run time."""
+    """A copy between shapes that need only agree at run time.
+
+    Example:
+        ```mlir
+        memref.copy %u, %m : memref<*xf32> to memref<4x8xf32>
+        ```
+    """
 
     destination = operand_def(ANY_MEMREF)
 

@@ -36,7 +36,13 @@ def is_inscan(op: omp.ParallelOp | omp.WsLoopOp | omp.SimdOp) -> bool:
 
 @irdl_op_definition
 class ScanOp(IRDLOperation):
-    """Splits the body of a loop with `inscan` reductions into an input and a scan phase."""
+    """Splits the body of a loop with `inscan` reductions into an input and a scan phase.
+
+    Example:
+        ```mlir
+        omp.scan inclusive(%x : memref<i64>)
+        ```
+    """
 
     name = "omp.scan"
 
@@ -67,7 +73,16 @@ class ScanOp(IRDLOperation):
 
 @irdl_op_definition
 class CriticalOp(IRDLOperation):
-    """A region that one thread at a time runs, among those with the same name."""
+    """A region that one thread at a time runs, among those with the same name.
+
+    Example:
+        ```mlir
+        omp.critical {
+          memref.store %x, %shared[] : memref<i64>
+          omp.terminator
+        }
+        ```
+    """
 
     name = "omp.critical"
 
@@ -82,7 +97,13 @@ _HINTS = {"none": 0, "uncontended": 1, "contended": 2, "nonspeculative": 4, "spe
 
 @irdl_op_definition
 class CriticalDeclareOp(IRDLOperation):
-    """Declares the name of a critical section."""
+    """Declares the name of a critical section.
+
+    Example:
+        ```mlir
+        omp.critical.declare @lock
+        ```
+    """
 
     name = "omp.critical.declare"
 

@@ -71,7 +71,16 @@ class CombiningEffect(MemoryEffect):
 
 @irdl_op_definition
 class InParallelOp(IRDLOperation):
-    """Ends an iteration of `scf.forall`, and says what it adds to the shared outputs."""
+    """Ends an iteration of `scf.forall`, and says what it adds to the shared outputs.
+
+    Example:
+        ```mlir
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %x into %out[%i] [1] [1]
+              : tensor<1xf32> into tensor<4xf32>
+        }
+        ```
+    """
 
     name = "scf.forall.in_parallel"
 
@@ -118,6 +127,13 @@ class ForallOp(IRDLOperation):
 
     The body's arguments are the induction variables and then the shared outputs. It ends with
     an `InParallelOp`.
+
+    Example:
+        ```mlir
+        scf.forall (%i) in (4) {
+          memref.store %x, %buffer[%i] : memref<4xf32>
+        }
+        ```
     """
 
     name = "scf.forall"

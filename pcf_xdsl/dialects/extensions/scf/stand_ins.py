@@ -54,7 +54,17 @@ class ExecuteRegionPatterns(HasCanonicalizationPatternsTrait):
 
 @stand_in_definition
 class ExecuteRegionOp(StandIn, scf.ExecuteRegionOp):
-    """The class that passes construct: without results, xDSL's prints no terminators."""
+    """The class that passes construct: without results, xDSL's prints no terminators.
+
+    Example:
+        ```mlir
+        scf.execute_region {
+          cf.br ^last
+        ^last:
+          scf.yield
+        }
+        ```
+    """
 
     no_inline = opt_prop_def(UnitAttr)
 
@@ -94,7 +104,16 @@ class ExecuteRegionOp(StandIn, scf.ExecuteRegionOp):
 
 @stand_in_definition
 class ForOp(StandIn, scf.ForOp):
-    """A loop that may compare its bounds as unsigned numbers."""
+    """A loop that may compare its bounds as unsigned numbers.
+
+    Example:
+        ```mlir
+        %unsigned = scf.for unsigned %i = %zero to %end step %one iter_args(%last = %zero)
+            -> (i8) : i8 {
+          scf.yield %i : i8
+        }
+        ```
+    """
 
     unsigned_cmp = opt_prop_def(UnitAttr, prop_name="unsignedCmp")
 

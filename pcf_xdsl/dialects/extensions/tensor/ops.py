@@ -45,7 +45,13 @@ _COORDINATES = TensorType[AnySignlessIntegerType | IndexType]
 
 @irdl_op_definition
 class BitcastOp(IRDLOperation):
-    """The same bits as elements of another type: `tensor.bitcast %t : tensor<4xf32> to ...`."""
+    """The same bits as elements of another type: `tensor.bitcast %t : tensor<4xf32> to ...`.
+
+    Example:
+        ```mlir
+        %r0 = tensor.bitcast %t : tensor<4xf32> to tensor<4xi32>
+        ```
+    """
 
     name = "tensor.bitcast"
 
@@ -69,7 +75,13 @@ class BitcastOp(IRDLOperation):
 
 @irdl_op_definition
 class RankOp(IRDLOperation):
-    """The number of dimensions: `tensor.rank %t : tensor<*xf32>`."""
+    """The number of dimensions: `tensor.rank %t : tensor<*xf32>`.
+
+    Example:
+        ```mlir
+        %r0 = tensor.rank %ut : tensor<*xf32>
+        ```
+    """
 
     name = "tensor.rank"
 
@@ -99,6 +111,14 @@ class GenerateOp(IRDLOperation):
     ```
     tensor.generate %n { ^bb0(%i: index): tensor.yield %i : index } : tensor<?xindex>
     ```
+
+    Example:
+        ```mlir
+        %r0 = tensor.generate %n {
+        ^bb0(%i: index, %j: index):
+          tensor.yield %f : f32
+        } : tensor<?x3xf32>
+        ```
     """
 
     name = "tensor.generate"
@@ -147,6 +167,12 @@ class GatherOp(IRDLOperation):
     tensor.gather %t[%rows] gather_dims([0])
         : (tensor<4x5xf32>, tensor<3x1xindex>) -> tensor<3x5xf32>
     ```
+
+    Example:
+        ```mlir
+        %r0 = tensor.gather %tt[%ix] gather_dims([0]) unique
+            : (tensor<4x5xf32>, tensor<3x1xindex>) -> tensor<3x1x5xf32>
+        ```
     """
 
     name = "tensor.gather"
@@ -173,6 +199,12 @@ class ScatterOp(IRDLOperation):
     """`dest` with the slices in `source` put where a `GatherOp` would take them from.
 
     No coordinate may occur twice.
+
+    Example:
+        ```mlir
+        %r0 = tensor.scatter %u into %tt[%ix] scatter_dims([0]) unique
+            : (tensor<3x5xf32>, tensor<4x5xf32>, tensor<3x1xindex>) -> tensor<4x5xf32>
+        ```
     """
 
     name = "tensor.scatter"

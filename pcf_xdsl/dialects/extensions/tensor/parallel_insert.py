@@ -33,7 +33,13 @@ from pcf_xdsl.support.mixed import (
 
 @irdl_op_definition
 class ParallelInsertSliceOp(IRDLOperation):
-    """One iteration's slice of a shared output of `scf.forall`."""
+    """One iteration's slice of a shared output of `scf.forall`.
+
+    Example:
+        ```mlir
+        tensor.parallel_insert_slice %one into %out[%i] [1] [1] : tensor<1xf32> into tensor<4xf32>
+        ```
+    """
 
     name = "tensor.parallel_insert_slice"
 

@@ -28,7 +28,13 @@ class EmptyOp(StandIn, tensor.EmptyOp):
 
 @stand_in_definition
 class ReshapeOp(Respelled, tensor.ReshapeOp):
-    """A `tensor.reshape` whose source and result may be dynamic or unranked."""
+    """A `tensor.reshape` whose source and result may be dynamic or unranked.
+
+    Example:
+        ```mlir
+        %r0 = tensor.reshape %t(%s) : (tensor<4xf32>, tensor<?xi32>) -> tensor<*xf32>
+        ```
+    """
 
     source = operand_def(ANY_TENSOR)
     result = result_def(ANY_TENSOR)  # pyright: ignore[reportAssignmentType]
@@ -41,7 +47,13 @@ class ReshapeOp(Respelled, tensor.ReshapeOp):
 
 @stand_in_definition
 class ExpandShapeOp(Widened, tensor.ExpandShapeOp):
-    """A `tensor.expand_shape` whose source may have no dimensions."""
+    """A `tensor.expand_shape` whose source may have no dimensions.
+
+    Example:
+        ```mlir
+        %e = tensor.expand_shape %s [] output_shape [1, 1] : tensor<f32> into tensor<1x1xf32>
+        ```
+    """
 
     def verify_(self) -> None:
         source, result = self.src.type, self.result.type
@@ -56,7 +68,16 @@ class ExpandShapeOp(Widened, tensor.ExpandShapeOp):
 
 @stand_in_definition
 class PadOp(Widened, tensor.PadOp):
-    """A `tensor.pad` whose result type may state a size that is only known at run time."""
+    """A `tensor.pad` whose result type may state a size that is only known at run time.
+
+    Example:
+        ```mlir
+        %r0 = tensor.pad %dt low[0] high[%n] {
+        ^bb0(%i: index):
+          tensor.yield %f : f32
+        } : tensor<?xf32> to tensor<8xf32>
+        ```
+    """
 
     def verify_(self) -> None:
         source, result = self.source.type, self.result.type

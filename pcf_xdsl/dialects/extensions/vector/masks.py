@@ -50,7 +50,13 @@ class CreateMaskOp(StandIn, vector.CreateMaskOp):
 
 @irdl_op_definition
 class ConstantMaskOp(IRDLOperation):
-    """True in a box of the given sizes at the origin."""
+    """True in a box of the given sizes at the origin.
+
+    Example:
+        ```mlir
+        %k = vector.constant_mask [1] : vector<2xi1>
+        ```
+    """
 
     name = "vector.constant_mask"
 
@@ -69,7 +75,13 @@ class ConstantMaskOp(IRDLOperation):
 
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
-    """Gives the results of a `vector.mask`."""
+    """Gives the results of a `vector.mask`.
+
+    Example:
+        ```mlir
+        vector.yield %0 : vector<2xf32>
+        ```
+    """
 
     name = "vector.yield"
 
@@ -98,6 +110,14 @@ class MaskOp(IRDLOperation):
     """Runs one op on just the lanes, or points of its loops, where `mask` is true.
 
     The other lanes of a vector that is read come from `passthru`.
+
+    Example:
+        ```mlir
+        %0 = vector.mask %k, %w {
+          %1 = vector.transfer_read %b[%i], %x : memref<8xf32>, vector<2xf32>
+          vector.yield %1 : vector<2xf32>
+        } : vector<2xi1> -> (vector<2xf32>)
+        ```
     """
 
     name = "vector.mask"

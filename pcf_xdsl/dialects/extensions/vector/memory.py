@@ -95,7 +95,14 @@ class _Access(IRDLOperation):
 
 @irdl_op_definition
 class GatherOp(_Access):
-    """Each lane that `mask` selects, from `offsets` elements past `base[indices]`."""
+    """Each lane that `mask` selects, from `offsets` elements past `base[indices]`.
+
+    Example:
+        ```mlir
+        %0 = vector.gather %b[%i] [%at], %k, %w
+            : memref<8xf32>, vector<2xi32>, vector<2xi1>, vector<2xf32> into vector<2xf32>
+        ```
+    """
 
     name = "vector.gather"
 
@@ -118,7 +125,14 @@ class GatherOp(_Access):
 
 @irdl_op_definition
 class ScatterOp(_Access):
-    """Writes each lane that `mask` selects, `offsets` elements past `base[indices]`."""
+    """Writes each lane that `mask` selects, `offsets` elements past `base[indices]`.
+
+    Example:
+        ```mlir
+        vector.scatter %b[%i] [%at], %k, %w
+            : memref<8xf32>, vector<2xi32>, vector<2xi1>, vector<2xf32>
+        ```
+    """
 
     name = "vector.scatter"
 
@@ -144,7 +158,14 @@ class ScatterOp(_Access):
 
 @irdl_op_definition
 class ExpandLoadOp(_Access):
-    """Reads consecutive elements into the lanes that `mask` selects."""
+    """Reads consecutive elements into the lanes that `mask` selects.
+
+    Example:
+        ```mlir
+        %0 = vector.expandload %b[%i], %k, %w : memref<8xf32>, vector<2xi1>, vector<2xf32>
+            into vector<2xf32>
+        ```
+    """
 
     name = "vector.expandload"
 
@@ -163,7 +184,13 @@ class ExpandLoadOp(_Access):
 
 @irdl_op_definition
 class CompressStoreOp(_Access):
-    """Writes the lanes that `mask` selects to consecutive elements."""
+    """Writes the lanes that `mask` selects to consecutive elements.
+
+    Example:
+        ```mlir
+        vector.compressstore %b[%i], %k, %w : memref<8xf32>, vector<2xi1>, vector<2xf32>
+        ```
+    """
 
     name = "vector.compressstore"
 
@@ -187,7 +214,13 @@ def _as_scalars(type: MemRefType) -> tuple[tuple[int, ...], Attribute]:
 
 @irdl_op_definition
 class TypeCastOp(IRDLOperation):
-    """A view of a memref with another split of its dimensions between it and its elements."""
+    """A view of a memref with another split of its dimensions between it and its elements.
+
+    Example:
+        ```mlir
+        %rows = vector.type_cast %b : memref<2x2xf32> to memref<2xvector<2xf32>>
+        ```
+    """
 
     name = "vector.type_cast"
 

@@ -23,6 +23,14 @@ class Punctuation(StrEnum):
 
 @irdl_attr_definition
 class PunctuationAttr(KeywordAttr[Punctuation]):
+    """What `vector.print` writes after its value.
+
+    Example:
+        ```mlir
+        #vector.punctuation<open>
+        ```
+    """
+
     name = "vector.punctuation"
     KEYWORDS = Punctuation
 

@@ -73,7 +73,13 @@ class IteratorType(StrEnum):
 
 @irdl_attr_definition
 class IteratorTypeAttr(KeywordAttr[IteratorType]):
-    """Whether the result of a `vector.contract` has a dimension, or sums over it."""
+    """Whether the result of a `vector.contract` has a dimension, or sums over it.
+
+    Example:
+        ```mlir
+        #vector.iterator_type<parallel>
+        ```
+    """
 
     name = "vector.iterator_type"
     KEYWORDS = IteratorType
@@ -89,6 +95,15 @@ class ContractOp(_WithFastMath):
     """Combines `acc` with the products of `lhs` and `rhs`, as in a matrix product.
 
     Each map says which loops index one operand. Narrower operands are widened first.
+
+    Example:
+        ```mlir
+        %product = vector.contract {
+          indexing_maps = [affine_map<(i, k) -> (i, k)>, affine_map<(i, k) -> (k)>,
+                           affine_map<(i, k) -> (i)>],
+          iterator_types = ["parallel", "reduction"]
+        } %matrix, %column, %sum : vector<2x4xf32>, vector<4xf32> into vector<2xf32>
+        ```
     """
 
     name = "vector.contract"
@@ -176,7 +191,13 @@ class ContractOp(_WithFastMath):
 
 @irdl_op_definition
 class OuterProductOp(IRDLOperation):
-    """Each element of `lhs` times `rhs`, a vector or a scalar; combined with `acc`, if given."""
+    """Each element of `lhs` times `rhs`, a vector or a scalar; combined with `acc`, if given.
+
+    Example:
+        ```mlir
+        %0 = vector.outerproduct %w, %v : vector<2xf32>, vector<4xf32>
+        ```
+    """
 
     name = "vector.outerproduct"
 
@@ -228,7 +249,13 @@ class OuterProductOp(IRDLOperation):
 
 @irdl_op_definition
 class MultiReductionOp(_WithFastMath):
-    """Combines `acc` with the elements along some dimensions of `source`."""
+    """Combines `acc` with the elements along some dimensions of `source`.
+
+    Example:
+        ```mlir
+        %0 = vector.multi_reduction <maxnumf>, %m, %x [0, 1] : vector<2x4xf32> to f32
+        ```
+    """
 
     name = "vector.multi_reduction"
 
@@ -266,6 +293,13 @@ class ScanOp(IRDLOperation):
     """The running combination along one dimension, and its last value.
 
     An exclusive scan starts with `initial_value`. An inclusive one does not use it.
+
+    Example:
+        ```mlir
+        %0, %1 = "vector.scan"(%m, %w) <{inclusive = true, kind = #vector.kind<add>,
+            reduction_dim = 1 : i64}> : (vector<2x4xf32>, vector<2xf32>)
+            -> (vector<2x4xf32>, vector<2xf32>)
+        ```
     """
 
     name = "vector.scan"

@@ -48,7 +48,13 @@ _MAX_RESULTS = 1 << 20
 
 @irdl_op_definition
 class ShapeCastOp(IRDLOperation):
-    """The same elements, in row-major order, in another shape."""
+    """The same elements, in row-major order, in another shape.
+
+    Example:
+        ```mlir
+        %square = vector.shape_cast %v : vector<4xf32> to vector<2x2xf32>
+        ```
+    """
 
     name = "vector.shape_cast"
 
@@ -71,7 +77,13 @@ class ShapeCastOp(IRDLOperation):
 
 @irdl_op_definition
 class StepOp(IRDLOperation):
-    """The vector 0, 1, 2, ..."""
+    """The vector 0, 1, 2, ...
+
+    Example:
+        ```mlir
+        %counting = vector.step : vector<4xindex>
+        ```
+    """
 
     name = "vector.step"
 
@@ -90,7 +102,13 @@ class StepOp(IRDLOperation):
 
 @irdl_op_definition
 class FromElementsOp(IRDLOperation):
-    """The vector of `elements`, in row-major order."""
+    """The vector of `elements`, in row-major order.
+
+    Example:
+        ```mlir
+        %pair = vector.from_elements %x, %y : vector<2xf32>
+        ```
+    """
 
     name = "vector.from_elements"
 
@@ -113,7 +131,13 @@ class FromElementsOp(IRDLOperation):
 
 @irdl_op_definition
 class VScaleOp(IRDLOperation):
-    """The factor by which scalable dimensions are longer than their types say."""
+    """The factor by which scalable dimensions are longer than their types say.
+
+    Example:
+        ```mlir
+        %0 = vector.vscale
+        ```
+    """
 
     name = "vector.vscale"
 
@@ -125,7 +149,13 @@ class VScaleOp(IRDLOperation):
 
 @irdl_op_definition
 class ToElementsOp(IRDLOperation):
-    """The elements of a vector, in row-major order."""
+    """The elements of a vector, in row-major order.
+
+    Example:
+        ```mlir
+        %0, %1 = vector.to_elements %w : vector<2xf32>
+        ```
+    """
 
     name = "vector.to_elements"
 
@@ -166,7 +196,13 @@ class ToElementsOp(IRDLOperation):
 
 @irdl_op_definition
 class TransposeOp(IRDLOperation):
-    """Dimension `d` of the result is dimension `permutation[d]` of the source."""
+    """Dimension `d` of the result is dimension `permutation[d]` of the source.
+
+    Example:
+        ```mlir
+        %0 = vector.transpose %m, [1, 0] : vector<2x4xf32> to vector<4x2xf32>
+        ```
+    """
 
     name = "vector.transpose"
 
@@ -208,7 +244,14 @@ def _verify_slice(
 @printed_in_generic_form
 @irdl_op_definition
 class ExtractStridedSliceOp(IRDLOperation):
-    """A box of a vector. It has all of the last dimensions, for which no size is given."""
+    """A box of a vector. It has all of the last dimensions, for which no size is given.
+
+    Example:
+        ```mlir
+        %row = vector.extract_strided_slice %m {offsets = [1], sizes = [1], strides = [1]}
+            : vector<2x4xf32> to vector<1x4xf32>
+        ```
+    """
 
     name = "vector.extract_strided_slice"
 
@@ -252,7 +295,14 @@ class ExtractStridedSliceOp(IRDLOperation):
 @printed_in_generic_form
 @irdl_op_definition
 class InsertStridedSliceOp(IRDLOperation):
-    """`dest` with `source` put into its last dimensions, at `offsets`."""
+    """`dest` with `source` put into its last dimensions, at `offsets`.
+
+    Example:
+        ```mlir
+        %new = vector.insert_strided_slice %v, %m {offsets = [1, 2], strides = [1]}
+            : vector<2xf32> into vector<2x4xf32>
+        ```
+    """
 
     name = "vector.insert_strided_slice"
 
@@ -303,7 +353,13 @@ def _doubled(value: SSAValue) -> list[int]:
 
 @irdl_op_definition
 class InterleaveOp(IRDLOperation):
-    """Elements of `lhs` and `rhs` in turn, along the last dimension."""
+    """Elements of `lhs` and `rhs` in turn, along the last dimension.
+
+    Example:
+        ```mlir
+        %0 = vector.interleave %w, %w : vector<2xf32> -> vector<4xf32>
+        ```
+    """
 
     name = "vector.interleave"
 
@@ -323,7 +379,13 @@ class InterleaveOp(IRDLOperation):
 
 @irdl_op_definition
 class DeinterleaveOp(IRDLOperation):
-    """The elements at even and at odd places of the last dimension."""
+    """The elements at even and at odd places of the last dimension.
+
+    Example:
+        ```mlir
+        %0, %1 = vector.deinterleave %m : vector<2x4xf32> -> vector<2x2xf32>
+        ```
+    """
 
     name = "vector.deinterleave"
 
