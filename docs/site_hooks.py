@@ -116,7 +116,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         files.append(File.generated(config, f"reference/{page.__name__}.md", content=text))
     for path in [ROOT / "LICENSE", *(ROOT / "examples").rglob("*.*")]:
         if path.is_file():
-            files.append(File.generated(config, str(path.relative_to(ROOT)), abs_src_path=str(path)))
+            files.append(
+                File.generated(config, str(path.relative_to(ROOT)), abs_src_path=str(path))
+            )
     return files
 
 
