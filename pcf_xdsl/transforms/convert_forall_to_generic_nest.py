@@ -41,7 +41,14 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Nest:
-    """A match: `op` can become a `pcf.generic` for each of `scopes`, outermost first."""
+    """A match: `op` can become a `pcf.generic` for each of `scopes`, outermost first.
+
+    Example:
+        >>> from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> found = [match_nest(op, [ThreadsAttr()]) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Nest))
+    """
 
     op: ForallOp
     scopes: Sequence[pcf.ScopeAttr]
@@ -75,9 +82,10 @@ def match_nest(op: Operation, scopes: Sequence[pcf.ScopeAttr]) -> Nest | Refusal
         DiagnosticException: There is no scope, or two have the same workers.
 
     Example:
-        for op in list(module.walk()):
-            if op.parent and isinstance(match := match_nest(op, [ThreadsAttr()]), Nest):
-                convert_to_nest(match)
+        >>> from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> found = [match_nest(op, [ThreadsAttr()]) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Nest))
     """
     if not isinstance(op, ForallOp):
         return None
@@ -115,6 +123,13 @@ def convert_to_nest(match: Nest, rewriter: PatternRewriter | None = None) -> Non
     Args:
         match: What `match_nest` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
+
+    Example:
+        >>> from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> found = [match_nest(op, [ThreadsAttr()]) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Nest))
+        >>> convert_to_nest(match)
     """
     op, scopes = match.op, match.scopes
     rewriter, syncs = rewriter_at(op, rewriter), _syncs(op, scopes)
@@ -161,7 +176,18 @@ def _syncs(op: ForallOp, scopes: Sequence[pcf.ScopeAttr]) -> list[bool]:
 
 @dataclass(frozen=True)
 class ConvertForallToGenericNest(FusionPattern[Nest]):
-    """`match_nest` and `convert_to_nest`, as a pattern."""
+    """`match_nest` and `convert_to_nest`, as a pattern.
+
+    Args:
+        scopes: The workers, outermost first.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> PatternRewriteWalker(ConvertForallToGenericNest([ThreadsAttr()])).rewrite_module(module)
+        True
+    """
 
     scopes: Sequence[pcf.ScopeAttr]
 
@@ -179,8 +205,9 @@ class ConvertForallToGenericNestPass(ModulePass):
     Raises a `DiagnosticException` if two scopes have the same workers.
 
     Example:
-        scopes = '"#iree_gpu.subgroup_scope","#iree_gpu.lane_scope"'
-        pcf_xdsl.lower(module, f"convert-forall-to-generic-nest{{scopes={scopes}}}")
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> str(pcf_xdsl.lower(module, "convert-forall-to-generic-nest")) != str(module)
+        True
     """
 
     name = "convert-forall-to-generic-nest"

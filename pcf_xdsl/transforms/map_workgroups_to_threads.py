@@ -96,7 +96,9 @@ class MapWorkgroupsToThreadsPass(ModulePass):
     The workgroups run one after the other if threads would share what each has for itself.
     A `pcf.generic` that assumes its number of workers is an `OpError`.
 
-        pcf_xdsl.lower(module, "map-workgroups-to-threads,lower-pcf")
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/hello.mlir")
+        >>> module = pcf_xdsl.lower(module, "map-workgroups-to-threads")
     """
 
     name = "map-workgroups-to-threads"

@@ -29,7 +29,13 @@ __all__ = ["IREELinalgExt", "ScanOp", "YieldOp"]
 
 @irdl_op_definition
 class YieldOp(IRDLOperation):
-    """Gives the result of a scan's body."""
+    """Gives the result of a scan's body.
+
+    Example:
+        ```mlir
+        iree_linalg_ext.yield %sum : i64
+        ```
+    """
 
     name = "iree_linalg_ext.yield"
 
@@ -45,6 +51,16 @@ class ScanOp(IRDLOperation):
 
     An inclusive scan starts with its first input, and any other with the accumulator. The
     accumulator gets each result of the body.
+
+    Example:
+        ```mlir
+        iree_linalg_ext.scan dimension(0) inclusive(true)
+            ins(%x : memref<8xi64>) outs(%y, %total : memref<8xi64>, memref<i64>) {
+        ^bb0(%before: i64, %item: i64):
+          %sum = arith.addi %before, %item : i64
+          iree_linalg_ext.yield %sum : i64
+        }
+        ```
     """
 
     name = "iree_linalg_ext.scan"

@@ -83,7 +83,18 @@ def scope_for(op: Operation, wanted: pcf.ScopeAttr) -> pcf.ScopeAttr:
 
 @dataclass(frozen=True)
 class ConvertForall(LoopConversion):
-    """Converts outer loops first: a forall that one worker runs becomes a sequential loop."""
+    """Converts outer loops first: a forall that one worker runs becomes a sequential loop.
+
+    Args:
+        scope: The workers that share the iterations.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> from pcf_xdsl.dialects.pcf_ext import ThreadsAttr
+        >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
+        >>> PatternRewriteWalker(ConvertForall(ThreadsAttr())).rewrite_module(module)
+        True
+    """
 
     after_parallel: bool = field(default=False, kw_only=True)
     """Set this beside `ConvertParallel`, so that an `scf.parallel` around a forall goes first."""

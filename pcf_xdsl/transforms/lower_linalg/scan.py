@@ -12,7 +12,22 @@ from pcf_xdsl.support.rewriting import keeping_location
 
 
 class ScanToLoops(RewritePattern):
-    """An `iree_linalg_ext.scan` becomes `scf.for` loops, which carry its outputs if tensors."""
+    """An `iree_linalg_ext.scan` becomes `scf.for` loops, which carry its outputs if tensors.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse('''
+        ... func.func @f(%x: memref<8xi64>, %y: memref<8xi64>, %total: memref<i64>) {
+        ...   iree_linalg_ext.scan dimension(0) inclusive(true)
+        ...       ins(%x : memref<8xi64>) outs(%y, %total : memref<8xi64>, memref<i64>) {
+        ...   ^bb0(%before: i64, %item: i64):
+        ...     %sum = arith.addi %before, %item : i64
+        ...     iree_linalg_ext.yield %sum : i64
+        ...   }
+        ...   return }''')
+        >>> PatternRewriteWalker(ScanToLoops()).rewrite_module(module)
+        True
+    """
 
     @op_type_rewrite_pattern
     @keeping_location

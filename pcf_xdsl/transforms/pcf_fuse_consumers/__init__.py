@@ -49,9 +49,10 @@ def match_consumer(op: Operation, *, assume_covered: bool = False) -> Consumer |
         None unless `op` is a structured op, a slice or a collapse of such a tensor.
 
     Example:
-        for op in list(module.walk()):
-            if op.parent and isinstance(match := match_consumer(op), Consumer):
-                fuse_consumer(match)
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> found = [match_consumer(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Consumer))
     """
     loops = [
         value.owner
@@ -80,6 +81,13 @@ def fuse_consumer(match: Consumer, rewriter: PatternRewriter | None = None) -> N
     Args:
         match: What `match_consumer` gave, with no change to the IR since.
         rewriter: Inside a pattern, that pattern's rewriter.
+
+    Example:
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> found = [match_consumer(op) for op in module.walk()]
+        >>> match = next(each for each in found if isinstance(each, Consumer))
+        >>> fuse_consumer(match)
     """
     rewriter = rewriter_at(match.op, rewriter)
     if isinstance(match, StructuredConsumer):
@@ -90,7 +98,18 @@ def fuse_consumer(match: Consumer, rewriter: PatternRewriter | None = None) -> N
 
 @dataclass(frozen=True)
 class FuseConsumer(FusionPattern[Consumer]):
-    """`match_consumer` and `fuse_consumer`, as a pattern."""
+    """`match_consumer` and `fuse_consumer`, as a pattern.
+
+    Args:
+        assume_covered: Promise that the iterations' slices cover the result and do not overlap.
+
+    Example:
+        >>> from xdsl.pattern_rewriter import PatternRewriteWalker
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> PatternRewriteWalker(FuseConsumer()).rewrite_module(module)
+        True
+    """
 
     assume_covered: bool = False
 
@@ -106,7 +125,10 @@ class PCFFuseConsumersPass(ModulePass):
     """Fuses each consumer that gives the same result inside, and leaves the others.
 
     Example:
-        pcf_xdsl.lower(module, 'pcf-tile{op="linalg.matmul" sizes=32,64},pcf-fuse-consumers')
+        >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
+        >>> module = pcf_xdsl.lower(module, 'pcf-tile{op="linalg.exp" sizes=16}')
+        >>> str(pcf_xdsl.lower(module, "pcf-fuse-consumers")) != str(module)
+        True
     """
 
     name = "pcf-fuse-consumers"
