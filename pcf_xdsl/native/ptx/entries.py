@@ -8,12 +8,15 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     IndexType,
     IntegerType,
+    ModuleOp,
     NoneAttr,
     StringAttr,
     i64,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.builders.llvm.ops import Index
 from pcf_xdsl.builders.llvm.types import PTR
 from pcf_xdsl.native.ptx.workers import WARP_SIZE, Workers
@@ -35,9 +38,9 @@ def parameter_types(type: Attribute) -> list[Attribute]:
         stated = static_layout(type)
         passed = stated[: type.get_num_dims() + 1] if type.layout == NoneAttr() else stated
         return [PTR, *[i64] * passed.count(None)]
-    if not isinstance(type, IndexType | IntegerType | AnyFloat):
+    if not isa(type, IndexType | IntegerType | AnyFloat):
         raise Unsupported(f"takes a {type}, but a kernel takes only numbers and ranked memrefs")
-    if isinstance(held := llvm_type(type), IntegerType):
+    if isa(held := llvm_type(type), IntegerType):
         if held.bitwidth > 64:
             raise Unsupported(f"takes a {type}, which is wider than 64 bits; pass it in a memref")
         return [IntegerType(max(8, 1 << (held.bitwidth - 1).bit_length()))]
@@ -59,17 +62,21 @@ def _arguments(b: Builder, types: Sequence[Attribute]) -> list[SSAValue]:
     return arguments
 
 
-def entry_for(
-    function: Operation, name: str, symbols: Symbols, levels: Levels, size: tuple[int, ...] | None
-) -> llvm.FuncOp:
-    """`symbols` are those of the lowered module, where the function has kept its name."""
-    types = function.regions[0].blocks[0].arg_types
+def add_entry(
+    function: llvm.FuncOp,
+    types: Sequence[Attribute],
+    name: str,
+    levels: Levels,
+    size: tuple[int, ...] | None,
+) -> None:
+    """Beside the lowered `function`, whose arguments had these `types`."""
+    home = function.parent_op()
+    assert isinstance(home, ModuleOp)
     parameters = [part for type in types for part in parameter_types(type)]
-    b, callee = Builder(parameters, function.location), function.properties["sym_name"]
-    assert isinstance(callee, StringAttr)
+    b, symbols = Builder(parameters, function.location), Symbols(home, Analysis(home))
 
     def call() -> None:
-        b.append(llvm.CallOp(callee, *_arguments(b, types)))
+        b.append(llvm.CallOp(function.sym_name, *_arguments(b, types)))
 
     if levels.threads or levels.subgroups:
         call()
@@ -82,4 +89,4 @@ def entry_for(
     if size is not None:
         required = [StringAttr("nvvm.reqntid"), StringAttr(",".join(map(str, size)))]
         entry.attributes["passthrough"] = ArrayAttr([ArrayAttr(required)])
-    return entry
+    home.body.block.add_ops([*symbols.take_added(), entry])

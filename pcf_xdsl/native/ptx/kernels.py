@@ -30,7 +30,7 @@ from pcf_xdsl.native.export.symbols import (
 )
 from pcf_xdsl.native.ptx import memory
 from pcf_xdsl.native.ptx.device_math import use_libdevice
-from pcf_xdsl.native.ptx.entries import entry_for
+from pcf_xdsl.native.ptx.entries import add_entry
 from pcf_xdsl.native.ptx.machine import TRIPLE
 from pcf_xdsl.native.ptx.workers import BLOCK_SIZES, WARP_SIZE, worker_rules
 from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
@@ -39,7 +39,7 @@ from pcf_xdsl.support.rewriting import collector_paused, rewriter_at, walk
 from pcf_xdsl.support.verifier import verify
 from pcf_xdsl.transforms.gpu_kernels import Levels, axis_of, kernels_among, lower_for_gpu
 from pcf_xdsl.transforms.lower_to_llvm import Rule, Translator, lower_to_llvm
-from pcf_xdsl.transforms.lower_to_llvm.symbols import INTERNAL, Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import INTERNAL
 from pcf_xdsl.transforms.stages import run_stages
 from pcf_xdsl.transforms.workgroup_globals import (
     is_in_workgroup_memory,
@@ -140,6 +140,19 @@ def _place_shared_memory(function: Operation, module: ModuleOp, names: set[str |
         )
 
 
+def _hide_behind_entry(module: ModuleOp, waits: bool) -> None:
+    for op in top_level_ops(module):
+        if not isinstance(op, llvm.FuncOp | llvm.GlobalOp) or not is_definition(op):
+            continue
+        if op.sym_name.data != _ENTRY:
+            op.linkage = INTERNAL
+        if isinstance(op, llvm.FuncOp):
+            op.attributes["convergent"] = UnitAttr()
+            if waits:
+                # LLVM would move accesses through a `noalias` pointer across barriers.
+                op.arg_attrs = None
+
+
 def _alone(root: ModuleOp, kernel: Operation) -> tuple[ModuleOp, Operation]:
     """A copy of what the kernel uses, under names that clash with none of C's or NVIDIA's."""
     module = root.clone()
@@ -164,27 +177,18 @@ def _lower_kernel(
     run_stages(ctx, module, after="lower-pcf", through="lower-scf-to-cf")
     declared = (op for op in top_level_ops(module) if isinstance(op, memref.GlobalOp))
     shared = {symbol_name(op) for op in declared if is_in_workgroup_memory(op.type)}
-    home = function.parent_op()
-    assert isinstance(home, ModuleOp)
-    # The lowering replaces each module in a module, so the entry is written first.
-    symbols = Symbols(home, Analysis(module))
+    name, types = symbol_name(function), function.regions[0].blocks[0].arg_types
+    # The analyses must expect any arguments, even of a kernel that was private.
+    function.properties.pop("sym_visibility", None)
+    lower_to_llvm(module, _rules(module, levels, size))
+    lowered = next(op for op in top_level_ops(module) if symbol_name(op) == name)
+    assert isinstance(lowered, llvm.FuncOp)
     try:
-        entry = entry_for(function, _ENTRY, symbols, levels, size)
+        add_entry(lowered, types, _ENTRY, levels, size)
     except Unsupported as problem:
         raise OpError(kernel, str(problem)) from None
-    home.body.block.add_ops([*symbols.take_added(), entry])
-    lower_to_llvm(module, _rules(module, levels, size))
     _place_shared_memory(kernel, module, shared)
-    for op in top_level_ops(module):
-        if not isinstance(op, llvm.FuncOp | llvm.GlobalOp) or not is_definition(op):
-            continue
-        if op.sym_name.data != _ENTRY:
-            op.linkage = INTERNAL
-        if isinstance(op, llvm.FuncOp):
-            op.attributes["convergent"] = UnitAttr()
-            if waits:
-                # LLVM would move accesses through a `noalias` pointer across barriers.
-                op.arg_attrs = None
+    _hide_behind_entry(module, waits)
     for scope in reversed([op for op in walk(module) if isinstance(op, ModuleOp)]):
         use_libdevice(scope)
     module.attributes = {"llvm.target_triple": StringAttr(TRIPLE)}

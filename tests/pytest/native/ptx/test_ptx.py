@@ -148,6 +148,18 @@ def test_the_parameters_of_an_entry():
         simulation.launch("k0_scale", (1,), (1,), *parameters)
 
 
+@pytest.mark.parametrize("visibility", ["", "private"])
+def test_a_copy_between_arguments_that_overlap(visibility):
+    type = "memref<3x2xi64, strided<[4, 1]>>"
+    text = f"""func.func {visibility} @shift(%from: {type}, %to: {type}) {{
+      memref.copy %from, %to : {type} to {type}
+      return
+    }}"""
+    x = np.arange(16).reshape(4, 4)
+    Simulation(pcf_xdsl.parse(text)).launch("shift", (1,), (1,), x, x[1:])
+    assert x[:, :2].tolist() == [[0, 1], [0, 1], [4, 5], [8, 9]]
+
+
 def counting(scopes):
     """Adds 1 for each worker of the scopes."""
     body = "%old = memref.atomic_rmw addi %one, %x[] : (i32, memref<i32>) -> i32"
