@@ -62,7 +62,7 @@ def _component(vector: Array, index: Array) -> Array:
 
 
 def _with_component(vector: Array, part: Array, index: Array) -> Array:
-    return np.where(np.equal(np.arange(vector.shape[1]), index[:, None]), part[:, None], vector)
+    return np.where(np.equal(np.arange(len(vector.T)), index[:, None]), part[:, None], vector)
 
 
 def _formula(op: ValueOp) -> Formula:
