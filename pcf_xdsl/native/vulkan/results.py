@@ -92,6 +92,8 @@ def _move_to_argument(function: Operation, end: Operation, value: SSAValue) -> R
         return Result(type, sizes, None, None)
     position = max(at for at, operand in enumerate(user.operands) if operand is start)
     user.operands[position] = Code.before(user).value(LoadFromBufferOp(buffer, start.type))
+    if isinstance(fill := start.owner, Operation) and start.first_use is None:
+        rewriter_at(fill).erase(fill)
     return Result(type, sizes, copy_of, pattern)
 
 

@@ -37,6 +37,8 @@ RULES = Rules()
 
 _STAGED_BYTES = 1024
 """A copy within one buffer goes through private memory if it is no larger."""
+_RELAXED = MemorySemanticsAttr.of("None")
+"""As in GLSL. lavapipe makes a barrier of a stronger order, and so loses updates in a branch."""
 _ATOMIC_OPS = {
     **{"addi": "IAdd", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exchange"},
     **{"maxs": "SMax", "maxu": "UMax", "mins": "SMin", "minu": "UMin"},
@@ -201,14 +203,7 @@ def _update(
             raise Unsupported(f"updates {type}, but SPIR-V's atomics need 32 or 64 bits; widen it")
         root.is_read = root.is_written = True
         (cell,) = b.memory.cells(root, pointer, bits, exact=True)
-        is_local = root.storage_class == "Workgroup"
-        scope, relaxed = (
-            ScopeAttr.of("Workgroup" if is_local else "Device"),
-            MemorySemanticsAttr.of("None"),
-        )
-        ordered = MemorySemanticsAttr.of(
-            f"AcquireRelease|{'Workgroup' if is_local else 'Uniform'}Memory"
-        )
+        scope = ScopeAttr.of("Workgroup" if root.storage_class == "Workgroup" else "Device")
 
         def atomic(name: str, *operands: SSAValue, **semantics: Attribute) -> SSAValue:
             words = [b.emit("bitcast", [operand], bits) for operand in operands]
@@ -219,14 +214,14 @@ def _update(
         def attempt(guess: SSAValue) -> Values:
             new = change(b.emit("bitcast", [guess], type))
             found = atomic(
-                "CompareExchange", new, guess, equal_semantics=ordered, unequal_semantics=relaxed
+                "CompareExchange", new, guess, equal_semantics=_RELAXED, unequal_semantics=_RELAXED
             )
             return [b.compare("ne", found, guess), found]
 
         if instruction is None:
-            (old,) = b.repeat([atomic("Load", semantics=relaxed)], attempt)
+            (old,) = b.repeat([atomic("Load", semantics=_RELAXED)], attempt)
         else:
-            old = atomic(*instruction, semantics=ordered)
+            old = atomic(*instruction, semantics=_RELAXED)
         return [b.emit("bitcast", [old], type)]
 
     return [tuple(b.memory.each_root(pointer, access))]

@@ -54,6 +54,7 @@ class Memory:
         self._b = b
         self.globals: dict[object, spirv.GlobalVariableOp] = {}
         self._names, self._private = {taken}, dict[Root, int]()
+        self._variables: dict[Root, tuple[SSAValue, spirv.PointerType]] = {}
 
     def root(
         self,
@@ -124,30 +125,33 @@ class Memory:
         names = {op.variable.root_reference for op in used}
         return [op for op in self.globals.values() if op.sym_name in names]
 
-    def _cell(self, root: Root, position: Index) -> SSAValue:
-        b, cell = self._b, root.cell
-        assert cell is not None
-        size, indices = bytes_in(cell), [b.value(position)]
+    def _variable(self, root: Root, cell: Attribute) -> SSAValue:
+        size = bytes_in(cell)
         if root.binding is not None:
             block = struct_of([spirv.RuntimeArrayType(cell, IntAttr(size))])
             slot = {
                 "descriptor_set": IntegerAttr(0, i32),
                 "binding": IntegerAttr(root.binding, i32),
             }
-            base = self.address(root, root.name, pointer_type(block, root.storage_class), **slot)
-            indices.insert(0, b.constant(0, i32))
-        else:
-            count = max(-(-(root.size or 0) // size), 1)
-            array = spirv.ArrayType(IntAttr(count), cell, IntAttr(0))
-            if root.storage_class == "Workgroup":
-                base = self.address(root, root.name, pointer_type(array, root.storage_class))
-            else:
-                data = None if root.content is None else root.content.ljust(count * size, b"\0")
-                base = self.local(
-                    root, array, dense(TensorType(cell, [count]), data) if data else None
-                )
-                base.name_hint = root.name if base.is_valid_name(root.name) else None
-        return b.pure("AccessChain", base, *indices, type=pointer_type(cell, root.storage_class))
+            return self.address(root, root.name, pointer_type(block, root.storage_class), **slot)
+        count = max(-(-(root.size or 0) // size), 1)
+        array = spirv.ArrayType(IntAttr(count), cell, IntAttr(0))
+        if root.storage_class == "Workgroup":
+            return self.address(root, root.name, pointer_type(array, root.storage_class))
+        data = None if root.content is None else root.content.ljust(count * size, b"\0")
+        variable = self.local(root, array, dense(TensorType(cell, [count]), data) if data else None)
+        variable.name_hint = root.name if variable.is_valid_name(root.name) else None
+        return variable
+
+    def _cell(self, root: Root, cell: Attribute, position: Index) -> SSAValue:
+        if root not in self._variables:
+            self._variables[root] = (
+                self._variable(root, cell),
+                pointer_type(cell, root.storage_class),
+            )
+        b, (variable, type) = self._b, self._variables[root]
+        member = [] if root.binding is None else [b.constant(0, i32)]
+        return b.pure("AccessChain", variable, *member, b.value(position), type=type)
 
     def advance(self, pointer: SSAValue, count: Index, element: Attribute) -> Pointer:
         b, old, size = self._b, as_pointer(pointer), bytes_in(element)
@@ -174,8 +178,9 @@ class Memory:
             raise Unsupported(
                 "updates memory that is also accessed in smaller pieces; use two buffers"
             )
-        first = b.add(b.static(b.apply("lshr", start, shift)), b.mul(place.count, ratio))
-        return [self._cell(root, b.add(first, part)) for part in range(ratio)]
+        before = start >> shift if isinstance(start, int) else b.apply("lshr", start, shift)
+        first = b.add(before, b.mul(place.count, ratio))
+        return [self._cell(root, old, b.add(first, part)) for part in range(ratio)]
 
     def each_root(self, pointer: SSAValue, access: Callable[[Root], Values]) -> Values:
         """Run `access` on the root that `pointer` is in."""

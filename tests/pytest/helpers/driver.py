@@ -1,5 +1,7 @@
 """The Vulkan device, where there is one."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from pcf_xdsl.support.diagnostics import MissingDependency
@@ -21,3 +23,17 @@ def run_on_driver(binary, *arrays, groups=1):
     buffers = {(0, binding): array for binding, array in enumerate(results)}
     vulkan_device().load(binary)((groups,), buffers)
     return results
+
+
+def cpu_as_vulkan_device():
+    """Runs a kernel's SPIR-V on the CPU, since a driver takes minutes to compile a large one."""
+    real = vulkan_device()
+    pytest.importorskip("llvmlite")
+    from pcf_xdsl.native.shaders import cpu
+    from pcf_xdsl.native.shaders.interface import read_shader
+
+    def load(module, subgroup_size):
+        shader = read_shader(module, subgroup_size=subgroup_size)
+        return SimpleNamespace(shader=shader, run=cpu.prepare(shader))
+
+    return SimpleNamespace(**vars(real), load=load)

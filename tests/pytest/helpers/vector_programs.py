@@ -1,7 +1,7 @@
 """One function of many vector ops, with what NumPy says each should give."""
 
 import numpy as np
-from driver import vulkan_device
+from driver import cpu_as_vulkan_device
 
 import pcf_xdsl
 
@@ -73,18 +73,20 @@ class Program:
         head = f"func.func @f({', '.join(self.parameters)}) -> ({types})"
         return f"{head} {{\n{body}\nreturn {names} : {types} }}"
 
-    def _on_vulkan(self, arguments):
-        """A kernel gives no results and takes few numbers, so they go through one buffer."""
-        cells, lines, names, types = [], [], [], [p.split(": ", 1)[1] for p in self.parameters]
+    def _as_kernel(self, arguments):
+        """A kernel gives no results and takes few numbers, so they go through buffers."""
+        cells, lines, names, types = {}, [], [], [p.split(": ", 1)[1] for p in self.parameters]
 
         def cell(value):
-            """A memref of one such value, and where its bytes are."""
-            start, value = len(cells), np.asarray(value, "i4" if type(value) is int else None)
-            cells.extend(value.tobytes().ljust(-(-value.nbytes // 8) * 8, b"\0"))
-            memref = type_of(value, "memref")
-            lines.append(f"%s{start} = arith.constant {start} : index")
-            lines.append(f"%m{start} = memref.view %cells[%s{start}][] : memref<?xi8> to {memref}")
-            return f"%m{start}[{', '.join(['%c0'] * value.ndim)}] : {memref}", start
+            """A memref of one such value, and where it starts."""
+            value, name = np.asarray(value, "i4" if type(value) is int else None), len(lines)
+            held = cells.setdefault(value.dtype.name, [])
+            start, memref = len(held), type_of(value, "memref")
+            held.extend(value.tobytes())
+            lines.append(f"%s{name} = arith.constant {start} : index")
+            view = f"memref.view %{value.dtype}[%s{name}][] : memref<?xi8> to {memref}"
+            lines.append(f"%m{name} = {view}")
+            return f"%m{name}[{', '.join(['%c0'] * value.ndim)}] : {memref}", start
 
         for n, (value, kind) in enumerate(zip(arguments, types, strict=True)):
             names.append(f"%a{n}")
@@ -105,13 +107,19 @@ class Program:
             lines.append(f"{store}.store %r#{n}, {place}{tail}")
             starts.append(start)
         memrefs = [n for n, kind in enumerate(types) if kind.startswith("memref")]
-        head = ", ".join(["%cells: memref<?xi8>", *(self.parameters[n] for n in memrefs)])
+        head = ", ".join(
+            [*(f"%{name}: memref<?xi8>" for name in cells), *(self.parameters[n] for n in memrefs)]
+        )
         body = "\n".join(["%c0 = arith.constant 0 : index", *lines])
         module = pcf_xdsl.parse(f"{self.text()}\nfunc.func @main({head}) {{\n{body}\nreturn }}")
-        memory = np.array(cells, np.uint8)
-        pcf_xdsl.jit(module, device=vulkan_device())(memory, *(arguments[n] for n in memrefs))
+        memory = {name: np.array(held, np.uint8) for name, held in cells.items()}
+        pcf_xdsl.jit(module, device=cpu_as_vulkan_device())(
+            *memory.values(), *(arguments[n] for n in memrefs)
+        )
         return [
-            np.frombuffer(memory, value.dtype, value.size, start).reshape(value.shape)
+            np.frombuffer(memory[value.dtype.name], value.dtype, value.size, start).reshape(
+                value.shape
+            )
             for (_, value, _), start in zip(self.results, starts, strict=True)
         ]
 
@@ -120,8 +128,8 @@ class Program:
         arguments = [a.copy() if isinstance(a, np.ndarray) else a for a in self.arguments]
         if engine == "run":
             results = pcf_xdsl.run(module, "f", *arguments)
-        elif engine == "vulkan":
-            results = self._on_vulkan(arguments)
+        elif engine == "spirv":
+            results = self._as_kernel(arguments)
         else:
             results = pcf_xdsl.jit(module, "f")(*arguments)
         for result, (_, value, text) in zip(results, self.results, strict=True):

@@ -1,5 +1,8 @@
 """`jit(..., device="vulkan")` gives what `run` does, or refuses."""
 
+import json
+import subprocess
+
 import numpy as np
 import pytest
 import scan_programs
@@ -53,9 +56,11 @@ COPY = function(
 
 
 @pytest.mark.parametrize("workers", [None, {"gpu_block": (2, 3)}, {"gpu_thread": 64}, 3])
-def test_each_iteration_runs_once_on_any_grid(workers):
+def test_each_iteration_runs_once_on_any_grid(workers, monkeypatch):
+    device = vulkan_device()
+    monkeypatch.setattr(device, "limits", {**device.limits, "maxComputeWorkGroupCount": (9, 9, 9)})
     add = kernel(COPY, workers=workers)
-    for size in (0, 1, 6, 7, 70_000 if workers is None else 50):
+    for size in (0, 1, 6, 7, 50):
         x, y = np.arange(size, dtype=np.int32), np.ones(size, np.int32)
         add(x, y)
         np.testing.assert_array_equal(y, x + 1)
@@ -286,3 +291,16 @@ def test_bad_arguments():
 def test_options_for_another_device(options, message):
     with pytest.raises(ValueError, match=message):
         pcf_xdsl.jit(pcf_xdsl.parse(COPY), **options)
+
+
+def test_the_notebook_runs(tmp_path):
+    vulkan_device()
+    for package in ("nbclient", "ipykernel"):
+        pytest.importorskip(package)
+    command = ["jupyter-execute", "--output", tmp_path / "run", ROOT / "examples/gpu.ipynb"]
+    done = subprocess.run(command, text=True, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    shown = str(
+        [c.get("outputs") for c in json.loads((tmp_path / "run.ipynb").read_text())["cells"]]
+    )
+    assert all(part in shown for part in ("image/svg+xml", "error:", "ControlBarrier", "(8, 8, 1)"))

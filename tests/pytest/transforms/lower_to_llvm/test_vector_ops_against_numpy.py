@@ -1,4 +1,4 @@
-"""Each vector op gives what NumPy does, in the interpreter, as native code and on Vulkan."""
+"""Each vector op gives what NumPy does, in the interpreter, as native code and as SPIR-V."""
 
 from functools import reduce
 
@@ -8,7 +8,7 @@ from vector_programs import Program, type_of
 
 from pcf_xdsl.transforms.lower_to_llvm import contractions
 
-pytestmark = pytest.mark.parametrize("engine", ["run", "jit", "vulkan"])
+pytestmark = pytest.mark.parametrize("engine", ["run", "jit", "spirv"])
 
 
 def unsigned(function):
@@ -110,7 +110,7 @@ def test_products(engine, monkeypatch):
 
 
 def test_a_sum_of_products_rounds_once_for_each(engine):
-    if engine == "vulkan":
+    if engine == "spirv":
         pytest.skip("Vulkan need not fuse an fma")
     p, near_one = Program(), np.float32([1 + 2**-12])
     square, rounded = np.float64(near_one) ** 2, near_one * near_one
