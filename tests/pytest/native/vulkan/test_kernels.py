@@ -126,7 +126,7 @@ def test_views_copies_globals_and_linalg():
     x, data = np.arange(3, 13, dtype=np.int32), np.arange(32, dtype=np.int8)
     compiled = agrees(text, x, 7, data, 12)
     agrees(text, x + 1, 8, data, 0)
-    with pytest.raises(DiagnosticException, match="'memref.view' starts at a byte that is no mul"):
+    with pytest.raises(DiagnosticException, match=r"'memref.view' starts at a byte that is no mul"):
         compiled(x, 7, data, 6)
 
 
@@ -214,7 +214,7 @@ def test_an_iree_dispatch_runs_on_its_hinted_grid():
     compiled = kernel(function("()", body))
     compiled(x := np.zeros(5, np.int32), 5)
     assert x.tolist() == [5] * 5
-    with pytest.raises(DiagnosticException, match="'cf.assert' failed: size 0 of binding 0"):
+    with pytest.raises(DiagnosticException, match=r"'cf.assert' failed: size 0 of binding 0"):
         compiled(x, 9)
 
 
@@ -224,7 +224,7 @@ FILL = f"%w = arith.index_cast %i : index to i32\nmemref.store %w, BUFFER[%i] : 
 
 def test_a_write_outside_the_parallel_ops_is_refused_and_the_advice_works():
     loop = on_each(THREADS.replace("scope", "sync true scope"), "%c4", FILL.replace("BUFFER", "%x"))
-    with pytest.raises(DiagnosticException, match="'memref.store' may write.*count of 1"):
+    with pytest.raises(DiagnosticException, match=r"'memref.store' may write.*count of 1"):
         kernel(function(f"(%x: {ROW})", f"{loop}\n{STORE}"))
     agrees(function(f"(%x: {ROW})", f"{loop}\n{on_each(THREADS, '%c1', STORE)}"), np.ones(4, "i4"))
 
@@ -276,7 +276,7 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             add(*arguments)
-    with pytest.raises(ValueError, match="does not fit in the kernel's index of 32 bits"):
+    with pytest.raises(ValueError, match=r"does not fit in the kernel's index of 32 bits"):
         kernel(function("(%n: index)", ""))(2**31)
 
 

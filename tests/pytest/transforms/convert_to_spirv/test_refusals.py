@@ -68,13 +68,15 @@ def test_a_wide_index_needs_the_option():
 
 def test_inlining_has_a_limit(monkeypatch):
     monkeypatch.setattr("pcf_xdsl.transforms.convert_to_spirv.emitter.MAX_OPS", 1000)
-    with pytest.raises(DiagnosticException, match="'func.call' makes the kernel larger than 1,000"):
+    with pytest.raises(
+        DiagnosticException, match=r"'func.call' makes the kernel larger than 1,000"
+    ):
         convert("func.call @f0() : () -> ()")
 
 
 def test_a_kernel_has_no_results():
     module = pcf_xdsl.parse("func.func @f(%x: i32) -> i32 { return %x : i32 }")
-    with pytest.raises(DiagnosticException, match="'func.func' has results"):
+    with pytest.raises(DiagnosticException, match=r"'func.func' has results"):
         pcf_xdsl.lower(module, "convert-to-spirv")
 
 
