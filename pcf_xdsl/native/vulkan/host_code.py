@@ -71,8 +71,8 @@ class HostCode:
         return self._copies[value]
 
     def _run(self, *inputs: Any) -> tuple[int, ...]:
-        results = run(self._module, "main", *inputs)
-        return (results,) if isinstance(results, int) else tuple(results or ())
+        results: Any = run(self._module, "main", *inputs)
+        return tuple(map(int, () if results is None else np.atleast_1d(results)))
 
     def __call__(self, arguments: Sequence[Any]) -> tuple[int, ...]:
         pairs = ((arguments[position], dimension) for position, dimension in self._inputs)

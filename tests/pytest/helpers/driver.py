@@ -25,15 +25,14 @@ def run_on_driver(binary, *arrays, groups=1):
     return results
 
 
-def cpu_as_vulkan_device():
-    """Runs a kernel's SPIR-V on the CPU, since a driver takes minutes to compile a large one."""
+def interpreter_as_vulkan_device():
+    """Interprets the SPIR-V of a kernel, since a driver takes minutes to compile a large one."""
     real = vulkan_device()
-    pytest.importorskip("llvmlite")
-    from pcf_xdsl.native.shaders import cpu
+    from pcf_xdsl.native.shaders import interpreted
     from pcf_xdsl.native.shaders.interface import read_shader
 
     def load(module, subgroup_size):
         shader = read_shader(module, subgroup_size=subgroup_size)
-        return SimpleNamespace(shader=shader, run=cpu.prepare(shader))
+        return SimpleNamespace(shader=shader, run=interpreted.prepare(shader))
 
     return SimpleNamespace(**vars(real), load=load)

@@ -1,7 +1,7 @@
 """One function of many vector ops, with what NumPy says each should give."""
 
 import numpy as np
-from driver import cpu_as_vulkan_device
+from driver import interpreter_as_vulkan_device
 
 import pcf_xdsl
 
@@ -113,7 +113,7 @@ class Program:
         body = "\n".join(["%c0 = arith.constant 0 : index", *lines])
         module = pcf_xdsl.parse(f"{self.text()}\nfunc.func @main({head}) {{\n{body}\nreturn }}")
         memory = {name: np.array(held, np.uint8) for name, held in cells.items()}
-        pcf_xdsl.jit(module, device=cpu_as_vulkan_device())(
+        pcf_xdsl.jit(module, device=interpreter_as_vulkan_device())(
             *memory.values(), *(arguments[n] for n in memrefs)
         )
         return [
