@@ -76,7 +76,7 @@ def add_entry(
     b, symbols = Builder(parameters, function.location), Symbols(home, Analysis(home))
 
     def call() -> None:
-        b.append(llvm.CallOp(function.sym_name, *_arguments(b, types)))
+        b.append(llvm.CallOp(function.sym_name.data, *_arguments(b, types)))
 
     if levels.threads or levels.subgroups:
         call()
