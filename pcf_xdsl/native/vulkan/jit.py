@@ -27,7 +27,7 @@ from pcf_xdsl.native.vulkan.results import results_to_arguments
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.convert_to_spirv.interface import Parameter
-from pcf_xdsl.transforms.convert_to_spirv.kernel import convert_kernel
+from pcf_xdsl.transforms.convert_to_spirv.kernel import Launcher, convert_kernel
 from pcf_xdsl.transforms.gpu_kernels import Levels, lower_for_gpu
 from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS
 from pcf_xdsl.transforms.pcf_common.outside_code import refuse_outside_code
@@ -96,7 +96,7 @@ def compile_kernel(
     levels = Levels.of(function, analysis)
     size = counts.workgroup_size(function, levels)
     convert = partial(convert_kernel, function, analysis, size, index_bits)
-    converted = convert(False)
+    converted = convert(Launcher(gives_scratch=True))
 
     def argument(given: Attribute, type: Attribute, parameter: Parameter) -> Buffer | Numbers:
         try:
@@ -110,5 +110,12 @@ def compile_kernel(
     arguments = list(map(argument, *types, converted.parameters))
     lanes, grid = counts.subgroup_size(function, levels), counts.grid(function, levels)
     return Kernel(
-        declared, converted, partial(convert, True), arguments, results, device, lanes, grid
+        declared,
+        converted,
+        partial(convert, Launcher(gives_scratch=True, covers_loops=True)),
+        arguments,
+        results,
+        device,
+        lanes,
+        grid,
     )

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,11 @@ from pcf_xdsl.native.vulkan.arrays import Array
 from pcf_xdsl.native.vulkan.device import Device
 from pcf_xdsl.native.vulkan.grids import Grid
 from pcf_xdsl.native.vulkan.kernel_arguments import AnyArray, Bound, Buffer, Numbers
+from pcf_xdsl.native.vulkan.loader import DeviceError
 from pcf_xdsl.native.vulkan.pipeline import LoopLimitWarning, Pipeline
 from pcf_xdsl.native.vulkan.results import Result
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.limits import deep_stack
-from pcf_xdsl.transforms.convert_to_spirv.builder import Failure
 from pcf_xdsl.transforms.convert_to_spirv.kernel import Converted
 
 __all__ = ["Kernel"]
@@ -76,7 +77,8 @@ class Kernel:
         grid: Grid,
     ) -> None:
         self.device, self.module = device, ModuleOp([converted.module])
-        self._looping = device.load(self.module, subgroup_size=subgroup_size), converted.failures
+        self._looping = device.load(self.module, subgroup_size=subgroup_size), converted
+        self._kept: dict[int, Array] = {}
         self._convert, self._subgroup_size = convert_for_covering_grid, subgroup_size
         shader = self._looping[0].shader
         self.__name__, self.workgroup_size = shader.function.sym_name.data, shader.local_size
@@ -93,12 +95,12 @@ class Kernel:
         return f"<kernel @{self.__name__} : {self._type} on {self.device.name}>"
 
     @cached_property
-    def _straight(self) -> tuple[Pipeline, Sequence[Failure]]:
+    def _straight(self) -> tuple[Pipeline, Converted]:
         """For a grid with a workgroup for each iteration. A loop round barriers is slow."""
         with deep_stack(), warnings.catch_warnings(action="ignore", category=LoopLimitWarning):
             converted = self._convert()
             pipeline = self.device.load(converted.module, subgroup_size=self._subgroup_size)
-        return pipeline, converted.failures
+        return pipeline, converted
 
     def binary(self) -> bytes:
         """The SPIR-V of `module`."""
@@ -119,15 +121,17 @@ class Kernel:
         status = buffers[0, len(bound)] = np.zeros(1, np.uint32)
         buffers[None] = np.frombuffer(self._pushed.pack(*pushed), np.uint8)
         size = self._grid.size(values)
-        pipeline, failures = (
+        pipeline, converted = (
             self._straight if self._grid.covers_loops(size, values) else self._looping
         )
+        for number, each in enumerate(converted.scratch, len(bound) + 1):
+            buffers[0, number] = self._scratch(number, each * prod((*size, *self.workgroup_size)))
         pipeline.run(Launch(size, {r: buffers[r.slot] for r in pipeline.shader.resources}, 1))
         for position in self._written:
             if bound[position].view is not None:
                 values[position][...] = bound[position].view
         if status[0]:
-            raise OpError(*failures[int(status[0]) - 1])
+            raise OpError(*converted.failures[int(status[0]) - 1])
         results = [
             widened_bf16(value)
             if result.type.element_type == bf16 and not isinstance(value, Array)
@@ -170,6 +174,17 @@ class Kernel:
         except (TypeError, ValueError) as error:
             raise type(error)(f"argument {position} of @{self.__name__}: {error}") from None
         return bound, [number for at in range(len(values)) for number in numbers[at]]
+
+    def _scratch(self, binding: int, size: int) -> Array:
+        """Where the workers keep their large private arrays."""
+        if size > (most := min(self.device.limits["maxStorageBufferRange"], 2**31)):
+            raise DeviceError(
+                f"the private arrays of @{self.__name__} take {size:,} bytes on this grid, and the "
+                f"limit is {most:,}; use fewer workers or smaller tiles"
+            )
+        if (kept := self._kept.get(binding)) is None or kept.nbytes < size:
+            kept = self._kept[binding] = self.device.array(np.zeros(size, np.uint8))
+        return kept
 
     def _copy(self, array: AnyArray) -> AnyArray:
         return self.device.array(array.numpy()) if isinstance(array, Array) else array.copy()

@@ -24,6 +24,7 @@ from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.convert_to_spirv.builder import KernelBuilder
 from pcf_xdsl.transforms.convert_to_spirv.translator import KernelTranslator, Rules
 from pcf_xdsl.transforms.convert_to_spirv.values import Root, as_pointer, bits_in, bytes_in
+from pcf_xdsl.transforms.convert_to_spirv.workers import global_index
 from pcf_xdsl.transforms.lower_to_llvm import RULES as LLVM_RULES
 from pcf_xdsl.transforms.lower_to_llvm.allocation import layout_for
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import combine
@@ -35,6 +36,8 @@ from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, contiguous
 
 RULES = Rules()
 
+_SPILLED_BYTES = 1024
+"""A larger private array is better in a buffer: lavapipe takes minutes to compile one of 64 KiB."""
 _STAGED_BYTES = 1024
 """A copy within one buffer goes through private memory if it is no larger."""
 _RELAXED = MemorySemanticsAttr.of("None")
@@ -79,7 +82,14 @@ def _allocate(t: KernelTranslator, op: memref.AllocOp | memref.AllocaOp) -> Resu
             "allocate two before the loop and swap them"
         )
     key, where = (op, "Workgroup") if is_shared else (b.site, "Function")
-    pointer = b.memory.root(key, op.memref.name_hint, where, length * bytes_in(element))
+    name, size = op.memref.name_hint, length * bytes_in(element)
+    if is_shared or t.spilled is None or size <= _SPILLED_BYTES:
+        pointer = b.memory.root(key, name, where, size)
+    else:
+        binding, size = b.status_binding + 1 + len(t.spilled), -(-size // 8) * 8
+        t.spilled[key] = size
+        start = b.memory.root((key, size), name, "StorageBuffer", binding=binding)
+        pointer = b.advance(start, b.mul(global_index(t), size), IntegerType(8))
     return [Buffer(element, pointer, pointer, 0, (), ()).with_layout(layout_for(b, type, sizes)[0])]
 
 

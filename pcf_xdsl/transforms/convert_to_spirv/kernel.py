@@ -43,10 +43,25 @@ class Converted:
     parameters: Sequence[Parameter]
     failures: Sequence[Failure]
     """The buffer after the arguments gets the number of one that happens, counted from 1."""
+    scratch: Sequence[int]
+    """For each buffer after that one, how many bytes it needs for each invocation."""
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """What the code that launches a kernel does for it."""
+
+    gives_scratch: bool = False
+    covers_loops: bool = False
+    """Whether the grid has a workgroup for each iteration of the loops over workgroups."""
 
 
 def _attempt(
-    function: Operation, analysis: Analysis, size: Sequence[int], covers: bool, knowledge: Knowledge
+    function: Operation,
+    analysis: Analysis,
+    size: Sequence[int],
+    launcher: Launcher,
+    knowledge: Knowledge,
 ) -> Converted:
     name, home = symbol_name(function) or "main", function.parent_op()
     assert isinstance(home, ModuleOp)
@@ -55,7 +70,8 @@ def _attempt(
     b = KernelBuilder(function.location, knowledge, name)
     b.waits = Effect.WAIT in analysis.effects.of(function.regions[0])
     t = KernelTranslator(RULES, analysis, home, b, Levels.of(function, analysis), size)
-    t.grid_covers_loops = covers
+    t.grid_covers_loops = launcher.covers_loops
+    t.spilled = {} if launcher.gives_scratch else None
     if prod(size) > 1 and not t.levels.splits_workgroups:
         # The others would only repeat its work.
         b.branch(b.compare("ne", workers.local_index(t), 0), lambda: b.effect("Return"))
@@ -75,7 +91,7 @@ def _attempt(
     module = spirv.ModuleOp([*variables, *ops], name)
     for op in (module, *ops):
         op.location = function.location
-    return Converted(module, parameters, b.failures)
+    return Converted(module, parameters, b.failures, list((t.spilled or {}).values()))
 
 
 def convert_kernel(
@@ -83,7 +99,7 @@ def convert_kernel(
     analysis: Analysis,
     workgroup_size: Sequence[int],
     index_bits: int,
-    grid_covers_loops: bool = False,
+    launcher: Launcher | None = None,
 ) -> Converted:
     """A new module, which is not inserted anywhere. `function` is not changed."""
     type, knowledge = function.properties["function_type"], Knowledge()
@@ -98,6 +114,6 @@ def convert_kernel(
         with lowering_to(Target(index_bits)):
             while True:
                 with suppress(Retry):
-                    return _attempt(function, analysis, size, grid_covers_loops, knowledge)
+                    return _attempt(function, analysis, size, launcher or Launcher(), knowledge)
     except Unsupported as problem:
         raise OpError(function, str(problem)) from None

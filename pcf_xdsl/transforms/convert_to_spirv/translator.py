@@ -67,6 +67,8 @@ class KernelTranslator(Translator):
         self.analysis, self.levels, self.workgroup_size = analysis, levels, workgroup_size
         self.grid_covers_loops = False
         """A promise that each loop which steps by the size of the grid runs at most once."""
+        self.spilled: dict[object, int] | None = None
+        """The bytes for each worker in each scratch buffer, if the launcher supplies those."""
         self.calls: tuple[Operation, ...] = ()
         """The calls that are being inlined, outermost first."""
 

@@ -20,6 +20,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.type import get_element_type_or_self
 
 from pcf_xdsl.builders.code import Values
+from pcf_xdsl.builders.llvm.ops import Index
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.extensions.gpu import (
     RotateOp,
@@ -76,6 +77,16 @@ def _total(t: KernelTranslator) -> int:
 
 def local_index(t: KernelTranslator) -> SSAValue:
     return built_in(t.b, "LocalInvocationIndex", 0, _total(t) - 1)
+
+
+def global_index(t: KernelTranslator) -> Index:
+    """The invocation's number among all of the grid."""
+    b = t.b
+    group: Index = 0
+    for axis in (2, 1, 0):
+        earlier = b.mul(group, built_in(b, "NumWorkgroups", 1, _MOST_GROUPS, axis))
+        group = b.add(earlier, built_in(b, "WorkgroupId", 0, _MOST_GROUPS - 1, axis))
+    return b.add(b.mul(group, _total(t)), local_index(t))
 
 
 def _block_id(t: KernelTranslator, op: Operation) -> SSAValue:

@@ -143,6 +143,20 @@ def test_float_atomics_lose_no_update():
     assert sums.tolist() == [800, -800]
 
 
+def test_each_worker_has_its_own_large_array():
+    body = """%own = memref.alloc() : memref<20000xi32>
+      %at = affine.apply affine_map<(i, j) -> (4 * i + j)>(%i, %j)
+      %v = arith.index_cast %at : index to i32
+      memref.store %v, %own[%n] : memref<20000xi32>
+      gpu.barrier
+      %w = memref.load %own[%m] : memref<20000xi32>
+      memref.store %w, %x[%at] : memref<8xi32>"""
+    threads = f"pcf.generic {THREADS} execute[%j: index, %k: index] {{ {body}\npcf.return }}"
+    text = function("(%x: memref<8xi32>, %n: index, %m: index)", on_each(BLOCKS, "%c2", threads))
+    kernel(text, workers={"gpu_thread": 4})(x := np.zeros(8, np.int32), 19999, 19999)
+    assert x.tolist() == list(range(8))
+
+
 def test_a_scan():
     text = scan_programs.program("affine", "#pcf_ext.gpu_thread", "team", inclusive=False)
     scan = pcf_xdsl.jit(pcf_xdsl.parse(text), "scan", device=vulkan_device(), workers=5)
