@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
+from xdsl.dialects import cf
 from xdsl.dialects.builtin import DenseArrayBase, IntegerType, i32
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
 from xdsl.utils.hints import isa
+
+from pcf_xdsl.support.cfg import new_block
 
 _SEGMENTS = "operandSegmentSizes"
 
@@ -48,3 +51,18 @@ def drop_results(op: Operation, dropped: Collection[SSAValue]) -> dict[SSAValue,
         results.append(new)
     op.results = SSAValues(tuple(results))
     return moved
+
+
+def jump_of_edge(branch: Operation, successor: int, num_values: int) -> Operation:
+    """A `cf.br` that only this edge of `branch` takes: `branch`, or one in a new block."""
+    if isinstance(branch, cf.BranchOp):
+        return branch
+    target, block = branch.successors[successor], branch.parent
+    assert block is not None and block.parent is not None
+    between = new_block(target.arg_types[:num_values], branch.location)
+    block.parent.insert_block_after(between, block)
+    branch.successors[successor] = between
+    jump = cf.BranchOp(target, *between.args)
+    jump.location = branch.location
+    between.add_op(jump)
+    return jump

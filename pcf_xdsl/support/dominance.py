@@ -101,6 +101,9 @@ class DominatorTree:
             next_free[dominator[node]] += size[node]
             next_free[node] = start[node] + 1
         self._subtree = {b: range(start[i], start[i] + size[i]) for b, i in number.items()}
+        blocks = list(number)
+        self.parents = {blocks[node]: blocks[dominator[node]] for node in range(1, len(blocks))}
+        """For each block that is reached, but the entry, the nearest other that dominates it."""
         self.depths = dict(zip(number, depth, strict=True))
         """For each block that is reached, how many others dominate it."""
 
@@ -111,3 +114,20 @@ class DominatorTree:
         """Whether every path to `second` passes `first`, which holds if there is no path."""
         inner = self._subtree.get(second)
         return inner is None or inner.start in self._subtree.get(first, ())
+
+
+def loop_headers(region: Region) -> dict[Block, Block]:
+    """For each block on a cycle, the first block of the innermost loop around it.
+
+    A loop that can be entered at several blocks may take in some that only lead to it.
+    """
+    position = {block: number for number, block in enumerate(reverse_post_order(region))}
+    headers: dict[Block, Block] = {}
+    for header, first in position.items():
+        body, pending = set[Block](), list(header.predecessors())
+        for block in pending:
+            if block not in body and position.get(block, -1) >= first:
+                body.add(block)
+                pending += () if block is header else block.predecessors()
+        headers |= dict.fromkeys(body, header)
+    return headers

@@ -130,7 +130,11 @@ def run_stages(
 ) -> None:
     """Lower `module` in place, by the stages `after` one and `through` another."""
     stages = STAGES[0 if after is None else _POSITION[after] + 1 : _POSITION[through] + 1]
-    _run(ctx, module, {stage: stage.need for stage in stages}, options or {})
+    options = dict(options or {})
+    if _POSITION[through] >= _POSITION["lower-scf-to-cf"]:
+        # That pass runs the iterations of a parallel loop in turn, so they may share temporaries.
+        options.setdefault("pcf-bufferize", {"serialize": True})
+    _run(ctx, module, {stage: stage.need for stage in stages}, options)
 
 
 def run_before_pcf(ctx: Context, module: ModuleOp) -> None:

@@ -7,30 +7,31 @@ with it. Where only a run tells whether two values are one buffer, their address
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from xdsl.dialects import arith, cf, memref
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.builders.code import Code, Condition
 from pcf_xdsl.dialects import pcf
-from pcf_xdsl.support.carried import append_operand, append_value
-from pcf_xdsl.support.cfg import new_block
+from pcf_xdsl.support.carried import append_operand, append_value, jump_of_edge
 from pcf_xdsl.support.limits import deep_stack
 from pcf_xdsl.transforms.deallocation.ownership import Handover, Ownership
+from pcf_xdsl.transforms.deallocation.results import with_received
 
 
 def deallocate(module: ModuleOp, buffers: Iterable[SSAValue]) -> None:
     """Free each of `buffers`, which are new where they are defined, after its last use.
 
-    One that its function returns goes to the caller. One that an op may keep or free is left
-    alone, and so is GPU shared memory, which belongs to the kernel.
+    One that its function returns goes to the caller, which frees it if that result is always such
+    a buffer. One that an op may keep or free is left alone, and so is GPU shared memory, which
+    belongs to the kernel.
     """
     buffers = [buffer for buffer in buffers if not _is_on_gpu(buffer)]
     if buffers:
         with deep_stack():
-            ownership = Ownership(Analysis(module), buffers)
+            analysis = Analysis(module)
+            ownership = Ownership(analysis, with_received(analysis, buffers))
         _Freeing(ownership).run()
 
 
@@ -82,8 +83,8 @@ class _Freeing:
         if not flagged and all(fate.is_sure for fate in fates):
             return
         values = [item.value for item in passed]
-        if successor is not None and not isinstance(op, cf.BranchOp):
-            op = _split_edge(op, successor, len(values))
+        if successor is not None:
+            op = jump_of_edge(op, successor, len(values))
         code = Code.before(op)
         inherited: list[list[Condition]] = [[] for _ in passed]
         for owner, heirs, is_sure in fates:
@@ -111,15 +112,3 @@ def _any(code: Code, conditions: Sequence[Condition]) -> Condition:
     if any(condition is True for condition in conditions) or not values:
         return any(condition is True for condition in conditions)
     return reduce(lambda a, b: code.value(arith.OrIOp(a, b)), values)
-
-
-def _split_edge(branch: Operation, successor: int, num_values: int) -> Operation:
-    """Send one edge of `branch` through a new block, and return the jump that ends it."""
-    target, block = branch.successors[successor], branch.parent
-    assert block is not None and block.parent is not None
-    between = new_block(target.arg_types[:num_values], branch.location)
-    block.parent.insert_block_after(between, block)
-    branch.successors[successor] = between
-    code = Code.before(branch)
-    with code.at(InsertPoint.at_end(between)):
-        return code.insert(cf.BranchOp(target, *between.args))

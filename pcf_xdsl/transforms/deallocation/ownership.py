@@ -28,7 +28,7 @@ _CARRIERS = frozenset(
     | {f"scf.{name}" for name in ("execute_region", "for", "if", "index_switch", "while")}
 )
 # The result of each has the base address of its operand.
-_VIEWS = frozenset(
+VIEWS = frozenset(
     f"memref.{name}"
     for name in (
         *("assume_alignment", "cast", "collapse_shape", "expand_shape"),
@@ -232,7 +232,7 @@ class Ownership:
             return _Known(frozenset([value, *receiver.others]), value, receiver.can_own)
         sources = [self._of(source) for source in self._sources(value)]
         name = value.owner.name if isinstance(value.owner, Operation) else None
-        if name in _VIEWS and len(sources) == 1:
+        if name in VIEWS and len(sources) == 1:
             return sources[0]
         owners = frozenset(owner for source in sources for owner in source.owners)
         return _Known(owners, None, name == "arith.select" and all(s.can_own for s in sources))

@@ -25,10 +25,10 @@ from pcf_xdsl.support.carried import drop_results, set_last_operands
 from pcf_xdsl.support.mixed import Mixed, constant_of
 from pcf_xdsl.support.rewriting import rewriter_at
 from pcf_xdsl.transforms.convert_sref_to_memref.casts import cast_to
+from pcf_xdsl.transforms.pcf_bufferize.allocations import allocate
 from pcf_xdsl.transforms.pcf_bufferize.buffers import Allocated, Buffer, Given, Shared, Viewed
 from pcf_xdsl.transforms.pcf_bufferize.constants import Constants, splat_of
 from pcf_xdsl.transforms.pcf_bufferize.functions import Planned
-from pcf_xdsl.transforms.pcf_bufferize.hoisting import allocate
 from pcf_xdsl.transforms.pcf_bufferize.layouts import (
     Cast,
     Reshape,
@@ -77,7 +77,9 @@ class Emitter:
     @property
     def code(self) -> Code:
         if self._code is None:
-            self._code = Code.before(self._op)
+            parent = self._op.parent_op()
+            is_masked = parent is not None and parent.name == "vector.mask"
+            self._code = Code.before(parent if parent and is_masked else self._op)
         return self._code
 
     def run(self) -> None:

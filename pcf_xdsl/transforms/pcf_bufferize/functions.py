@@ -228,9 +228,9 @@ class Functions:
 
 def _refusal(op: Operation, odd: Attribute | None) -> OpError:
     if odd is not None:
-        return OpError(
-            op, f"has a {odd}, and only ranked tensors with no encoding bufferize; {_KEEP}"
-        )
+        advice = "remove the encoding" if isinstance(odd, TensorType) else "give that type a rank"
+        why = "only ranked tensors with no encoding bufferize"
+        return OpError(op, f"has a {odd}, and {why}; {advice}, or {_KEEP}")
     if op_name(op).startswith("iree_tensor_ext."):
         return OpError(op, "accesses a binding of a dispatch; run convert-hal-bindings first")
     return OpError(op, f"cannot be bufferized; give it the trait Bufferizable, or {_KEEP}")

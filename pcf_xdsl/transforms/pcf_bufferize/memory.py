@@ -140,6 +140,9 @@ class Memory:
             for use in view.uses
         )
 
+    def outlives_call(self, buffer: SSAValue) -> bool:
+        return self._analysis.aliases.escapes(buffer)
+
     def _views_of(self, base: SSAValue) -> Mapping[SSAValue, None]:
         if base not in self._views:
             is_memory = is_buffer(base.type)

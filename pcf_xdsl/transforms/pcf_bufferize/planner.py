@@ -50,6 +50,7 @@ _MAX_ATTEMPTS = 16
 
 _CONSTANT = "it is a constant"
 _ARGUMENT = "it is an argument that is not marked bufferization.writable"
+_NEVER_WRITTEN = (_ARGUMENT, _CONSTANT)
 
 
 def plan_function(facts: Facts, parameters: Sequence[Attribute], writable: Collection[int]) -> Plan:
@@ -222,7 +223,9 @@ class _Planner:
     def _export(self, op: Operation) -> None:
         at, wanted = self._at, buffer_type(op.results[0])
         buffer = self._plan.buffers.get(op.operands[0])
-        is_fixed = buffer is not None and buffer.root.read_only in (_ARGUMENT, _CONSTANT)
+        # After the call, the caller may write or free the buffer that it passed.
+        fixed = [_CONSTANT] if at.facts.memory.outlives_call(op.results[0]) else _NEVER_WRITTEN
+        is_fixed = buffer is not None and buffer.root.read_only in fixed
         if not (buffer and is_fixed and "read_only" in op.properties and fits(buffer.type, wanted)):
             buffer = at.moved(0, set())
             if not fits(dense_type(buffer.type, wanted.memory_space), wanted):

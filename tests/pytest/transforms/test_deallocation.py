@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 from heap import count, run_counting
 
 import pcf_xdsl
@@ -103,3 +104,49 @@ def test_lower_pcf_frees_the_results_that_a_loop_carries():
     for rounds in (0, 1, 9):
         run = run_counting(lowered, "main", np.array([4, 7]), rounds)
         assert (run.results[0], run.unfreed, run.peak) == (7, 0, min(rounds, 2))
+
+
+def untied(name):
+    reference = "!pcf.sref<2xindex, #pcf.sequential>"
+    return f"""{name} = pcf.generic scope(#pcf.sequential) execute(%ref)[%id: index, %count: index]
+        : ({reference}) -> ({TYPE}) {{
+      pcf.write_slice %given into %ref[0] [2] [1] : {TYPE} into {reference}
+      pcf.return
+    }}"""
+
+
+BOTH = f"{TYPE}, {TYPE}"
+AGAIN = f"""%true = arith.constant true
+    cf.cond_br %last, ^end, ^again
+  ^end: return %new, %given : {BOTH}
+  ^again: %r:2 = call @make(%new, %true) : ({TYPE}, i1) -> ({BOTH})
+    return %r#0, %given : {BOTH}"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "unfreed"),
+    [
+        (f"return %new, %given : {BOTH}", 0),
+        (f"{untied('%other')} return %other, %new : {BOTH}", 0),
+        (f"{untied('%other')} %r = arith.select %last, %new, %other : {TYPE}"
+         f"return %given, %r : {BOTH}", 0),
+        (AGAIN, 0),
+        # The caller could not tell what it owns.
+        (f"return %new, %new : {BOTH}", 1),
+        (f"%r = arith.select %last, %given, %new : {TYPE} return %r, %given : {BOTH}", 1),
+    ],
+)  # fmt: skip
+def test_lower_pcf_frees_in_the_caller_what_is_always_new(ending, unfreed):
+    module = pcf_xdsl.parse(f"""func.func private @make(%given: {TYPE}, %last: i1) -> ({BOTH}) {{
+      {untied("%new")}
+      {ending}
+    }}
+    func.func @main(%given: {TYPE}, %last: i1) -> (index, index) {{
+      %c1 = arith.constant 1 : index
+      %r:2 = call @make(%given, %last) : ({TYPE}, i1) -> ({BOTH})
+      %a = memref.load %r#0[%c1] : {TYPE}
+      %b = memref.load %r#1[%c1] : {TYPE}
+      return %a, %b : index, index
+    }}""")
+    run = run_counting(pcf_xdsl.lower(module, "lower-pcf"), "main", np.array([4, 7]), False)
+    assert (run.results[:2], run.unfreed) == ([7, 7], unfreed)

@@ -241,9 +241,9 @@ def test_a_region_that_may_run_later_may_not_capture_a_tensor():
         pcf_xdsl.lower(program("(%x: !v)", f"{task}\nreturn"), "pcf-bufferize")
     loaded = "%b = bufferization.to_buffer %x read_only : !v to memref<8xf32>\n"
     task = task.replace("tensor.extract %x[%c0] : !v", "memref.load %b[%c0] : memref<8xf32>")
-    assert (
-        copies(pcf_xdsl.lower(program("(%x: !v)", f"{loaded}{task}\nreturn"), "pcf-bufferize")) == 0
-    )
+    lowered = pcf_xdsl.lower(program("(%x: !v)", f"{loaded}{task}\nreturn"), "pcf-bufferize")
+    # The region may run after the call, when the caller has its buffer back.
+    assert copies(lowered) == 1
 
 
 class Copies(Bufferizable):
@@ -306,3 +306,29 @@ def test_new_ops_keep_their_locations():
     (wanted,) = (op.location for op in module.walk() if op.name == "tensor.insert")
     lowered = pcf_xdsl.lower(module, "pcf-bufferize")
     assert [op.location for op in lowered.walk() if op.name.startswith("memref.")] == [wanted] * 3
+
+
+@pytest.mark.parametrize("is_returned", [False, True])
+def test_a_read_only_buffer_of_an_argument_is_a_copy_if_it_outlives_the_call(is_returned):
+    view = "%b = bufferization.to_buffer %a read_only : !v to memref<8xf32>"
+    ending = "return %b" if is_returned else "%c = bufferization.clone %b : !b to !b return %c"
+    callee = f"!b = memref<8xf32> func.func @view(%a: !v) -> !b {{ {view} {ending} : !b }}"
+    body = f"""%t = arith.addf %x, %x : !v
+    %b = call @view(%t) : (!v) -> !b
+    %u = tensor.insert %one into %t[%c3] : !v
+    %old = memref.load %b[%c3] : !b
+    {"" if is_returned else "memref.dealloc %b : !b"}
+    return %u, %old : !v, f32"""
+    module, run = bufferized(program("(%x: !v) -> (!v, f32)", body, callee), VECTOR)
+    assert (run.results[1], copies(module)) == (18, is_returned)
+
+
+def test_the_buffer_for_a_masked_op_is_made_before_the_mask():
+    body = """%e = tensor.empty() : !v
+    %none = vector.create_mask %c0 : vector<8xi1>
+    %lanes = vector.mask %none {
+      vector.transfer_read %e[%c0], %one {in_bounds = [true]} : !v, vector<8xf32>
+    } : vector<8xi1> -> vector<8xf32>
+    %r = vector.extract %lanes[0] : f32 from vector<8xf32>
+    return %r : f32"""
+    assert bufferized(program("() -> f32", body))[1].results == [1]
