@@ -44,6 +44,11 @@ def verify(root: Operation, when: str = "") -> None:
             raise VerifyError(op, f"does not verify{when}: {problem}") from cause
 
 
+def is_valid(root: Operation) -> bool:
+    with deep_stack():
+        return next(_problems(root), None) is None
+
+
 def _problems(op: Operation) -> Iterator[tuple[Operation, str, Exception | None]]:
     if problem := _misplacement(op):
         yield op, problem, None
