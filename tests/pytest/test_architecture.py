@@ -1,14 +1,17 @@
 """Imports point down the layers only and form no cycle, and the public names exist."""
 
 import ast
+import re
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
 import pytest
 from modules import MODULES, imported_modules
 
 from pcf_xdsl.registry import DIALECTS, PASSES
 
+TESTS = Path(__file__).parents[1]
 LAYERS = [
     "__init__",
     "__main__",
@@ -124,3 +127,17 @@ def test_each_lazy_entry_has_the_name_it_is_listed_under(table):
 def test_each_public_name_exists():
     for module in imported_modules():
         assert [n for n in getattr(module, "__all__", ()) if not hasattr(module, n)] == []
+
+
+@pytest.mark.parametrize(("folder", "files"), [("pytest", "test_*.py"), ("filecheck", "*.mlir")])
+def test_the_folders_of_tests_mirror_the_package(folder, files):
+    root = TESTS / folder
+    folders = {path.parent.relative_to(root) for path in root.rglob(files)}
+    packages = {".".join(["pcf_xdsl", *each.parts]) for each in folders}
+    assert packages and packages - MODULES.keys() == set()
+
+
+def test_each_pass_has_a_lit_file():
+    texts = (path.read_text(encoding="utf-8") for path in (TESTS / "filecheck").rglob("*.mlir"))
+    runs = " ".join(line for text in texts for line in text.splitlines() if "RUN:" in line)
+    assert PASSES.keys() - set(re.findall(r"[\w-]+", runs)) == set()
