@@ -94,7 +94,7 @@ class Analysis:
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.ops, self.symbols)
+        return Flow(self.symbols)
 
     @cached_property
     def aliases(self) -> Aliases:

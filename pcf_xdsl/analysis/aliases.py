@@ -22,6 +22,7 @@ from pcf_xdsl.analysis.calls import Calls, is_external, is_function
 from pcf_xdsl.analysis.flow import Flow, Node, Slot, is_exit, values_of
 from pcf_xdsl.analysis.symbols import Symbols
 from pcf_xdsl.analysis.table import behavior_of, is_described
+from pcf_xdsl.dialects import pcf
 from pcf_xdsl.support.branches import successor_operands
 
 _ACCESSES = (Effect.READ, Effect.WRITE, Effect.FREE, Effect.KEEP)
@@ -44,6 +45,16 @@ def _is_marked_no_alias(value: SSAValue, function: Operation) -> bool:
         return False
     is_parameter = value.block.prev_block is None and value.index < len(marks)
     return is_parameter and "llvm.noalias" in marks.data[value.index].data
+
+
+def _holds_a_tensor(value: SSAValue) -> bool:
+    """Whether it is a PCF op's reference to a tensor result, which no other memory can be."""
+    if not isinstance(value, BlockArgument):
+        return False
+    op = value.block.parent_op()
+    if not isinstance(op, pcf.ParallelOp) or value not in (refs := op.refs):
+        return False
+    return is_tensor(op.results[refs.index(value)].type)
 
 
 def storage_of(value: SSAValue) -> Storage | None:
@@ -117,7 +128,8 @@ class Aliases:
         """Where in the module the memory of `value` may come from, across calls.
 
         Each is an allocation, the op that defines a global, a parameter that is marked
-        `llvm.noalias`, or None. None means memory from elsewhere, or too many places to list.
+        `llvm.noalias`, the reference to a tensor result, or None. None means memory from
+        elsewhere, or too many places to list.
         """
         return _ELSEWHERE if self._is_vague(value) else self._roots[value]
 
@@ -315,9 +327,13 @@ class Aliases:
     @cached_property
     def _roots(self) -> dict[Node, _Roots]:
         roots: dict[Node, _Roots] = {}
+        own = set(filter(_holds_a_tensor, self._values))
         pending = list(self._first_roots())
+        pending += [(value, frozenset([value])) for value in self._values if value in own]
         while pending:
             node, more = pending.pop()
+            if isinstance(node, SSAValue) and node in own:
+                more = frozenset([node])
             known = roots.get(node, frozenset())
             if len(known) <= _MAX_ROOTS and not more <= known:
                 merged = roots[node] = known | more

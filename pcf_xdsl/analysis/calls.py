@@ -1,8 +1,7 @@
 """Who calls whom."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -10,6 +9,7 @@ from xdsl.ir import Operation
 
 from pcf_xdsl.analysis.symbols import Symbols, is_private, symbol_name
 from pcf_xdsl.analysis.table import behavior_of
+from pcf_xdsl.support.cycles import components, on_cycles
 from pcf_xdsl.support.rewriting import ancestors
 
 # These only answer a question, and do not touch the caller's memory.
@@ -102,39 +102,14 @@ class Calls:
     @cached_property
     def callees_first(self) -> list[list[Operation]]:
         """The functions, in groups that call each other; each after the groups that it calls."""
-        # Tarjan's algorithm, with a stack of its own.
-        groups: list[list[Operation]] = []
-        low: dict[Operation, int] = {}
-        unplaced: list[Operation] = []
-        placed = sys.maxsize
-        frames: list[tuple[Operation | None, int, Iterator[Operation]]] = []
-        frames.append((None, 0, iter(self.functions)))
-        while frames:
-            function, depth, callees = frames[-1]
-            callee = next(callees, None)
-            if callee is not None and callee not in low:
-                low[callee] = len(unplaced)
-                frames.append((callee, len(unplaced), iter(self._named_in(callee))))
-                unplaced.append(callee)
-            elif callee is not None:
-                if function is not None:
-                    low[function] = min(low[function], low[callee])
-            elif frames.pop() and function is not None:
-                if low[function] == depth:
-                    groups.append(unplaced[depth:])
-                    low.update(dict.fromkeys(groups[-1], placed))
-                    del unplaced[depth:]
-                elif (caller := frames[-1][0]) is not None:
-                    low[caller] = min(low[caller], low[function])
-        return groups
+        return components(self.functions, self._named_in)
 
     def _named_in(self, function: Operation) -> list[Operation]:
         return [f for site in self._sites_in.get(function, ()) for f in self._named.get(site, ())]
 
     @cached_property
     def _recursive(self) -> set[Operation]:
-        cycles = (g for g in self.callees_first if len(g) > 1 or g[0] in self._named_in(g[0]))
-        return {function for group in cycles for function in group}
+        return on_cycles(self.functions, self._named_in)
 
     def may_repeat(self, site: Operation) -> bool:
         """Whether another op, too, may call a function that `site` calls."""

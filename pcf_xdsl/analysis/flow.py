@@ -1,12 +1,11 @@
 """Where control flow and calls take a value: to block arguments, results and signatures."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import FunctionType
-from xdsl.ir import Attribute, Operation, SSAValue, Use
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from pcf_xdsl.analysis.behavior import entry_arguments, last_operands
@@ -14,7 +13,9 @@ from pcf_xdsl.analysis.calls import direct_callee, is_function
 from pcf_xdsl.analysis.symbols import Symbols
 from pcf_xdsl.analysis.table import behavior_of, is_described
 from pcf_xdsl.support.branches import successor_operands
+from pcf_xdsl.support.cycles import on_cycles
 from pcf_xdsl.support.diagnostics import OpError
+from pcf_xdsl.support.dominance import successors
 
 
 def _signature(function: Operation, results: bool) -> Sequence[Attribute]:
@@ -60,6 +61,10 @@ def is_exit(op: Operation) -> bool:
     return op.next_op is None and not op.successors and op.has_trait(IsTerminator)
 
 
+def _blocks_on_cycles(region: Region) -> set[Block]:
+    return on_cycles(region.blocks, successors)
+
+
 class Flow:
     """The paths on which values of any type go unchanged through a module.
 
@@ -72,8 +77,13 @@ class Flow:
         [0, 1, 2]
     """
 
-    def __init__(self, ops: Sequence[Operation], symbols: Symbols) -> None:
-        self._ops, self._symbols = ops, symbols
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols = symbols
+        self._on_cycles = cache(_blocks_on_cycles)
+
+    def is_on_cycle(self, block: Block) -> bool:
+        """Whether branches may lead from `block` back to it."""
+        return block.parent is not None and block in self._on_cycles(block.parent)
 
     def targets(self, op: Operation) -> Mapping[int, Sequence[Node]]:
         """For each operand that `op` hands on, by position, what takes it.
@@ -111,16 +121,3 @@ class Flow:
             yield from zip(slots(op, results=False), entry_arguments(op), strict=False)
         elif behavior_of(op).calls and (callee := direct_callee(op, self._symbols)) is not None:
             yield from zip(slots(callee, results=True), op.results, strict=False)
-
-    def sources(self, node: Node) -> Sequence[Use]:
-        """The operands that become `node`: the reverse of `targets`."""
-        return self._sources.get(node, ())
-
-    @cached_property
-    def _sources(self) -> dict[Node, list[Use]]:
-        sources: defaultdict[Node, list[Use]] = defaultdict(list)
-        for op in self._ops:
-            for position, nodes in self.targets(op).items():
-                for node in nodes:
-                    sources[node].append(Use(op, position))
-        return sources

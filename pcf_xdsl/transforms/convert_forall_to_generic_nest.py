@@ -18,7 +18,7 @@ from pcf_xdsl.analysis.counters import share_workers
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.scf import ForallOp
-from pcf_xdsl.dialects.pcf.distribution import build_forall
+from pcf_xdsl.dialects.pcf.distribution import ONE_WORKER, build_forall
 from pcf_xdsl.dialects.pcf.teams import belongs_to
 from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.mixed import Mixed
@@ -27,7 +27,7 @@ from pcf_xdsl.transforms.convert_forall_to_pcf.forall import convert, loop_order
 from pcf_xdsl.transforms.fusion.matching import FusionPattern, Refusal
 from pcf_xdsl.transforms.pcf_common.per_module import root_of
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
-from pcf_xdsl.transforms.workgroup_sync import lacks_barrier, waiting_op
+from pcf_xdsl.transforms.workgroup_sync import should_sync, waiting_op
 
 __all__ = [
     "ConvertForallToGenericNest",
@@ -99,6 +99,8 @@ def match_nest(op: Operation, scopes: Sequence[pcf.ScopeAttr]) -> Nest | Refusal
             return None
     if (order := _order(op, scopes)) is None:
         return Refusal(op, "its mapping gives its iterations to other workers")
+    if ONE_WORKER in op.attributes:
+        return Refusal(op, "it is the share of one worker, which runs it in order")
     for inner in walk(op):
         if _has_workers_of(inner, scopes):
             return Refusal(op, f"the '{op_name(inner)}' in it needs all the workers of its scope")
@@ -162,15 +164,14 @@ def convert_to_nest(match: Nest, rewriter: PatternRewriter | None = None) -> Non
 
 
 def _syncs(op: ForallOp, scopes: Sequence[pcf.ScopeAttr]) -> list[bool]:
-    """What follows may read what the loop wrote. A scope's barrier stands for those inside it."""
+    """A scope's barrier stands for those inside it."""
+
+    def is_awaited() -> bool:
+        return not op.results and waiting_op(op, Analysis(root_of(op))) is not None
+
     syncs: list[bool] = []
     for scope in scopes:
-        if any(syncs) and not scope.launches:
-            syncs.append(False)
-        elif lacks_barrier(scope):
-            syncs.append(not op.results and waiting_op(op, Analysis(root_of(op))) is not None)
-        else:
-            syncs.append(scope.has_barrier and not scope.launches)
+        syncs.append(not any(syncs) and should_sync(scope, is_awaited))
     return syncs
 
 

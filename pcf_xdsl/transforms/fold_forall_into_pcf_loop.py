@@ -19,10 +19,11 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.dialects.extensions.tensor import ParallelInsertSliceOp
+from pcf_xdsl.dialects.pcf.distribution import ONE_WORKER
 from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.convert_forall_to_pcf.forall import convert, loop_order
-from pcf_xdsl.transforms.fusion.editing import erase_unused, redirect
+from pcf_xdsl.transforms.fusion.editing import redirect
 from pcf_xdsl.transforms.fusion.hoisting import (
     captured_by,
     hoist,
@@ -31,6 +32,7 @@ from pcf_xdsl.transforms.fusion.hoisting import (
     require_same_for_all,
 )
 from pcf_xdsl.transforms.fusion.matching import FusionPattern, Refusal, Unfusable, accesses_of
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 
 __all__ = [
     "Fold",
@@ -98,6 +100,8 @@ def match_fold(op: Operation) -> Fold | Refusal | None:
 def _require_alone(op: ForallOp, loop: pcf.LoopOp) -> None:
     if loop_order(op, pcf.SequentialAttr()) is None:
         raise Unfusable("its mapping gives its iterations to other workers")
+    if ONE_WORKER in op.attributes:
+        raise Unfusable("it is the share of one worker, which runs it in order")
     for other in op.body.ops:
         if other not in (loop, op.terminator) and not is_pure(other):
             raise Unfusable(

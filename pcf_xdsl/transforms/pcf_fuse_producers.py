@@ -26,7 +26,7 @@ from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.support.mixed import split_mixed
 from pcf_xdsl.support.rewriting import rewriter_at, walk
 from pcf_xdsl.transforms.fusion.boxes import box_for, own_tile, require_tileable
-from pcf_xdsl.transforms.fusion.editing import code_at, erase_unused
+from pcf_xdsl.transforms.fusion.editing import code_at
 from pcf_xdsl.transforms.fusion.hoisting import require_same_for_all
 from pcf_xdsl.transforms.fusion.matching import (
     FusionPattern,
@@ -35,6 +35,7 @@ from pcf_xdsl.transforms.fusion.matching import (
     accesses_of,
     require_covered,
 )
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.tiling.tiles import tiled_op
 
 __all__ = [

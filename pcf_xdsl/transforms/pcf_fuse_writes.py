@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter
 
@@ -17,7 +17,7 @@ from pcf_xdsl.dialects.extensions.tensor import ParallelInsertSliceOp
 from pcf_xdsl.support.diagnostics import op_name
 from pcf_xdsl.support.rewriting import rewriter_at
 from pcf_xdsl.transforms.convert_forall_to_pcf.forall import insert_to_write
-from pcf_xdsl.transforms.fusion.editing import erase_unused, redirect, with_results
+from pcf_xdsl.transforms.fusion.editing import redirect, with_results
 from pcf_xdsl.transforms.fusion.hoisting import hoist, ops_between, plan_hoisting
 from pcf_xdsl.transforms.fusion.matching import (
     FusionPattern,
@@ -26,6 +26,7 @@ from pcf_xdsl.transforms.fusion.matching import (
     accesses_of,
     require_covered,
 )
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.pcf_common.per_module import root_of
 
 __all__ = ["FuseWrite", "PCFFuseWritesPass", "Refusal", "Write", "fuse_write", "match_write"]
@@ -89,13 +90,7 @@ def _require_undisturbed(write: pcf.WriteSliceOp, loop: Operation) -> None:
     analysis = Analysis(root_of(write))
 
     def may_be_its_reference(buffer: SSAValue | None) -> bool:
-        if buffer is None or buffer is write.dest:
-            return True
-        if _holds_a_tensor(buffer) and (
-            _holds_a_tensor(write.dest) or not _is_around(buffer, write)
-        ):
-            return False
-        return analysis.aliases.may_alias(buffer, write.dest)
+        return buffer is None or analysis.aliases.may_alias(buffer, write.dest)
 
     # The loop's own barrier comes after its writes, and stays.
     inside = (op for region in loop.regions for block in region.blocks for op in block.ops)
@@ -106,18 +101,6 @@ def _require_undisturbed(write: pcf.WriteSliceOp, loop: Operation) -> None:
             raise Unfusable(
                 f"the '{op_name(op)}' above it may use its reference, or wait for others"
             )
-
-
-def _holds_a_tensor(reference: SSAValue) -> bool:
-    """Whether it is a PCF op's own reference to a tensor result, which is a value of its own."""
-    op = reference.block.parent_op() if isinstance(reference, BlockArgument) else None
-    if not isinstance(op, pcf.ParallelOp) or reference not in op.refs:
-        return False
-    return isinstance(op.results[op.refs.index(reference)].type, TensorType)
-
-
-def _is_around(argument: SSAValue, op: Operation) -> bool:
-    return argument.owner.is_ancestor(op)
 
 
 def fuse_write(match: Write, rewriter: PatternRewriter | None = None) -> None:

@@ -26,7 +26,7 @@ from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.support.rewriting import collector_paused
-from pcf_xdsl.transforms.fusion.editing import erase_unused
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.tiling.groups import Group
 from pcf_xdsl.transforms.tiling.host import host

@@ -21,6 +21,7 @@ from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.tiling.costs import byte_size
 from pcf_xdsl.transforms.tiling.tiles import tile_span
+from pcf_xdsl.transforms.workgroup_sync import should_sync
 
 __all__ = ["PCFTileCopiesPass"]
 
@@ -76,9 +77,8 @@ def _split(copy: Operation, scope: pcf.ScopeAttr, min_bytes: int) -> None:
 
     def in_parallel() -> None:
         step = code.ceil_div(sizes[dim], _TILES)
-        waits = scope.has_barrier and not scope.launches
         count = code.index(code.ceil_div(sizes[dim], step))
-        loop = code.insert(pcf.LoopOp(scope, [count], sync=waits))
+        loop = code.insert(pcf.LoopOp(scope, [count], sync=should_sync(scope)))
         with code.body(loop.entry, pcf.ReturnOp()) as (number,):
             span = tile_span(code, code.mul(number, step), step, sizes[dim])
             offsets = [span.offset if i == dim else 0 for i in range(len(sizes))]

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.builders.code import Code
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.pcf_group import GROUP
 from pcf_xdsl.transforms.tiling import passes
@@ -57,5 +58,5 @@ class PCFTileGroupsPass(TunedStep):
                     members = [replace(member, view=refreshed(member.view)) for member in members]
                     inits = [output for member in members for output in member.view.outputs]
                     tile_together(members, sizes, scope)
-                    passes.erase_unused(inits)
+                    erase_unused(inits)
             passes.replace(op, Code.before(op).inline(op.region, []))

@@ -1,6 +1,6 @@
 """Whether an op of a scope that has no barrier, such as a dispatch's workgroups, would need one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
@@ -23,6 +23,15 @@ _CHANGES = Effect.WRITE | Effect.FREE
 
 def lacks_barrier(scope: pcf.ScopeAttr) -> bool:
     return is_ambient(scope) and not scope.has_barrier
+
+
+def should_sync(scope: pcf.ScopeAttr, is_awaited: Callable[[], bool] = lambda: False) -> bool:
+    """Whether a new op of `scope` gets `sync true`, since what follows may read what it wrote.
+
+    A launch joins its workers anyway. With no barrier, `sync true` cannot be lowered, so it is
+    given only if something `is_awaited`; see `waiting_op`.
+    """
+    return is_awaited() if lacks_barrier(scope) else scope.has_barrier and not scope.launches
 
 
 def _tied_init(value: SSAValue) -> SSAValue:

@@ -24,12 +24,13 @@ from pcf_xdsl.dialects.iree.codegen import (
     WorkgroupScopeAttr,
 )
 from pcf_xdsl.dialects.iree.hints import WorkgroupCountHintOp
+from pcf_xdsl.dialects.pcf.distribution import ONE_WORKER
 from pcf_xdsl.dialects.pcf.teams import belongs_to
 from pcf_xdsl.support.diagnostics import OpError, op_name, report
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize, split_mixed
 from pcf_xdsl.support.rewriting import ancestors, keeping_location, rewriter_at, walk
 from pcf_xdsl.transforms.pcf_common.per_module import PerModule
-from pcf_xdsl.transforms.workgroup_sync import lacks_barrier, waiting_op
+from pcf_xdsl.transforms.workgroup_sync import lacks_barrier, should_sync, waiting_op
 
 _HARDWARE_DIMENSIONS = 3
 
@@ -68,17 +69,15 @@ class LoopConversion(RewritePattern, ABC):
         return not op.get_attr_or_prop("mapping")
 
     def syncs(self, op: Operation, scope: pcf.ScopeAttr) -> bool:
-        """What follows a loop may read what it wrote. With no barrier, that cannot be lowered."""
-        if lacks_barrier(scope):
-            return op in self.awaited.around(op)
-        return scope.has_barrier and not scope.launches
+        return should_sync(scope, lambda: op in self.awaited.around(op))
 
 
 def scope_for(op: Operation, wanted: pcf.ScopeAttr) -> pcf.ScopeAttr:
+    """`wanted`, unless those workers cannot share the loop, or it must run in order."""
     is_outermost = pcf.nesting(op, wanted) is pcf.Nesting.OUTERMOST
     # An op inside that needs the whole team would lose it in a loop of the same scope.
     is_free = is_outermost and not any(belongs_to(inner, wanted) for inner in walk(op))
-    return wanted if is_free else pcf.SequentialAttr()
+    return wanted if is_free and ONE_WORKER not in op.attributes else pcf.SequentialAttr()
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from pcf_xdsl.transforms.pcf_common.allocation import is_reused
 from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
 
 _SWAP = "allocate two buffers before the loop, and swap them"
+_TIE = "allocate a buffer for each round before the loop, and tie it to the result"
 _PASS_IT = "allocate in the caller and pass the buffer, or inline the calls"
 
 
@@ -31,7 +32,7 @@ class Sharing:
             self._check_owner(op, scope)
             if is_ambient(scope):
                 self._check_next_call(op, scope, buffer)
-            if is_reused(op, scope):
+            if is_reused(op, scope, analysis.flow):
                 self._check_next_round(op, scope, buffer)
 
     def overwrites(self, op: Operation, scope: pcf.ScopeAttr) -> bool:
@@ -50,8 +51,8 @@ class Sharing:
                         yield op, op.scope, result
 
     def _find_repeated(self, scope: pcf.ScopeAttr) -> dict[Operation | None, Operation]:
-        calls = self._analysis.calls
-        return calls.reached_from(lambda call: calls.may_repeat(call) or is_reused(call, scope))
+        calls, flow = self._analysis.calls, self._analysis.flow
+        return calls.reached_from(lambda op: calls.may_repeat(op) or is_reused(op, scope, flow))
 
     def _find_called_by_team(self, scope: pcf.ScopeAttr) -> dict[Operation | None, Operation]:
         reached = self._analysis.calls.reached_from(
@@ -107,16 +108,15 @@ class Sharing:
                 notes=[(freer, "it may be freed here")],
             )
         for view in aliases.views(buffer) if buffer in self._passed_on else ():
-            if self._is_from_last_round(view, op) or _is_reduced(view, op):
+            if _is_reduced(view, op):
+                problem = f"{same} each time, but a loop reduces those of all rounds; {_TIE}"
+                raise OpError(op, problem)
+            if self._is_from_last_round(view, op):
                 problem = f"{same} each time, but a loop carries it to the next round; {_SWAP}"
                 raise OpError(op, problem)
         if keeper := self._keeper(op, buffer):
-            raise OpError(
-                op,
-                f"{same} each time, but it may be kept for a later round; allocate a buffer for "
-                "each round before the loop, and tie it to the result",
-                notes=[(keeper, "it may be kept here")],
-            )
+            problem = f"{same} each time, but it may be kept for a later round; {_TIE}"
+            raise OpError(op, problem, notes=[(keeper, "it may be kept here")])
 
     @cached_property
     def _passed_on(self) -> set[SSAValue]:

@@ -1,6 +1,6 @@
 """Changing the results of a PCF op, and the reference that a slice is taken from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import BoolAttr
@@ -8,14 +8,13 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
-from pcf_xdsl.analysis import is_pure
 from pcf_xdsl.analysis.slices import Slice, slice_of
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.pcf.references import Piece
 from pcf_xdsl.dialects.pcf.syntax import Out
-from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.support.rewriting import rewriter_at
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.pcf_common.scopes import has_one_worker
 
 
@@ -24,17 +23,6 @@ def code_at(point: InsertPoint, like: Operation, rewriter: PatternRewriter) -> C
     own = rewriter_at(like, rewriter)
     own.insertion_point = point
     return Code(own)
-
-
-def erase_unused(values: Iterable[Mixed], listener: PatternRewriter | None = None) -> None:
-    """Erase the pure ops that gave `values` if nothing uses them, and so on for their operands."""
-    pending = list(values)
-    for value in pending:
-        if not isinstance(value, OpResult) or (op := value.op).parent is None:
-            continue
-        if all(result.first_use is None for result in op.results) and is_pure(op):
-            pending += op.operands
-            rewriter_at(op, listener).erase(op)
 
 
 def reference_like(reference: SSAValue, type: Piece) -> pcf.SRefType:

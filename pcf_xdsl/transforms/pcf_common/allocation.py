@@ -18,11 +18,12 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.analysis import Runs, behavior_of, is_pure
+from pcf_xdsl.analysis import Flow, Runs, behavior_of, is_pure
 from pcf_xdsl.analysis.effects import may_trap
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.memref import AllocOp
 from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
+from pcf_xdsl.support.cfg import block_of
 from pcf_xdsl.support.creating import create_grouped
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize
@@ -47,13 +48,17 @@ def _launch_around(op: Operation, scope: pcf.ScopeAttr) -> Operation | None:
     return team_root(op, scope) if scope.launches and not in_lone_op(op, scope) else None
 
 
-def is_reused(op: Operation, scope: pcf.ScopeAttr) -> bool:
-    """Whether `op` may run again, and get the buffer that it got before."""
+def is_reused(op: Operation, scope: pcf.ScopeAttr, flow: Flow | None = None) -> bool:
+    """Whether `op` may run again, and get the buffer that it got before.
+
+    Without `flow`, any block but the first of a region counts as part of a loop.
+    """
     root = _launch_around(op, scope)
     if root is None and not is_ambient(scope):
         return False
     for parent in ancestors(op):
-        if op.parent is not None and op.parent.prev_block is not None:
+        block = block_of(op)
+        if block.prev_block is not None and (flow is None or flow.is_on_cycle(block)):
             return True
         if parent is root or parent.has_trait(IsolatedFromAbove, value_if_unregistered=False):
             return parent is root and isinstance(root, pcf.LoopOp)

@@ -18,9 +18,10 @@ from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.dialects.pcf.syntax import Out
 from pcf_xdsl.support.mixed import Mixed, constant_of
 from pcf_xdsl.transforms.fusion.boxes import require_unit_strides
-from pcf_xdsl.transforms.fusion.editing import add_reference, code_at, erase_unused, with_results
+from pcf_xdsl.transforms.fusion.editing import add_reference, code_at, with_results
 from pcf_xdsl.transforms.fusion.hoisting import hoist, plan_hoisting
 from pcf_xdsl.transforms.fusion.matching import Unfusable, accesses_of
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 
 Reshaping = tensor.ExtractSliceOp | tensor.CollapseShapeOp
 

@@ -17,9 +17,10 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.transforms.fusion.boxes import box_for, own_tile, require_tileable
-from pcf_xdsl.transforms.fusion.editing import add_reference, code_at, erase_unused, with_results
+from pcf_xdsl.transforms.fusion.editing import add_reference, code_at, with_results
 from pcf_xdsl.transforms.fusion.hoisting import captured_by, hoist, plan_hoisting
 from pcf_xdsl.transforms.fusion.matching import Unfusable, accesses_of, require_covered
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.tiling.tiles import Box, tiled_op, window
 
 

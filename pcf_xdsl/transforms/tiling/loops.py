@@ -23,6 +23,7 @@ from pcf_xdsl.transforms.tiling.tiles import (
     tiled_op,
     window,
 )
+from pcf_xdsl.transforms.workgroup_sync import should_sync
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class _TileLoop:
         ]
         counts = code.indices(reversed(self.counts or [1]))
         body = Block(arg_types=[*references, *[IndexType()] * len(counts)])
-        waits = scope.has_barrier and not scope.launches
+        waits = should_sync(scope)
         loop = pcf.LoopOp(scope, counts, [*self.inits.values()], body=Region(body), sync=waits)
         code.insert(loop)
         self.refs = dict(zip(self.inits, loop.refs, strict=True))

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import DiagnosticException
 
-from pcf_xdsl.analysis import Analysis, is_pure
+from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.structured import why_not_reorderable
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.rewriting import collector_paused, walk
+from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.tiling.host import Host, host
 
 MIN_WORK = 50_000
@@ -70,18 +71,6 @@ def refreshed(view: Structured) -> Structured:
     current = structured(view.op)
     assert current is not None
     return current
-
-
-def erase_unused(values: Iterable[SSAValue]) -> None:
-    """Erase the pure ops that made `values` and now have no use, and then what they used."""
-    pending = list(values)
-    while pending:
-        value = pending.pop()
-        if not isinstance(value, OpResult) or (op := value.op).parent is None:
-            continue
-        if all(result.first_use is None for result in op.results) and is_pure(op):
-            pending += [operand for inner in walk(op) for operand in inner.operands]
-            Rewriter.erase_op(op)
 
 
 def replace(old: Operation, new: Iterable[SSAValue]) -> None:

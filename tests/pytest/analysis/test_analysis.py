@@ -1,5 +1,7 @@
 """The answers of each analysis on small modules."""
 
+from itertools import combinations
+
 import pytest
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType
@@ -151,12 +153,36 @@ def test_a_value_with_many_origins_may_alias_anything():
     assert all(m.aliases.may_alias(m["r40"], m[f"n{k}"]) for k in range(40))
 
 
-def test_flow_goes_both_ways_and_through_signatures():
+def test_flow_goes_through_signatures():
     m = Module(PATHS["call"], PICK)
     call, flow = m["r"].op, m.analysis.flow
     assert flow.targets(call) == {n: [Slot(m["@g"], False, n)] for n in (0, 1)}
-    (returned,) = flow.sources(Slot(m["@g"], True, 0))
-    assert returned.operation.operands[returned.index] is m["p"]
+    assert flow.targets(m["@g"].body.block.last_op) == {0: [Slot(m["@g"], True, 0)]}
+
+
+def test_only_blocks_that_reach_themselves_are_on_a_cycle():
+    m = Module("""cf.br ^before
+      ^before: cf.br ^head
+      ^head: cf.cond_br %c, ^latch, ^between
+      ^latch: cf.br ^head
+      ^between: cf.br ^spin
+      ^spin: cf.cond_br %c, ^spin, ^after
+      ^after:""")
+    found = [m.analysis.flow.is_on_cycle(block) for block in m["@f"].body.blocks]
+    assert found == [False, False, True, True, False, True, False]
+
+
+def test_the_reference_to_a_tensor_result_is_memory_of_its_own():
+    t, ref = "tensor<4xindex>", "!pcf.sref<4xindex, #pcf.sequential>"
+    m = Module(f"""%t = bufferization.to_tensor %x : !m to {t}
+      %r:4 = pcf.generic scope(#pcf.sequential) execute(%p = %t, %q = %t, %new, %tied = %x)[]
+          : ({ref}, {ref}, {ref}, {ref}) -> ({t}, {t}, {t}, !m) {{
+        %either = arith.select %c, %p, %new : {ref}
+        pcf.return
+      }}""")
+    names = "p", "q", "new", "tied", "either", "x"
+    pairs = {(a, b) for a, b in combinations(names, 2) if m.aliases.may_alias(m[a], m[b])}
+    assert pairs == {("p", "either"), ("new", "either"), ("tied", "x")}
 
 
 CALLERS = """

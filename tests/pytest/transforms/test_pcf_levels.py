@@ -76,6 +76,33 @@ def test_a_result_that_may_outlive_its_round_is_refused(way, scope):
     assert_refused(text, "the same buffer each time|its buffer may be freed")
 
 
+@pytest.mark.parametrize("scope", [THREADS, GPU])
+def test_a_reduction_is_not_advised_to_swap_buffers(scope):
+    assert_refused(kernel(scope, team(OUTLIVE_THEIR_ROUND["reduce"])), "reduces .* each round")
+
+
+@pytest.mark.parametrize("scope", [THREADS, GPU])
+@pytest.mark.parametrize("loops", [False, True])
+def test_a_result_after_a_branch_may_be_kept_unless_the_branches_loop(scope, loops):
+    body = f"""{SLOT}cf.br ^make
+    ^make:
+      {RESULT}
+      {STORE}
+      %again = arith.cmpi ne, %n, %c0 : index
+      cf.cond_br %again, {"^make" if loops else "^use"}, ^use
+    ^use:
+      %kept = memref.load %slot[] : memref<!m>
+      %far = arith.subi %c3, %id : index
+      memref.store %far, %kept[%id] : !m
+      pcf_ext.barrier scope(#scope)
+      %seen = memref.load %r[%id] : !m
+      memref.store %seen, %out[%id] : !m"""
+    if loops:
+        assert_refused(kernel(scope, team(body)), "the same buffer each time")
+    else:
+        assert_leaves(kernel(scope, team(body)), [3, 2, 1, 0])
+
+
 def test_a_buffer_for_each_round_may_be_kept():
     """As the refusal advises."""
     body = f"""{SLOT}{

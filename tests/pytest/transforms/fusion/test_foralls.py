@@ -1,5 +1,6 @@
 """Writes fuse into foralls, and foralls fold into loops or become nests, with the same results."""
 
+import numpy as np
 import pytest
 from fusing import checked, numbers, outside
 from xdsl.utils.exceptions import DiagnosticException
@@ -190,3 +191,35 @@ def test_a_forall_whose_body_needs_the_workers_is_left(capsys):
 def test_scopes_of_the_same_workers_are_refused(scopes):
     with pytest.raises(DiagnosticException, match="number the same workers"):
         pcf_xdsl.lower(pcf_xdsl.parse(function("%r = " + forall())), nest(*scopes))
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        'convert-forall-to-pcf{scope="#pcf_ext.threads<4>"}',
+        'convert-forall-to-generic-nest{scopes="#pcf_ext.threads<4>"}',
+    ],
+)
+def test_the_share_of_a_lone_worker_stays_in_order(then):
+    text = """func.func @main(%m: memref<index>, %n: index) {
+      pcf.loop scope(#pcf.sequential) count(%n) execute[%i: index] {
+        %old = memref.load %m[] : memref<index>
+        %twice = arith.addi %old, %old : index
+        %new = arith.addi %twice, %i : index
+        memref.store %new, %m[] : memref<index>
+        pcf.return
+      }
+      return
+    }"""
+    out = np.array(0)
+    pcf_xdsl.run(pcf_xdsl.lower(pcf_xdsl.parse(text), f"lower-pcf,{then}"), "main", out, 4)
+    assert out == 11
+
+
+def test_the_share_of_a_lone_worker_is_not_folded_into_a_loop():
+    text = """%n = arith.constant 4 : index
+    scf.forall (%i) in (4) {
+      pcf.loop scope(#pcf_ext.threads) count(%n) execute[%j: index] { pcf.return }
+    }"""
+    assert "scf.forall" not in str(pcf_xdsl.lower(pcf_xdsl.parse(text), FOLD))
+    assert "scf.forall" in str(pcf_xdsl.lower(pcf_xdsl.parse(text + " {pcf_ext.one_worker}"), FOLD))
