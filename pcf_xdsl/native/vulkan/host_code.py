@@ -72,7 +72,7 @@ class HostCode:
 
     def _run(self, *inputs: Any) -> tuple[int, ...]:
         results: Any = run(self._module, "main", *inputs)
-        return tuple(map(int, () if results is None else np.atleast_1d(results)))
+        return () if results is None else tuple(np.array(results, np.int64, ndmin=1).tolist())
 
     def __call__(self, arguments: Sequence[Any]) -> tuple[int, ...]:
         pairs = ((arguments[position], dimension) for position, dimension in self._inputs)
