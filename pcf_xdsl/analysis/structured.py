@@ -2,10 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cache
-from math import inf
+from math import inf, nan
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, MemRefType
+from xdsl.dialects.arith import IntegerOverflowAttr
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    bf16,
+    f16,
+    f32,
+    f64,
+)
 from xdsl.dialects.builtin import StridedLayoutAttr as Strided
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
@@ -126,20 +136,28 @@ def may_overlap_itself(type: MemRefType[Attribute]) -> bool:
 _IDENTITIES = {
     "arith.addf": -0.0,
     "arith.mulf": 1.0,
-    "arith.maximumf": -inf,
-    "arith.minimumf": inf,
-    "arith.maxnumf": float("nan"),
-    "arith.minnumf": float("nan"),
     **dict.fromkeys(["arith.addi", "arith.ori", "arith.xori", "arith.maxui"], 0),
     **dict.fromkeys(["arith.andi", "arith.minui"], -1),
     "arith.muli": 1,
 }
 _ROUNDING = "arith.addf", "arith.mulf"
+_EXTREMES = {"arith.maximumf": -1, "arith.maxnumf": -1, "arith.minimumf": 1, "arith.minnumf": 1}
+_LARGEST: dict[Attribute, float] = {
+    f16: (2 - 2**-10) * 2.0**15,
+    bf16: (2 - 2**-7) * 2.0**127,
+    f32: (2 - 2**-23) * 2.0**127,
+    f64: (2 - 2**-52) * 2.0**1023,
+}
 
 
 def identity_of(combiner: Operation) -> float | None:
-    """The number that `combiner` leaves any other unchanged with."""
+    """The number that `combiner` leaves any other unchanged with, and that its flags admit."""
     type = combiner.results[0].type
+    if sign := _EXTREMES.get(combiner.name):
+        if combiner.name.endswith("numf") and not allows(combiner, FastMathFlag.NO_NANS):
+            return nan
+        limit = _LARGEST.get(type) if allows(combiner, FastMathFlag.NO_INFS) else inf
+        return limit and sign * limit
     if combiner.name in ("arith.maxsi", "arith.minsi") and isa(type, IntegerType | IndexType):
         limit = 2 ** ((type.bitwidth if isinstance(type, IntegerType) else 64) - 1)
         return -limit if combiner.name == "arith.maxsi" else limit - 1
@@ -161,9 +179,21 @@ def combiners(view: Structured) -> Sequence[Operation] | None:
 def may_reassociate(view: Structured) -> bool:
     """Whether the reductions may take their elements in any order and grouping."""
     found = combiners(view)
-    return found is not None and all(
-        op.name not in _ROUNDING or allows(op, FastMathFlag.REASSOC) for op in found
-    )
+    return found is not None and all(map(_is_associative, found))
+
+
+def _is_associative(combiner: Operation) -> bool:
+    if isinstance(flags := combiner.properties.get("overflowFlags"), IntegerOverflowAttr):
+        return not flags.data  # A part of a sum may overflow where the whole does not.
+    return combiner.name not in _ROUNDING or allows(combiner, FastMathFlag.REASSOC)
+
+
+def splittable_loops(view: Structured) -> list[int]:
+    """The reduction loops of which each part may give a partial result for all of every output."""
+    if not (view.op.results and may_reassociate(view)):
+        return []
+    outputs = view.maps[len(view.inputs) :]
+    return [i for i in range(view.num_loops) if all(i not in map.used_dims() for map in outputs)]
 
 
 def filler(value: SSAValue) -> SSAValue | None:

@@ -5,7 +5,7 @@ from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import cf, scf
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -13,9 +13,10 @@ from xdsl.rewriter import InsertPoint
 
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.calls import function_of
+from pcf_xdsl.builders.code import Code
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
-from pcf_xdsl.dialects.pcf.distribution import Workers, build_whole
+from pcf_xdsl.dialects.pcf.distribution import MIN_COUNT, Workers, build_whole
 from pcf_xdsl.dialects.pcf.teams import in_lone_op
 from pcf_xdsl.support.cfg import replace_with_branch
 from pcf_xdsl.support.cfg_verifier import verify_cfg
@@ -114,13 +115,23 @@ class _LowerParallelOp(_Lowering):
         if op.scope.launches and nesting is pcf.Nesting.OUTERMOST:
             # The launch joins its workers, which is all that `sync` asks for.
             rewriter.insertion_point = InsertPoint.before(op)
-            op.scope.build_launch(rewriter)
+            _launch(op, rewriter)
             return nesting
         if op.sync and nesting is not pcf.Nesting.ALONE:
             rewriter.insertion_point = InsertPoint.after(op)
             op.scope.build_barrier(rewriter)
         rewriter.insertion_point = InsertPoint.before(op)
         return nesting
+
+
+def _launch(op: pcf.ParallelOp, rewriter: PatternRewriter) -> None:
+    least = op.attributes.pop(MIN_COUNT, None)
+    if isinstance(op, pcf.LoopOp) and isinstance(least, IntegerAttr):
+        code = Code(rewriter)
+        is_worthwhile = code.compare(code.product(op.counts), "sge", least.value.data)
+        op.scope.build_launch_if(rewriter, code.boolean(is_worthwhile))
+    else:
+        op.scope.build_launch(rewriter)
 
 
 @dataclass(frozen=True)

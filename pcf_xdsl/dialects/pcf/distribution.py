@@ -15,6 +15,9 @@ from pcf_xdsl.dialects.extensions.scf import ForallOp, InParallelOp
 from pcf_xdsl.support.creating import create, create_grouped
 from pcf_xdsl.support.mixed import Mixed, materialize, split_mixed
 
+MIN_COUNT = "pcf_ext.min_count"
+"""An attribute of a `pcf.loop`: with fewer iterations than this, it is not worth a team."""
+
 ONE_WORKER = "pcf_ext.one_worker"
 """Marks a forall as the share of one worker, which runs it in order, if no id in it shows that."""
 

@@ -101,6 +101,10 @@ class ScopeAttr(ParametrizedAttribute, ABC):
         """
         raise NotImplementedError(f"{self} launches no workers")
 
+    def build_launch_if(self, builder: Builder, is_worthwhile: SSAValue) -> None:
+        """Like `build_launch`, but where that `i1` is false, a team of one will do."""
+        self.build_launch(builder)
+
     @property
     def launches(self) -> bool:
         return type(self).build_launch is not ScopeAttr.build_launch

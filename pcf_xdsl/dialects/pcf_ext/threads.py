@@ -94,13 +94,18 @@ class ThreadsAttr(ScopeAttr):
         builder.insert(omp.BarrierOp())
 
     def build_launch(self, builder: Builder) -> None:
+        self._launch(builder, ())
+
+    def build_launch_if(self, builder: Builder, is_worthwhile: SSAValue) -> None:
+        self._launch(builder, () if self.fixed_num_workers else [is_worthwhile])
+
+    def _launch(self, builder: Builder, condition: Sequence[SSAValue]) -> None:
         num_threads: Sequence[SSAValue] = []
         if (count := self.fixed_num_workers) is not None:
             num_threads = builder.insert(arith.ConstantOp(IntegerAttr(count, i32))).results
         body = Block()
-        builder.insert(
-            create_grouped(omp.ParallelOp, [[], [], [], num_threads, [], []], region=Region(body))
-        )
+        operands = [(), (), condition, num_threads, (), ()]
+        builder.insert(create_grouped(omp.ParallelOp, operands, region=Region(body)))
         terminator = builder.insert(create(omp.TerminatorOp), InsertPoint.at_end(body))
         builder.insertion_point = InsertPoint.before(terminator)
         if count is not None and count > 1:

@@ -18,6 +18,7 @@ from pcf_xdsl.dialects.extensions.linalg import Structured
 from pcf_xdsl.dialects.extensions.linalg.base import (
     element_type,
     is_shaped,
+    map_of,
     maps_attr,
     reducing_iterators,
     result_types_for,
@@ -123,7 +124,9 @@ class NewGeneric:
         inputs = [self._fitted(value, point) for value, point in self._inputs]
         outputs = [value for value, _ in self._outputs]
         maps = [AffineMap(len(self._sizes), 0, p) for _, p in (*self._inputs, *self._outputs)]
-        iterators, types = reducing_iterators(maps[-1]), result_types_for(outputs)
+        kept = set[int].intersection(*(map.used_dims() for map in maps[len(inputs) :]))
+        iterators = reducing_iterators(map_of(len(self._sizes), kept))
+        types = result_types_for(outputs)
         return self._outer.insert(
             linalg.GenericOp(
                 inputs, outputs, Region(self._block), maps_attr(maps), iterators, types

@@ -10,7 +10,7 @@ from math import inf, prod
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from pcf_xdsl.analysis.structured import filler, sliceable_loops
+from pcf_xdsl.analysis.structured import filler, sliceable_loops, splittable_loops
 from pcf_xdsl.dialects.extensions.linalg import Structured
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.tiling.costs import Operand, Profile
@@ -40,8 +40,7 @@ class Group:
     @staticmethod
     def of(view: Structured, host: Host, min_work: int, splits: bool = True) -> Group:
         profile, sliceable = Profile(view, host), sliceable_loops(view)
-        splits = splits and profile.reassociates and bool(view.op.results)
-        loops = [*profile.independent, *(profile.reductions if splits else ())]
+        loops = [*profile.independent, *(splittable_loops(view) if splits else ())]
         # Slowest in memory first.
         loops.sort(key=lambda loop: -sum(operand.steps[loop] for operand in profile.operands))
         usable = [loop for loop in loops if loop in sliceable and profile.extents[loop] > 1]
@@ -221,12 +220,12 @@ def find_groups(
         return list({id(group): group for group in found}.values())
 
     for op in block.ops:
-        view = views.get(op)
+        view = None if _only_starts_others(op, views) else views.get(op)
         unseen = [
             v for inner in walk(op) if inner is not op or view is None for v in inner.operands
         ]
         close(makers(unseen))
-        if view is None or _only_starts_others(op, views):
+        if view is None:
             continue
         group = Group.of(view, host, min_work)
         if not op.results:

@@ -60,8 +60,13 @@ def window(
             ]
             offset = code.sum(code.mul(span.offset, factor) for span, factor in parts)
             last = code.sum(code.mul(code.sub(span.size, 1), factor) for span, factor in parts)
-            # A loop of no rounds would make the size negative.
-            spans.append(Span(offset, code.max(0, code.add(last, form.constant + 1))))
+            size = code.add(last, form.constant + 1)
+            if any(loop not in box and not view.loop_sizes()[loop] for loop, _ in form.terms):
+                # If that loop has no rounds, nothing is read, and the operand may be shorter.
+                whole = size_of(code, view.operands[position], dim)
+                offset = code.min(offset, whole)
+                size = code.min(size, code.sub(whole, offset))
+            spans.append(Span(offset, code.max(0, size)))
     return [span.offset for span in spans], [span.size for span in spans]
 
 

@@ -1,0 +1,93 @@
+"""Structured ops of kinds that the random graphs do not build."""
+
+import numpy as np
+import pytest
+
+import pcf_xdsl
+
+EVERYTHING = "pcf-parallelize{min-work=1 threads=8}"
+ADD = "%r = arith.addf %a, %b : f32  linalg.yield %r : f32"
+ADD_TO_BOTH = """%r = arith.addf %a, %b : f32  %s = arith.addf %a, %c : f32
+    linalg.yield %r, %s : f32, f32"""
+MULTIPLY_ADD = """%p = arith.mulf %a, %b : f32  %r = arith.addf %p, %c : f32
+    linalg.yield %r : f32"""
+
+
+def generic(loops, inputs, outputs, body, element="f32"):
+    """A function of one op. Each operand is a pair of its indices and its shape."""
+    operands = [*inputs, *outputs]
+    names = [f"%x{number}" for number in range(len(operands))]
+    types = [f"tensor<{shape and shape + 'x'}{element}>" for _, shape in operands]
+    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({at})>" for at, _ in operands)
+    kinds = ["parallel" if all(i in at for at, _ in outputs) else "reduction" for i in loops]
+    ins, outs = (
+        f"{', '.join(names[part])} : {', '.join(types[part])}"
+        for part in (slice(len(inputs)), slice(len(inputs), None))
+    )
+    results = ", ".join(types[len(inputs) :])
+    return pcf_xdsl.parse(f"""
+    func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> ({results}) {{
+      %y:{len(outputs)} = linalg.generic {{indexing_maps = [{maps}],
+          iterator_types = [{", ".join(f'"{kind}"' for kind in kinds)}]}} ins({ins}) outs({outs}) {{
+      ^bb0({", ".join(f"%{name}: {element}" for name in "abc"[: len(operands)])}):
+        {body}
+      }} -> ({results})
+      return {", ".join(f"%y#{number}" for number in range(len(outputs)))} : {results}
+    }}""")
+
+
+def arrays(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+
+
+@pytest.mark.parametrize(
+    "outputs", [[("i", "90"), ("j", "3")], [("i, j", "90x3"), ("j", "3")]], ids=["rows", "all"]
+)
+def test_a_loop_that_only_some_outputs_reduce_is_not_split(outputs):
+    module = generic("ij", [("i, j", "90x3")], outputs, ADD_TO_BOTH)
+    arguments = arrays((90, 3), *([*map(int, shape.split("x"))] for _, shape in outputs))
+    got = pcf_xdsl.run(pcf_xdsl.lower(module, EVERYTHING), "main", *arguments)
+    np.testing.assert_equal(got, pcf_xdsl.run(module, "main", *arguments))
+
+
+@pytest.mark.parametrize(("op", "flags"), [("maxnumf", "fast"), ("minnumf", "nnan")])
+def test_a_partial_result_starts_from_a_number_that_its_flags_admit(op, flags):
+    body = f"%r = arith.{op} %a, %b fastmath<{flags}> : f32  linalg.yield %r : f32"
+    module = generic("ij", [("i, j", "100x5")], [("j", "5")], body)
+    assert "x5xf32, #pcf_ext.threads" in (text := str(pcf_xdsl.lower(module, EVERYTHING)))
+    assert "0x7fc00000" not in text.lower() and "0xff800000" not in text.lower()
+    x, y = arrays((100, 5), 5)
+    wanted = getattr(np, op[:3])([*x, y], axis=0)
+    np.testing.assert_array_equal(pcf_xdsl.jit(module, passes=EVERYTHING)(x, y), wanted)
+
+
+@pytest.mark.parametrize("flags", ["", "overflow<nsw>"])
+def test_a_sum_that_must_not_overflow_keeps_its_order(flags):
+    body = f"%r = arith.addi %a, %b {flags} : i8  linalg.yield %r : i8"
+    module = generic("i", [("i", "9000")], [("", "")], body, "i8")
+    assert ("pcf.loop" in str(pcf_xdsl.lower(module, EVERYTHING))) == (not flags)
+
+
+@pytest.mark.parametrize("passes", [EVERYTHING, "pcf-tile{sizes=3,7}"])
+@pytest.mark.parametrize(("length", "window"), [(25, 2), (0, 0)])
+def test_a_window_may_be_empty_at_run_time(passes, length, window):
+    inputs = [("c, i + k", "?x?"), ("o, c, k", "?x?x?")]
+    module = generic("oick", inputs, [("o, i", "?x?")], MULTIPLY_ADD)
+    arguments = arrays((3, length), (4, 3, window), (4, 20))
+    got = pcf_xdsl.run(pcf_xdsl.lower(module, passes), "main", *arguments)
+    np.testing.assert_array_equal(got, pcf_xdsl.run(module, "main", *arguments))
+
+
+def test_a_group_does_not_move_past_a_fill_of_its_result():
+    module = pcf_xdsl.parse("""!m = tensor<40x12xf32>  !v = tensor<40xf32>
+    func.func @main(%x: !m, %y: !v, %s: f32) -> (!v, !v) {
+      %sums = linalg.reduce { arith.addf } ins(%x : !m) outs(%y : !v) dimensions = [1]
+      %filled = linalg.fill ins(%s : f32) outs(%sums : !v) -> !v
+      %twice = linalg.add ins(%sums, %sums : !v, !v) outs(%y : !v) -> !v
+      %more = linalg.reduce { arith.addf } ins(%x : !m) outs(%filled : !v) dimensions = [1]
+      return %twice, %more : !v, !v
+    }""")
+    arguments = [*arrays((40, 12), 40), 7.0]
+    got = pcf_xdsl.run(pcf_xdsl.lower(module, "pcf-group{min-work=1}"), "main", *arguments)
+    np.testing.assert_equal(got, pcf_xdsl.run(module, "main", *arguments))
