@@ -4,82 +4,38 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
 
 from pcf_xdsl.dialects import spirv
-from pcf_xdsl.dialects.spirv import atomics, composites
+from pcf_xdsl.dialects.spirv import atomics
 from pcf_xdsl.dialects.spirv.access import CopyMemoryOp
 from pcf_xdsl.dialects.spirv.attributes import MemorySemanticsAttr
 from pcf_xdsl.dialects.spirv.memory import ArrayLengthOp
-from pcf_xdsl.dialects.spirv.syntax import words
-from pcf_xdsl.dialects.spirv.types import lanes_of, member_count
 from pcf_xdsl.interpreter.elements import Array
 from pcf_xdsl.interpreter.shaders.formulas import FORMULAS, Formula
+from pcf_xdsl.interpreter.shaders.gaps import GAPS, Gap, gaps_at, is_own, needed_parts
 from pcf_xdsl.interpreter.shaders.invocations import Fence
-from pcf_xdsl.interpreter.shaders.memory import Pointer, Shape
+from pcf_xdsl.interpreter.shaders.memory import Pointer
 from pcf_xdsl.interpreter.shaders.races import Access
 from pcf_xdsl.interpreter.shaders.state import Env, Step, Subgroup
 from pcf_xdsl.interpreter.shaders.values import Mask, blend, signed
 
-_OWN = "Function", "Private"
-_DEFINED = "defined"
-"""With a loaded value, the key of the flags that say which of its cells were written."""
-
-
-def _class_of(pointer: SSAValue) -> str:
-    assert isinstance(pointer.type, spirv.PointerType)
-    return pointer.type.storage_class.text
-
-
-def _needed_parts(op: spirv.LoadOp) -> list[list[int]]:
-    """The paths to what its users compute with. Compilers copy variables that are partly set."""
-    is_composite, parts = member_count(op.value.type) is not None, list[list[int]]()
-    for use in op.value.uses:
-        user = use.operation
-        if isinstance(user, composites.CompositeExtractOp):
-            parts.append(list(words(user.indices)))
-        elif isinstance(user, composites.VectorShuffleOp):
-            first = lanes_of(user.x.type) * use.index
-            chosen = (component - first for component in words(user.components))
-            parts += [[index] for index in chosen if 0 <= index < lanes_of(op.value.type)]
-        elif isinstance(user, spirv.StoreOp) and _class_of(user.pointer) in _OWN:
-            parts += [] if is_composite or _class_of(op.pointer) in _OWN else [[]]
-        elif not is_composite or not _only_moves(user):
-            parts.append([])
-    return parts
-
-
-def _only_moves(op: Operation) -> bool:
-    kinds = composites.CompositeInsertOp, composites.CopyLogicalOp, spirv.FunctionCallOp
-    return isinstance(op, (*kinds, spirv.ReturnValueOp, spirv.MergeOp)) or bool(op.successors)
-
-
-def _cells_of(shape: Shape, grain: int, paths: list[list[int]]) -> Array:
-    flags = np.zeros(len(shape.bytes[::grain]), bool)
-    for offset, part in map(shape.part_at, paths):
-        flags |= np.isin(shape.bytes[::grain], offset + part.bytes)
-    return flags
-
 
 def load(op: spirv.LoadOp) -> Step:
-    source, result, paths = op.pointer, op.value, _needed_parts(op)
-    needs_all, is_own = [] in paths, _class_of(source) in _OWN
+    source, result, paths = op.pointer, op.value, needed_parts(op.value)
+    is_shared = not is_own(source)
 
     def step(group: Subgroup, env: Env, mask: Mask) -> None:
-        value = defined = None
+        value, gaps = None, list[Gap]()
         for pointer, lanes in env[source].targets(mask):
             group.access(op, pointer, lanes, False)
-            storage = pointer.storage
-            value = blend(lanes, storage.read(pointer.shape, pointer.offsets), value)
-            if storage.defined is not None:
-                missing = ~storage.defined[pointer.cells()] & lanes[:, None]
-                if missing.any():
-                    # A variable with nothing in it is no partly set one.
-                    is_empty = False if is_own else missing.all(1, keepdims=True)
-                    needed = needs_all or _cells_of(pointer.shape, storage.grain, paths) | is_empty
-                    group.check_written(op, pointer, missing & needed)
-                    defined = ~missing
-        env[result], env[result, _DEFINED] = value, defined
+            value = blend(lanes, pointer.storage.read(pointer.shape, pointer.offsets), value)
+            gaps += gaps_at(pointer, lanes)
+        for gap in gaps:
+            group.check_written(op, gap.at(paths))
+            if is_shared:
+                # A variable with nothing in it is no partly set one.
+                group.check_written(op, gap.within(gap.missing.all(1)))
+        env[result], env[result, GAPS] = value, gaps
 
     return step
 
@@ -90,7 +46,7 @@ def store(op: spirv.StoreOp) -> Step:
     def step(group: Subgroup, env: Env, mask: Mask) -> None:
         for pointer, lanes in env[target].targets(mask):
             group.access(op, pointer, lanes, True)
-            group.store(pointer, env[value], lanes, env.get((value, _DEFINED)))
+            group.store(pointer, env[value], lanes, env.get((value, GAPS), ()))
 
     return step
 
@@ -99,13 +55,13 @@ def copy(op: CopyMemoryOp) -> Step:
     def step(group: Subgroup, env: Env, mask: Mask) -> None:
         for source, reading in env[op.source].targets(mask):
             group.access(op, source, reading, False)
-            value, flags = source.storage.read(source.shape, source.offsets), source.storage.defined
-            defined = None if flags is None else flags[source.cells()]
+            value = source.storage.read(source.shape, source.offsets)
             for target, lanes in env[op.target].targets(reading):
-                if defined is not None and target.storage.kind is not None:
-                    group.check_written(op, source, ~defined & lanes[:, None])
+                gaps = gaps_at(source, lanes)
+                for gap in gaps if target.storage.kind is not None else ():
+                    group.check_written(op, gap)
                 group.access(op, target, lanes, True)
-                group.store(target, value, lanes, defined)
+                group.store(target, value, lanes, gaps)
 
     return step
 
@@ -165,7 +121,7 @@ def atomic(op: atomics.AtomicAccessOp) -> Step:
             group.touch(Access(op, time, writes, fence.reach, True), pointer, [lane], cells)
         if storage.defined is not None:
             if reads and not storage.defined[cells[lane]].all():
-                group.check_written(op, pointer, (group.lanes == lane)[:, None])
+                group.check_written(op, *gaps_at(pointer, group.lanes == lane))
             storage.defined[cells[lane]] |= writes
 
     def step(group: Subgroup, env: Env, mask: Mask) -> None:

@@ -29,6 +29,7 @@ from pcf_xdsl.dialects.spirv.structure import symbols_of
 from pcf_xdsl.interpreter.findings import Finding, StepLimit, Unsupported
 from pcf_xdsl.interpreter.shaders import accesses
 from pcf_xdsl.interpreter.shaders.computing import value_step
+from pcf_xdsl.interpreter.shaders.gaps import GAPS, Gap, needed_parts
 from pcf_xdsl.interpreter.shaders.invocations import Fence, Invocation, Reach
 from pcf_xdsl.interpreter.shaders.memory import Layout, Shape
 from pcf_xdsl.interpreter.shaders.state import Env, Step, Subgroup
@@ -189,14 +190,24 @@ class Program:
         if body.first_block is None:
             raise Unsupported(f"{op.callee} has no body")
         codes = self.compile(body)
+        needed = {value: needed_parts(value) for value in (*codes[0].arguments, *op.results)}
+
+        def hand_over(group: Subgroup, env: Env, value: SSAValue, gaps: list[Gap]) -> None:
+            env[value, GAPS] = gaps
+            for gap in gaps:
+                group.check_written(op, gap.at(needed[value]))
 
         def call(group: Subgroup, env: Env, mask: Mask) -> Running:
             given = (env[operand] for operand in op.operands)
             inner: Env = dict(zip(codes[0].arguments, given, strict=True))
+            for argument, operand in zip(codes[0].arguments, op.operands, strict=True):
+                hand_over(group, inner, argument, _gaps_of(operand, env, mask))
             live = len(group.own)
             yield from _marked(self.run(codes, group, inner, mask), op)
             del group.own[live:]
-            env.update((result, inner[_RETURNED]) for result in op.results)
+            for result in op.results:
+                env[result] = inner[_RETURNED]
+                hand_over(group, env, result, inner[_RETURNED, GAPS])
             return mask
 
         return call
@@ -301,6 +312,10 @@ def _split(branch: Operation, env: Env, mask: Mask) -> list[Mask]:
     return [mask, *cases]
 
 
+def _gaps_of(value: SSAValue, env: Env, mask: Mask) -> list[Gap]:
+    return [gap.within(mask) for gap in env.get((value, GAPS), ())]
+
+
 def _leave(end: Operation, group: Subgroup, env: Env, mask: Mask) -> Mask | bool:
     """The lanes that go on after the region."""
     if isinstance(end, UnreachableOp):
@@ -308,6 +323,7 @@ def _leave(end: Operation, group: Subgroup, env: Env, mask: Mask) -> Mask | bool
     if isinstance(end, ReturningOp):
         for value in end.operands:
             env[_RETURNED] = blend(mask, env[value], env.get(_RETURNED))
+            env.setdefault((_RETURNED, GAPS), []).extend(_gaps_of(value, env, mask))
         return False
     construct = end.parent_op()
     assert construct is not None

@@ -111,6 +111,8 @@ class Storage:
     """`BUFFERS` or `SHARED`, if its accesses can race."""
     first_cell: int = 0
     """Buffers that overlap give their common cells the same numbers."""
+    origins: dict[int, Cell] = field(default_factory=dict[int, "Cell"])
+    """For a cell with no value, the unwritten one that was last copied to it."""
     _views: dict[np.dtype[Any], Array] = field(default_factory=dict["np.dtype[Any]", Array])
 
     @staticmethod
@@ -138,6 +140,14 @@ class Storage:
 
 def _positions(shape: Shape, dtype: np.dtype[Any], offsets: Array) -> Array:
     return (np.add.outer(offsets, shape.offsets) if shape.parts else offsets) // dtype.itemsize
+
+
+class Cell(NamedTuple):
+    """One cell of what a lane points at."""
+
+    pointer: Pointer
+    lane: int
+    number: int
 
 
 class Index(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from pcf_xdsl.dialects.spirv.attributes import MemoryAccessAttr
 from pcf_xdsl.dialects.spirv.types import member_type
 from pcf_xdsl.interpreter.elements import Array
 from pcf_xdsl.interpreter.findings import Finding, OutOfBounds, Race, UninitializedRead
+from pcf_xdsl.interpreter.shaders.gaps import Gap, mark_written
 from pcf_xdsl.interpreter.shaders.invocations import BUFFERS, Invocation
 from pcf_xdsl.interpreter.shaders.memory import Pointer, Shape, Storage, Variable
 from pcf_xdsl.interpreter.shaders.messages import finding, place_of
@@ -26,6 +27,9 @@ Env: TypeAlias = dict[object, Any]
 """The values of one call of a function, by their SSA value."""
 
 Step: TypeAlias = Callable[["Subgroup", Env, Mask], Any]
+
+_ARGUMENT = "param"
+"""What glslang calls the copy that it makes of each argument."""
 
 
 @dataclass
@@ -99,12 +103,17 @@ class Subgroup:
         )
         raise finding(OutOfBounds, op, problem, [me], place=place)
 
-    def check_written(self, op: Operation, pointer: Pointer, missing: Array) -> None:
-        """`missing` has a flag for each lane and cell. The run goes on, as a race may be why."""
-        if missing.any():
-            lane, cell = map(int, np.argwhere(missing)[0])
-            me, place = self.members[lane], place_of(pointer, lane, cell)
-            problem = f"reads uninitialized memory: {place.name} was never written ({me})"
+    def check_written(self, op: Operation, gap: Gap) -> None:
+        """The run goes on, as a race may be why."""
+        if gap.missing.any():
+            lane, cell = map(int, np.argwhere(gap.missing)[0])
+            me, place = self.members[lane], place_of(*gap.origin(lane, cell))
+            read = place_of(gap.source, lane, cell)
+            place = read if place.buffer == _ARGUMENT else place
+            copy = (
+                "" if read.buffer in (place.buffer, _ARGUMENT) else f", and {read.name} copies it"
+            )
+            problem = f"reads uninitialized memory: {place.name} was never written{copy} ({me})"
             self.dispatch.note(finding(UninitializedRead, op, problem, [me], place=place))
 
     def access(self, op: Operation, pointer: Pointer, mask: Mask, writes: bool) -> None:
@@ -127,18 +136,14 @@ class Subgroup:
             if dispatch.recording:
                 dispatch.recording.add(me, access.writes, pointer, lane)
 
-    def store(self, pointer: Pointer, value: Any, mask: Mask, defined: Array | None = None) -> None:
-        """`defined` says which cells of the value have one themselves, if not all."""
+    def store(self, pointer: Pointer, value: Any, mask: Mask, gaps: Iterable[Gap]) -> None:
         storage = pointer.storage
         if storage.kind is not None:
             old = arrays_in(storage.read(pointer.shape, pointer.offsets))
             pairs = zip(old, arrays_in(value), strict=True)
             self.dispatch.changes += any(a[mask].tobytes() != b[mask].tobytes() for a, b in pairs)
         storage.write(pointer.shape, pointer.offsets, value, mask)
-        if storage.defined is not None:
-            cells = pointer.cells()[mask]
-            is_same = defined is not None and defined.shape[1] == cells.shape[1]
-            storage.defined[cells] = defined[mask] if defined is not None and is_same else True
+        mark_written(pointer, mask, gaps)
 
     def _report(
         self,

@@ -235,6 +235,37 @@ def test_a_fault_names_its_place(kind, body, name, element):
     assert caught.value.element == element
 
 
+COPIES = """
+struct Pair { uint x, y; }; struct Mixed { uint8_t tag; Pair pair; };
+Pair half_of(uint t) { Pair r; r.x = t; if (t < 4) return r; r.y = 1; return r; }
+uint second(const Pair p) { return p.y; }
+uint next(uint a) { return a + 1; }
+void maybe(uint t, out uint a) { if (t > 3) a = 1; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("Pair p = half_of(t); data[t] = p.y;", "r.y was never written, and p.y copies it"),
+        ("data[t] = half_of(t).y;", "r.y was never written"),
+        ("Pair p; p.x = 1; data[t] = second(p);", "p.y was never written"),
+        ("uint n; data[t] = next(n);", "n was never written ("),
+        ("uint n = 1; maybe(t, n); data[t] = n;", "n was never written ("),
+        ("Pair p; p.x = 1; Mixed m; m.pair = p; data[t] = m.pair.y;", "p.y was never written,"),
+    ],
+)
+def test_what_was_never_written_is_followed_through_copies_and_calls(body, message):
+    with pytest.raises(UninitializedRead) as caught:
+        run(shader(body, COPIES))
+    assert f": {message}" in str(caught.value)
+
+
+def test_a_result_that_is_partly_set_may_be_used_where_it_is_set():
+    body = "Pair p = half_of(t); data[t] = half_of(t).x; if (t >= 4) data[t] += second(p);"
+    assert run(shader(body, COPIES))[:8].tolist() == [0, 1, 2, 3, 5, 6, 7, 8]
+
+
 def test_copying_what_is_partly_set_is_no_fault():
     before = "void maybe(bool sets, out uint x) { if (sets) x = 1; }"
     body = """uint n; maybe(t < 4, n);
