@@ -52,6 +52,10 @@ Claim = Callable[[int], Allocation | None]
 
 The first claim of a buffer that the caller may keep gets it.
 """
+_NEEDS_DISPATCH = (
+    "stands for a shader's barrier, subgroup op or array length, which jit cannot give to one "
+    "invocation; run the unconverted shader with pcf_xdsl.dispatch"
+)
 
 
 def _share_locks(module: ModuleOp) -> None:
@@ -113,6 +117,11 @@ class Program:
                 continue
             address = self._runtime.resolve(name, "GOMP_barrier" in names, self._keeps_buffers)
             if address is None:
+                # Only now, since the pass and its dialect take a while to import.
+                from pcf_xdsl.transforms.convert_spirv_to_llvm.host import PREFIX
+
+                if name.startswith(PREFIX):
+                    raise OpError(op, _NEEDS_DISPATCH)
                 raise OpError(
                     op,
                     f"declares @{name}, which neither the module nor this process defines; give "

@@ -243,3 +243,9 @@ def test_a_device_prepares_a_shader_once():
     for size in 4, 8, 4, 8:
         run(module, [0], device=device, specialization={0: size})
     assert device.sizes == [4, 8]
+
+
+@pytest.mark.parametrize("body", ["barrier();", "v[0] = v.length();"])
+def test_jit_sends_a_shader_that_needs_its_grid_to_dispatch(body):
+    with pytest.raises(OpError, match=r"shader\.comp:6.*pcf_xdsl\.dispatch"):
+        pcf_xdsl.jit(shader(f"void main() {{ {body} }}"), "main")
