@@ -36,6 +36,11 @@ from pcf_xdsl.dialects.spirv.types import ArrayType, PointerType, RuntimeArrayTy
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import walk
 
+SEVERAL_SIZES = (
+    "has several WorkgroupSize constants, and does not say which belongs to which entry point; "
+    "compile the shaders for Vulkan 1.3 before linking them, or keep them apart"
+)
+
 
 def workgroup_size(entry: EntryPointOp) -> tuple[int, ...]:
     """The size of an entry point's workgroups, from whichever op states it.
@@ -68,7 +73,9 @@ def workgroup_size(entry: EntryPointOp) -> tuple[int, ...]:
             else:
                 stated = [number_of(values[name]) for name in op.values]
         elif isinstance(op, SpecConstantCompositeOp) and op.is_workgroup_size:
-            overriding = [number_of(values[name]) for name in op.constituents]
+            earlier, overriding = overriding, [number_of(values[name]) for name in op.constituents]
+            if earlier not in ([], overriding):
+                raise OpError(module, SEVERAL_SIZES)
     sizes = overriding or stated
     if len(sizes) != 3 or min(sizes) < 1:
         raise OpError(entry, 'needs a spirv.ExecutionMode "LocalSize" with three positive sizes')

@@ -64,6 +64,15 @@ def optimized(binary):
     return _run("spirv-opt", "-O", "-", "-o", "-", stdin=binary)
 
 
+def linked(*binaries):
+    with tempfile.TemporaryDirectory() as folder:
+        names = [f"{number}.spv" for number in range(len(binaries))]
+        for name, binary in zip(names, binaries, strict=True):
+            Path(folder, name).write_bytes(binary)
+        _run("spirv-link", "--target-env", "vulkan1.3", *names, "-o", "out", cwd=folder)
+        return Path(folder, "out").read_bytes()
+
+
 def assemble(text, target="spv1.3"):
     return _run("spirv-as", "--target-env", target, "-", "-o", "-", stdin=text.encode())
 

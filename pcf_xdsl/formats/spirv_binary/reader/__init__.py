@@ -13,6 +13,8 @@ from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.spirv import debug
 from pcf_xdsl.dialects.spirv.attributes import MemoryModelAttr, VerCapExtAttr
 from pcf_xdsl.dialects.spirv.folding import number_of
+from pcf_xdsl.dialects.spirv.spec_constants import SpecConstantCompositeOp
+from pcf_xdsl.dialects.spirv.specialization import SEVERAL_SIZES
 from pcf_xdsl.dialects.spirv.structure import ExecutionModeIdOp
 from pcf_xdsl.formats.spirv_binary.grammar import EXECUTION_MODE
 from pcf_xdsl.formats.spirv_binary.reader.declarations import Declarations
@@ -39,18 +41,30 @@ def _execution_mode(instruction: Instruction, module: Declarations) -> Operation
     return spirv.ExecutionModeOp(name, mode, values)
 
 
+def _overriding_size(module: Declarations) -> tuple[int, ...] | None:
+    """Shaders that were linked each bring a constant. Their execution modes tell which is whose."""
+    is_special = any(
+        isinstance(op, SpecConstantCompositeOp) and op.is_workgroup_size for op in module.ops
+    )
+    if module.fixed_sizes and is_special:
+        raise Unsupported(SEVERAL_SIZES)
+    return next(iter(module.fixed_sizes)) if len(module.fixed_sizes) == 1 else None
+
+
 def _entry_points(index: Index, module: Declarations) -> list[Operation]:
     ops: list[Operation] = []
+    index.current = None
+    size = _overriding_size(module)
     for instruction in index.visit(index.entry_points):
         _, function, *variables = instruction.words
         interface = [module.variable(id).sym_name.data for id in variables]
         ops.append(spirv.EntryPointOp(module.function_symbol(function), interface))
-        if module.fixed_size is not None:
+        if size is not None:
             name = module.function_symbol(function)
-            ops.append(spirv.ExecutionModeOp(name, "LocalSize", module.fixed_size))
+            ops.append(spirv.ExecutionModeOp(name, "LocalSize", size))
     for instruction in index.visit(index.modes):
         is_size = EXECUTION_MODE.name(instruction.words[1]).startswith("LocalSize")
-        if not (is_size and module.fixed_size):
+        if not (is_size and size):
             ops.append(index.located(_execution_mode(instruction, module)))
     return ops
 

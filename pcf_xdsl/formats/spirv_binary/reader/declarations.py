@@ -74,8 +74,8 @@ class Declarations:
         self.index = index
         self.types = Types(index, self._array_length)
         self.ops: list[Operation] = []
-        self.fixed_size: list[int] | None = None
-        """The workgroup size, if a plain constant overrides the execution modes."""
+        self.fixed_sizes: set[tuple[int, ...]] = set()
+        """The workgroup sizes that plain constants give."""
         self._constants: dict[int, Constant] = {}
         self._variables: dict[int, spirv.GlobalVariableOp] = {}
         self._functions: dict[int, str] = {}
@@ -196,7 +196,7 @@ class Declarations:
             kept = attributes.keys() & {"spec_id", "built_in"}
             self._declare(kind, symbol, **properties).attributes |= {k: attributes[k] for k in kept}
         elif "built_in" in attributes and isa(value, ArrayAttr):
-            self.fixed_size = [number_of(size) % 2**32 for size in value]
+            self.fixed_sizes.add(tuple(number_of(size) % 2**32 for size in value))
 
     def _expression(
         self, type: Attribute, words: Sequence[int]

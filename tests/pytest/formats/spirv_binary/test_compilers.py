@@ -10,6 +10,7 @@ from binaries import (
     assemble,
     disassemble,
     glslang,
+    linked,
     optimized,
     read,
     rewritten,
@@ -21,6 +22,7 @@ from driver import run_on_driver
 from paths import ROOT
 from peers import tool
 from shaders import assert_mlir_sees_the_same, generic
+from xdsl.utils.exceptions import DiagnosticException
 
 import pcf_xdsl
 from pcf_xdsl.dialects import spirv
@@ -130,6 +132,25 @@ def test_mlir_reads_the_text():
 def test_the_example_is_its_source_compiled():
     embedded = pcf_xdsl.parse_file(ROOT / "examples/shader.spv").ops.first.attributes["sources"]
     assert embedded.data["shader.comp"].data == (ROOT / "examples/shader.comp").read_text()
+
+
+def sizes_after_linking(*layouts, target="vulkan1.1"):
+    source = "#version 450\nlayout({}) in; void main() {{ uint n = gl_WorkGroupSize.x; }}"
+    parts = (
+        glslang(source.format(layout), "-e", name, "--source-entrypoint", "main", target=target)
+        for name, layout in zip("ab", layouts, strict=True)
+    )
+    entries = (op for op in read(linked(*parts)).walk() if isinstance(op, spirv.EntryPointOp))
+    return [spirv.workgroup_size(entry)[0] for entry in entries]
+
+
+def test_linked_shaders_keep_their_own_workgroup_sizes():
+    four, eight, special = "local_size_x = 4", "local_size_x = 8", ", local_size_x_id = 0"
+    assert sizes_after_linking(four, eight) == [4, 8]
+    for layouts in (four, eight + special), (four + special, eight + special):
+        with pytest.raises(DiagnosticException, match="several WorkgroupSize constants"):
+            sizes_after_linking(*layouts)
+        assert sizes_after_linking(*layouts, target="vulkan1.3") == [4, 8]
 
 
 def test_either_byte_order():
