@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects import tensor
+from xdsl.dialects import cf, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ArrayAttr,
@@ -28,6 +28,7 @@ from pcf_xdsl.builders.shaped import sizes_of, static_shape
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.scf import ForallOp
 from pcf_xdsl.support.carried import drop_results, set_last_operands
+from pcf_xdsl.support.cfg import block_of, new_block
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.support.mixed import Mixed, constant_of, split_mixed
@@ -76,6 +77,8 @@ def prepare(module: Operation) -> dict[SSAValue, SSAValue]:
                 _fold_whole_insertion(op)
         elif op.name in ("affine.for", "scf.for", "scf.while"):
             _bypass_unchanged(op)
+        elif isinstance(op, cf.ConditionalBranchOp):
+            _pass_tensors_after_branching(op)
         elif isinstance(op, pcf.YieldOp):
             _move_initializer_out(op)
         elif isinstance(op, ForallOp):
@@ -173,6 +176,22 @@ def _bypass_unchanged(loop: Operation) -> None:
         drop_results(loop, [result])
         for old in dict.fromkeys((argument, inner)):
             old.block.erase_arg(old)
+
+
+def _pass_tensors_after_branching(op: cf.ConditionalBranchOp) -> None:
+    """A copy that one edge needs is then made only on that edge, and not in each round."""
+    block, edges = block_of(op), [list(op.then_arguments), list(op.else_arguments)]
+    assert block.parent is not None
+    for number, values in enumerate(edges):
+        if any(is_tensor(value.type) for value in values):
+            between, jump = new_block((), op.location), cf.BranchOp(op.successors[number], *values)
+            jump.location = op.location
+            between.add_op(jump)
+            block.parent.insert_block_after(between, block)
+            op.successors[number] = between
+            values.clear()
+    op.operands = [op.cond, *edges[0], *edges[1]]
+    op.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [1, *map(len, edges)])
 
 
 def _move_initializer_out(last: pcf.YieldOp) -> None:

@@ -332,3 +332,16 @@ def test_the_buffer_for_a_masked_op_is_made_before_the_mask():
     %r = vector.extract %lanes[0] : f32 from vector<8xf32>
     return %r : f32"""
     assert bufferized(program("() -> f32", body))[1].results == [1]
+
+
+def test_an_indirect_call_is_refused_and_a_call_by_name_is_not():
+    twice = "func.func private @twice(%t: !v) -> !v { " + TWICE + "return %u : !v }"
+    text = """!v = tensor<8xf32>
+    func.func @main(%f: (!v) -> !v, %x: !v) -> !v {
+      %r = "func.call_indirect"(%f, %x) : ((!v) -> !v, !v) -> !v
+      return %r : !v
+    }"""
+    with pytest.raises(DiagnosticException, match=r"'func.call_indirect' .* call it by its name"):
+        pcf_xdsl.lower(pcf_xdsl.parse(text, allow_unregistered=True), "pcf-bufferize")
+    named = program("(%x: !v) -> !v", "%r = call @twice(%x) : (!v) -> !v return %r : !v", twice)
+    assert bufferized(named, VECTOR)[1].results[0] == list(VECTOR * 2)

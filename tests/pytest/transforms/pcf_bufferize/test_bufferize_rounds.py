@@ -58,9 +58,16 @@ def loop_program(text, type):
 @pytest.mark.parametrize("type", ["!v", "!d"])
 @pytest.mark.parametrize("loop", LOOPS)
 def test_two_buffers_take_turns_in_a_loop_of_branches(loop, type):
-    # Each edge into the loop has its own copy of the argument.
-    wanted = 3 if "two entries" in loop else 2
-    assert allocations(loop_program(LOOPS[loop], type)) == [wanted] * 3
+    assert allocations(loop_program(LOOPS[loop], type)) == [2, 2, 2]
+
+
+def test_the_copy_for_the_way_out_is_not_made_in_each_round():
+    text = f"""cf.br ^head(%c0, %x : index, T)
+    {HEAD} %new = tensor.insert %one into %old[%i] : T
+    cf.cond_br %goes_on, ^head(%next, %new : index, T), ^end(%new, %new : T, T)
+    ^end(%a: T, %b: T): %r = arith.addf %a, %b : T
+    return %r : T"""
+    assert allocations(loop_program(text, "!v")) == [2, 2, 2]
 
 
 def test_a_buffer_that_a_round_may_pass_on_is_not_reused():
