@@ -94,6 +94,7 @@ def bufferize(
 
     Example:
         >>> import pcf_xdsl
+        >>> from xdsl.context import Context
         >>> pcf_xdsl.register(ctx := Context())
         >>> text = "func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }"
         >>> (remark,) = bufferize(ctx, pcf_xdsl.parse(text, ctx=ctx))
