@@ -13,24 +13,33 @@ _WIDTH = 100
 
 def summary(name: str, kind: type) -> str:
     """The name, the first paragraph of the docstring, and each option with its default."""
-    lines = [name, *_paragraph(_own_docstring(kind), "    ")]
-    notes = dict(_field_docstrings(kind))
-    for option in fields(kind) if is_dataclass(kind) else ():
-        if option.init and option.name != "name":
-            lines.append(f"    {option.name.replace('_', '-')}{_default(option)}")
-            lines += _paragraph(notes.get(option.name, ""), "        ")
+    lines = [name, *_wrapped(purpose(kind), "    ")]
+    for option, note in options(kind):
+        lines += f"    {option}", *_wrapped(note, "        ")
     return "\n".join(lines)
 
 
-def _own_docstring(kind: type) -> str:
+def purpose(kind: type) -> str:
     text = kind.__doc__ or ""
     # `dataclass` gives a class with no docstring its signature.
-    return "" if text.startswith(f"{kind.__name__}(") else text
+    return "" if text.startswith(f"{kind.__name__}(") else _first_paragraph(text)
 
 
-def _paragraph(text: str, indent: str) -> list[str]:
-    first = inspect.cleandoc(text).partition("\n\n")[0]
-    return textwrap.wrap(first, _WIDTH, initial_indent=indent, subsequent_indent=indent)
+def options(kind: type) -> Iterator[tuple[str, str]]:
+    """Each option with its default, and what it means."""
+    notes = dict(_field_docstrings(kind))
+    for option in fields(kind) if is_dataclass(kind) else ():
+        if option.init and option.name != "name":
+            spelled = f"{option.name.replace('_', '-')}{_default(option)}"
+            yield spelled, _first_paragraph(notes.get(option.name, ""))
+
+
+def _first_paragraph(text: str) -> str:
+    return inspect.cleandoc(text).partition("\n\n")[0].replace("\n", " ")
+
+
+def _wrapped(text: str, indent: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=indent, subsequent_indent=indent)
 
 
 def _default(option: Field[Any]) -> str:

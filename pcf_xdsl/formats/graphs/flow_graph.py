@@ -1,9 +1,11 @@
 """A function's control-flow graph as labelled nodes and edges, ready to be drawn.
 
 A node is a block. An op that holds branches of its own, such as `spirv.mlir.loop`, cuts its
-block in two, with its regions in between; any other op with regions stays text.
+block in two, with its regions in between; any other op with regions stays text. Block names start
+again in each region, so the title of such a block also says which op it is in.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from io import StringIO
@@ -136,7 +138,8 @@ class _Builder:
         for op in walk(function):
             if any(region.first_block is not region.last_block for region in op.regions):
                 self._opened.update((op, *ancestors(op)))
-        self._add_region(function.regions[0], "entry")
+        self._names = _distinct_names([op for op in walk(function) if op in self._opened][1:])
+        self._add_region(function.regions[0], "")
         for node in self.graph.nodes:
             node.lines = [_one_line(line) for line in _shortened(node.lines, max_lines)]
 
@@ -147,14 +150,14 @@ class _Builder:
     def _add_edge(self, source: int, target: int, label: str, kind: EdgeKind) -> None:
         self.graph.edges.append(Edge(source, target, _one_line(label), kind))
 
-    def _add_region(self, region: Region, entry_name: str) -> list[tuple[int, str]]:
+    def _add_region(self, region: Region, place: str) -> list[tuple[int, str]]:
         """Add the region's nodes, entry first. Returns those that leave it, with an edge label."""
         first: dict[Block, int] = {}
         last: dict[Block, int] = {}
         for block in region.blocks:
             first[block] = len(self.graph.nodes)
-            name = entry_name if block is region.first_block else self._printer.block_name(block)
-            last[block] = self._add_block(block, name)
+            name = "" if block is region.first_block else self._printer.block_name(block)
+            last[block] = self._add_block(block, f"{name} {place}".strip() or "entry")
         exits: list[tuple[int, str]] = []
         for block, node in last.items():
             op = block.last_op
@@ -183,8 +186,9 @@ class _Builder:
             for number, region in regions.items():
                 label = f"region {number}" if len(regions) > 1 else ""
                 self._add_edge(node, len(self.graph.nodes), label, "region")
-                exits += self._add_region(region, f"in {op_name(op)}")
-            node = self._add_node(f"after {op_name(op)}")
+                place = f"in {label} of {self._names[op]}" if label else f"in {self._names[op]}"
+                exits += self._add_region(region, place)
+            node = self._add_node(f"after {self._names[op]}")
             for source, label in exits:
                 self._add_edge(source, node, label, "true" if label else "region")
         return node
@@ -198,6 +202,17 @@ class _Builder:
             passed = f"({', '.join(map(self._printer.value_name, values))})" if values else ""
             kind = condition if condition == "true" or condition == "false" else "plain"
             yield f"{condition} {passed}".strip(), kind
+
+
+def _distinct_names(ops: Sequence[Operation]) -> dict[Operation, str]:
+    """Each op's name, with a number where several share it."""
+    totals = Counter(map(op_name, ops))
+    seen = Counter[str]()
+    names: dict[Operation, str] = {}
+    for op in ops:
+        seen[name := op_name(op)] += 1
+        names[op] = f"{name} #{seen[name]}" if totals[name] > 1 else name
+    return names
 
 
 def _conditions(op: Operation) -> Sequence[str]:

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 import peers
 import pytest
+from driver import vulkan_device
 from paths import ROOT
 from random_scf import random_program
 from xdsl.utils.exceptions import DiagnosticException
@@ -99,15 +100,15 @@ def test_an_op_with_branches_inside_is_opened():
     inside = "in pcf.generic(%i: index, %n: index)"
     assert set(edges(module)) == {
         ("entry(%c: i1)", "", inside),
-        (inside, "false", "^work"),
+        (inside, "false", "^work in pcf.generic"),
         (inside, "true", "after pcf.generic"),
-        ("^work", "", "after pcf.generic"),
+        ("^work in pcf.generic", "", "after pcf.generic"),
     }
 
 
 def test_a_return_inside_a_selection_does_not_lead_past_it():
     found = edges(pcf_xdsl.parse_file(EXAMPLES / "shader.mlir"))
-    assert sum(target == "after spirv.mlir.selection" for *_, target in found) == 2
+    assert sum(target.startswith("after spirv.mlir.selection") for *_, target in found) == 2
     assert sum(label == "true" for _, label, _ in found) == 3
 
 
@@ -268,19 +269,57 @@ def test_marimo_displays_every_view():
     assert "<svg" in marimo.as_html(notebook.cfg(module)).text
 
 
-def test_the_tour_runs_in_jupyter(tmp_path):
+def outputs_of(path):
+    """What each cell prints and displays. Of tile sizes and devices' names, only that it does."""
+    found = []
+    for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+        keep = bool if "varies-by-machine" in cell["metadata"].get("tags", ()) else "".join
+        outputs = cell.get("outputs", ())
+        # Jupyter may cut printed text anywhere. Warnings are about the machine, too.
+        printed = [line for out in outputs if out.get("name") == "stdout" for line in out["text"]]
+        shown = [{k: keep(v) for k, v in out["data"].items()} for out in outputs if "data" in out]
+        found.append((keep(printed), shown))
+    return found
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.name)
+def test_a_notebook_is_stored_with_what_it_shows_today(path, tmp_path):
     for package in ("nbclient", "ipykernel", "llvmlite"):
         pytest.importorskip(package)
-    command = ["jupyter-execute", "--output", tmp_path / "run", EXAMPLES / "tour.ipynb"]
+    if path.name == "gpu.ipynb":
+        vulkan_device()
+    command = ["jupyter-execute", "--output", tmp_path / "run", path]
     done = subprocess.run(command, text=True, capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    cells = json.loads((tmp_path / "run.ipynb").read_text())["cells"]
-    shown = [kind for c in cells for out in c.get("outputs", ()) for kind in out.get("data", ())]
-    assert (shown.count("image/svg+xml"), shown.count("text/html")) == (3, 2)
-    outputs = [out.get("data", {}) for cell in cells for out in cell.get("outputs", ())]
-    race = next("".join(data["image/svg+xml"]) for data in outputs if "image/svg+xml" in data)
+    assert '"stderr"' not in path.read_text(encoding="utf-8"), "delete the stored warnings"
+    stored = outputs_of(path)
+    assert any(shown for _, shown in stored)
+    assert stored == outputs_of(tmp_path / "run.ipynb"), f"run `jupyter execute --inplace {path}`"
+
+
+def test_the_manual_shows_the_worker_map_of_the_tour():
+    shown = [data for _, cell in outputs_of(EXAMPLES / "tour.ipynb") for data in cell]
+    pictures = [data["image/svg+xml"] for data in shown if "image/svg+xml" in data]
+    assert len(pictures) == 3
     saved = EXAMPLES.parent / "docs/images/worker-map.svg"
-    assert race == saved.read_text(), "save the tour's first worker map over the manual's"
+    assert pictures[0] == saved.read_text(), "save the tour's first worker map over the manual's"
+
+
+@pytest.mark.parametrize(
+    ("name", "pipeline"),
+    [
+        ("shader.mlir", ()),
+        ("shader.spv", ()),
+        ("reduction.mlir", "lower-pcf,lower-scf-to-cf"),
+        ("stream_compaction.mlir", "lower-pcf,lower-scf-to-cf"),
+    ],
+)
+def test_no_two_blocks_of_a_function_have_one_title(name, pipeline):
+    for graph in flow_graphs(
+        pcf_xdsl.lower(pcf_xdsl.parse_file(EXAMPLES / name), pipeline), None, 0
+    ):
+        titles = [node.title.partition("(")[0] for node in graph.nodes]
+        assert len(set(titles)) == len(titles), titles
 
 
 def test_the_shader_notebook_runs_in_marimo():

@@ -1,7 +1,6 @@
 """What `pcf-parallelize` decides, and its results in native code."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -170,10 +169,3 @@ def test_copies_are_shared(type, min_bytes):
     a, b = RNG.standard_normal((2, 1, 70, 9), "float32")
     pcf_xdsl.run(tiled, "main", a, b)
     np.testing.assert_array_equal(b, a)
-
-
-def test_the_notebook_runs(tmp_path):
-    pytest.importorskip("nbclient")
-    command = ["jupyter-execute", "--output", tmp_path / "run", ROOT / "examples/softmax.ipynb"]
-    done = subprocess.run(command, text=True, capture_output=True, timeout=300)
-    assert done.returncode == 0, done.stderr

@@ -1,8 +1,5 @@
 """`jit(..., device="vulkan")` gives what `run` does, or refuses."""
 
-import json
-import subprocess
-
 import numpy as np
 import pytest
 import scan_programs
@@ -305,16 +302,3 @@ def test_bad_arguments():
 def test_options_for_another_device(options, message):
     with pytest.raises(ValueError, match=message):
         pcf_xdsl.jit(pcf_xdsl.parse(COPY), **options)
-
-
-def test_the_notebook_runs(tmp_path):
-    vulkan_device()
-    for package in ("nbclient", "ipykernel"):
-        pytest.importorskip(package)
-    command = ["jupyter-execute", "--output", tmp_path / "run", ROOT / "examples/gpu.ipynb"]
-    done = subprocess.run(command, text=True, capture_output=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    shown = str(
-        [c.get("outputs") for c in json.loads((tmp_path / "run.ipynb").read_text())["cells"]]
-    )
-    assert all(part in shown for part in ("image/svg+xml", "error:", "ControlBarrier", "(8, 8, 1)"))
