@@ -23,7 +23,7 @@ from pcf_xdsl.native.ptx.workers import WARP_SIZE, Workers
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.gpu_kernels import Levels
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Definitions
 from pcf_xdsl.transforms.lower_to_llvm.translator import Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import is_memref, llvm_type, static_layout
 from pcf_xdsl.transforms.lower_to_llvm.values import row_major
@@ -73,7 +73,7 @@ def add_entry(
     home = function.parent_op()
     assert isinstance(home, ModuleOp)
     parameters = [part for type in types for part in parameter_types(type)]
-    b, symbols = Builder(parameters, function.location), Symbols(home, Analysis(home))
+    b, symbols = Builder(parameters, function.location), Definitions(home, Analysis(home))
 
     def call() -> None:
         b.append(llvm.CallOp(function.sym_name.data, *_arguments(b, types)))

@@ -13,7 +13,7 @@ from pcf_xdsl.transforms.convert_to_spirv.builder import KernelBuilder
 from pcf_xdsl.transforms.convert_to_spirv.structuring import Structurer
 from pcf_xdsl.transforms.gpu_kernels import Levels
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Definitions
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Translator
 
 KernelRule = Callable[["KernelTranslator", Any], Results | None]
@@ -39,7 +39,7 @@ class Rules(dict[str, Rule]):
         return add
 
 
-class _Tables(Symbols):
+class _Tables(Definitions):
     """A kernel has no C library to clash with, and keeps its constants in private memory."""
 
     def reserve(self, name: str, type: Attribute) -> None:

@@ -39,7 +39,7 @@ from pcf_xdsl.transforms.lower_to_llvm import (
     worksharing,
 )
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
-from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Definitions
 from pcf_xdsl.transforms.lower_to_llvm.target import HOST, Target, lowering_to
 from pcf_xdsl.transforms.lower_to_llvm.translator import Rule, Translator
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer
@@ -80,7 +80,7 @@ _DECLARATIONS = ("omp.critical.declare", "omp.declare_reduction", "omp.private")
 
 
 def _lower_definition(
-    op: Operation, rules: Mapping[str, Rule], symbols: Symbols
+    op: Operation, rules: Mapping[str, Rule], symbols: Definitions
 ) -> list[Operation]:
     if isinstance(op, ModuleOp):
         module = op.clone_without_regions()
@@ -107,7 +107,7 @@ def _lower_definitions(
     module: ModuleOp, rules: Mapping[str, Rule], analysis: Analysis
 ) -> dict[Operation, list[Operation]]:
     """What replaces each op of `module`, with the declarations that it is the first to need."""
-    symbols, lowered = Symbols(module, analysis), dict[Operation, list[Operation]]()
+    symbols, lowered = Definitions(module, analysis), dict[Operation, list[Operation]]()
     for op in module.ops:
         try:
             definitions = _lower_definition(op, rules, symbols)

@@ -16,7 +16,7 @@ from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm import floats
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Definitions
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import row_type
 from pcf_xdsl.transforms.lower_to_llvm.values import from_parts
@@ -29,7 +29,7 @@ class Site:
     """The op that a formula lowers."""
 
     b: Builder
-    symbols: Symbols
+    symbols: Definitions
     op: Operation
     type: Attribute
     """The type of a row of its first result."""

@@ -19,7 +19,7 @@ from pcf_xdsl.builders.llvm.types import integer_width, row_of, row_width
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Definitions
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 
@@ -50,7 +50,7 @@ def bits_of(b: Builder, row: SSAValue) -> SSAValue:
     return cast(b, "bitcast", row, IntegerType(element.bitwidth))
 
 
-def widen(b: Builder, symbols: Symbols, row: SSAValue, element: Attribute) -> SSAValue:
+def widen(b: Builder, symbols: Definitions, row: SSAValue, element: Attribute) -> SSAValue:
     """A row of the float type `element`, as one of f64."""
     if not isinstance(element, ReducedPrecisionFloatType):
         return b.resize(row, f64)
@@ -100,7 +100,7 @@ def narrow(b: Builder, row: SSAValue, element: Attribute) -> SSAValue:
 
 
 def round_in_mode(
-    b: Builder, symbols: Symbols, exact: SSAValue, element: Attribute, mode: str
+    b: Builder, symbols: Definitions, exact: SSAValue, element: Attribute, mode: str
 ) -> SSAValue:
     """`narrow` in one of arith's rounding modes. Floats of one sign are ordered as their bits."""
     nearest = narrow(b, exact, element)

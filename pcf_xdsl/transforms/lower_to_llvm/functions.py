@@ -21,7 +21,7 @@ from pcf_xdsl.builders.llvm.types import PTR, struct
 from pcf_xdsl.dialects.iree import util
 from pcf_xdsl.support.diagnostics import Unsupported
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
-from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import EXTERNAL, Definitions
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results, Rule, Rules, Translator
 from pcf_xdsl.transforms.lower_to_llvm.types import descriptor_types, is_memref, llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import (
@@ -75,7 +75,9 @@ def _argument_attributes(op: Operation, type: FunctionType) -> Iterator[Dictiona
         )
 
 
-def lower_function(op: Operation, rules: Mapping[str, Rule], symbols: Symbols) -> list[Operation]:
+def lower_function(
+    op: Operation, rules: Mapping[str, Rule], symbols: Definitions
+) -> list[Operation]:
     """A `func.func` or `util.func`, and its C interface if it asks for one."""
     name, type = symbol_name(op), op.get_attr_or_prop("function_type")
     if name is None or not isinstance(type, FunctionType):
@@ -108,7 +110,7 @@ def lower_function(op: Operation, rules: Mapping[str, Rule], symbols: Symbols) -
 
 
 def lower_llvm_function(
-    op: llvm.FuncOp, rules: Mapping[str, Rule], symbols: Symbols
+    op: llvm.FuncOp, rules: Mapping[str, Rule], symbols: Definitions
 ) -> list[Operation]:
     """An `llvm.func`, whose body may hold ops of the other dialects."""
     function = op.clone_without_regions()
@@ -122,7 +124,7 @@ def _lower_body(
     function: llvm.FuncOp,
     inputs: Sequence[Attribute],
     rules: Mapping[str, Rule],
-    symbols: Symbols,
+    symbols: Definitions,
 ) -> None:
     if tuple(op.regions[0].blocks[0].arg_types) != tuple(inputs):
         raise Unsupported("has a body whose arguments do not match its type")
@@ -133,7 +135,7 @@ def _lower_body(
 
 
 def _c_interface(
-    op: Operation, function: llvm.FuncOp, type: FunctionType, symbols: Symbols
+    op: Operation, function: llvm.FuncOp, type: FunctionType, symbols: Definitions
 ) -> llvm.FuncOp:
     """`_mlir_ciface_<name>`, which takes descriptors, and first any struct result, by pointer.
 

@@ -30,8 +30,8 @@ def _declared_type(op: Operation) -> Attribute | None:
     return type
 
 
-class Symbols:
-    """The names in one module, and the analysis of the source around it."""
+class Definitions:
+    """What lowering adds to one module, under names that its source leaves free."""
 
     def __init__(self, module: ModuleOp, analysis: Analysis) -> None:
         self.module, self.analysis = module, analysis

@@ -13,7 +13,7 @@ from pcf_xdsl.support.diagnostics import OpError, Unsupported, op_name
 from pcf_xdsl.support.dominance import reverse_post_order
 from pcf_xdsl.transforms.lower_to_llvm.builder import Builder
 from pcf_xdsl.transforms.lower_to_llvm.refusals import advice
-from pcf_xdsl.transforms.lower_to_llvm.symbols import Symbols
+from pcf_xdsl.transforms.lower_to_llvm.symbols import Definitions
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import (
     Buffer,
@@ -55,7 +55,9 @@ class Translator:
         ...     return [(t.b.apply("fmul", x, x),)]
     """
 
-    def __init__(self, rules: Mapping[str, Rule], symbols: Symbols, name: str, b: Builder) -> None:
+    def __init__(
+        self, rules: Mapping[str, Rule], symbols: Definitions, name: str, b: Builder
+    ) -> None:
         self.rules = rules
         self.symbols = symbols
         self.name = name

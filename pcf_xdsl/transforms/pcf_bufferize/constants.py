@@ -8,13 +8,12 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.traits import SymbolTable
 
 from pcf_xdsl.analysis import Symbols
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.globals import private_global
 from pcf_xdsl.support.diagnostics import OpError
-from pcf_xdsl.support.rewriting import ancestors
+from pcf_xdsl.support.symbols import symbol_block
 from pcf_xdsl.transforms.pcf_bufferize.layouts import dense_type, tensor_type
 
 
@@ -43,10 +42,9 @@ class Constants:
 
     def read(self, constant: Operation, code: Code) -> SSAValue:
         """The memref that stands for an `arith.constant`."""
-        tables = (op for op in ancestors(constant) if op.has_trait(SymbolTable))
-        if (table := next(tables, None)) is None:
+        if (block := symbol_block(constant)) is None:
             raise OpError(constant, "needs a module for its memref.global; put it in one")
-        block, content = table.regions[0].block, constant.properties["value"]
+        content = constant.properties["value"]
         type = dense_type(tensor_type(constant.results[0]))
         if (symbol := self._globals.get((block, content))) is None:
             names = (f"constant_{number}" for number in self._numbers)
