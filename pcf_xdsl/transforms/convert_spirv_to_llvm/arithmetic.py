@@ -22,7 +22,7 @@ Formula = Callable[..., SSAValue]
 _DEFINED_EVERYWHERE = BoolAttr.from_bool(False)
 
 _SAME_NAME_INTRINSICS = """
-    FAbs Floor Ceil Trunc Round RoundEven Sqrt Exp Exp2 Log Log2 Pow Fma SMax SMin UMax UMin
+    FAbs Floor Ceil Trunc RoundEven Sqrt Exp Exp2 Log Log2 Pow Fma SMax SMin UMax UMin
     Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh
 """
 _ONE_OP = {
@@ -43,6 +43,7 @@ _ONE_OP = {
     "FDiv": "fdiv",
     "FRem": "frem",
     "FNegate": "fneg",
+    "GL.Round": "intr.roundeven",  # A half may go either way. The other devices choose this.
     "GL.FMax": "intr.maxnum",
     "GL.FMin": "intr.minnum",
     "GL.NMax": "intr.maxnum",

@@ -116,7 +116,8 @@ def _fields(signed: bool, count: int) -> tuple[Attribute, int]:
 
 def _pack(signed: bool, b: LLVMBuilder, _: Attribute, x: SSAValue) -> SSAValue:
     type, one = _fields(signed, lanes_of(x.type))
-    rounded = b.apply("intr.round", b.apply("fmul", FORMULAS["GL.FClamp"](b, x, -signed, 1), one))
+    scaled = b.apply("fmul", FORMULAS["GL.FClamp"](b, x, -signed, 1), one)
+    rounded = FORMULAS["GL.Round"](b, scaled)
     return b.emit("bitcast", [b.emit("fptosi" if signed else "fptoui", [rounded], type)], i32)
 
 

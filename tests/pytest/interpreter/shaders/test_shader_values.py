@@ -229,3 +229,13 @@ def test_lanes_may_point_into_different_variables():
     other = np.full(4, 9, np.uint32)
     data = run(module, data=other, more=[other], subgroup_size=4)
     assert (data.tolist(), other.tolist()) == ([2, 3, 9, 9], [9, 9, 0, 1])
+
+
+@pytest.mark.parametrize("device", ["interpreter", "cpu", "vulkan"])
+def test_every_device_rounds_a_half_to_the_even_number(device):
+    if device == "cpu":
+        pytest.importorskip("llvmlite")
+    body = "float x = t + 0.5; data[t] = uint(round(x)); data[8 + t] = packUnorm4x8(vec4(x / 255));"
+    data = run(shader(body), device=vulkan_device() if device == "vulkan" else device)
+    assert data[:8].tolist() == [0, 2, 2, 4, 4, 6, 6, 8]
+    assert (data[8:11] % 256).tolist() == [0, 2, 2]
