@@ -34,7 +34,8 @@ def load(op: spirv.LoadOp) -> Step:
             group.check_written(op, gap.at(paths))
             if is_shared:
                 # A variable with nothing in it is no partly set one.
-                group.check_written(op, gap.within(gap.missing.all(1)))
+                is_empty = gap.missing.all(1, keepdims=True)
+                group.check_written(op, Gap(gap.source, gap.missing & is_empty))
         env[result], env[result, GAPS] = value, gaps
 
     return step

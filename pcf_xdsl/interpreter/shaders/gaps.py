@@ -61,9 +61,9 @@ def mark_written(target: Pointer, mask: Mask, gaps: Iterable[Gap]) -> None:
     cells, origins = target.cells(), dict[int, Cell]()
     for gap in gaps:
         # The two variables may have cells of different sizes.
-        numbers = np.arange(cells.shape[1]) * storage.grain // gap.source.storage.grain
+        numbers = [n * storage.grain // gap.source.storage.grain for n in range(cells.shape[1])]
         for lane, number in np.argwhere(gap.within(mask).missing[:, numbers]).tolist():
-            origins[cells.item(lane, number)] = gap.origin(lane, numbers.item(number))
+            origins[cells.item(lane, number)] = gap.origin(lane, numbers[number])
     storage.defined[cells[mask]] = True
     if origins:
         storage.defined[list(origins)] = False
