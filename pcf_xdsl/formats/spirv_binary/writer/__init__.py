@@ -17,7 +17,9 @@ from pcf_xdsl.formats.spirv_binary import grammar
 from pcf_xdsl.formats.spirv_binary.writer.declarations import Declarations
 from pcf_xdsl.formats.spirv_binary.writer.functions import write_function
 from pcf_xdsl.formats.spirv_binary.writer.sections import Sections, blaming
+from pcf_xdsl.formats.spirv_binary.writer.structure import Tangled
 from pcf_xdsl.formats.spirv_binary.writer.types import HOST_VISIBLE
+from pcf_xdsl.formats.spirv_binary.writer.untangling import untangled
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.limits import deep_stack
@@ -158,4 +160,7 @@ def write_binary(root: Operation) -> bytes:
         module = _only_module(root)
         verify(module)
         verify_cfg(module)
-        return _write(module)
+        try:
+            return _write(module)
+        except Tangled:
+            return _write(untangled(module))

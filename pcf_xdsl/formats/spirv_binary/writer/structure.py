@@ -11,6 +11,10 @@ from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.dominance import DominatorTree, reverse_post_order, successors
 
 
+class Tangled(OpError):
+    """A branch whose arms share blocks with those of another."""
+
+
 def _terminator_error(block: Block, problem: str) -> OpError:
     assert block.last_op is not None
     return OpError(block.last_op, problem)
@@ -66,9 +70,8 @@ class Structure:
             open_ends.remove(block)
             open_ends |= set(successors(block)) - self._breaks
         if len(open_ends) > 1:
-            raise _terminator_error(
-                header, "has arms that do not meet in one block; put it in a spirv.mlir.selection"
-            )
+            assert header.last_op is not None
+            raise Tangled(header.last_op, "has arms that do not meet in one block")
         # Where every arm is a break or a continue, nothing reaches the merge block.
         return self._add_funnel(arms, next(iter(open_ends), header))
 

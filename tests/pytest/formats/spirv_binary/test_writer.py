@@ -208,10 +208,6 @@ REFUSED = {
     "write it as a spirv.mlir.loop": shader(
         f"spirv.Branch ^a; ^a: spirv.BranchConditional %low, ^a, ^b; ^b: {SAME}"
     ),
-    "put it in a spirv.mlir.selection": shader(
-        "spirv.BranchConditional %low, ^a, ^b; ^a: spirv.BranchConditional %tiny, ^b, ^c;"
-        f"^b: spirv.Branch ^c; ^c: {SAME}"
-    ),
     "calls itself": shader("%r = spirv.FunctionCall @f(%x) : (i32) -> i32"),
     "only compute shaders": shader(SAME).replace("GLCompute", "Fragment"),
     "three positive sizes": shader(SAME).replace(", 8, 1, 1", ", 0, 1, 1"),
