@@ -1,12 +1,13 @@
 """`lower-structural-pcf`: PCF's control flow to scf and cf, through the scope interface alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import cf, scf
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
@@ -17,7 +18,7 @@ from pcf_xdsl.builders.code import Code
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.scf import ExecuteRegionOp
 from pcf_xdsl.dialects.pcf.distribution import MIN_COUNT, Workers, build_whole
-from pcf_xdsl.dialects.pcf.teams import in_lone_op
+from pcf_xdsl.dialects.pcf.teams import in_lone_op, team_root
 from pcf_xdsl.support.cfg import replace_with_branch
 from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.diagnostics import OpError
@@ -107,6 +108,10 @@ class _Lowering(RewritePattern):
 class _LowerParallelOp(_Lowering):
     inner_first: bool = False
     """Set by a driver that promises to offer inner ops first, which saves checking for them."""
+    worthwhile: Mapping[Operation, SSAValue] = field(
+        default_factory=dict[Operation, SSAValue], kw_only=True, compare=False
+    )
+    """For some ops, an `i1` that is false where a team of one will do."""
 
     def begin(self, op: pcf.ParallelOp, rewriter: PatternRewriter) -> pcf.Nesting:
         """Build the op's launch or barrier, and leave `rewriter` where the work goes."""
@@ -115,23 +120,16 @@ class _LowerParallelOp(_Lowering):
         if op.scope.launches and nesting is pcf.Nesting.OUTERMOST:
             # The launch joins its workers, which is all that `sync` asks for.
             rewriter.insertion_point = InsertPoint.before(op)
-            _launch(op, rewriter)
+            if op in self.worthwhile:
+                op.scope.build_launch_if(rewriter, self.worthwhile[op])
+            else:
+                op.scope.build_launch(rewriter)
             return nesting
         if op.sync and nesting is not pcf.Nesting.ALONE:
             rewriter.insertion_point = InsertPoint.after(op)
             op.scope.build_barrier(rewriter)
         rewriter.insertion_point = InsertPoint.before(op)
         return nesting
-
-
-def _launch(op: pcf.ParallelOp, rewriter: PatternRewriter) -> None:
-    least = op.attributes.pop(MIN_COUNT, None)
-    if isinstance(op, pcf.LoopOp) and isinstance(least, IntegerAttr):
-        code = Code(rewriter)
-        is_worthwhile = code.compare(code.product(op.counts), "sge", least.value.data)
-        op.scope.build_launch_if(rewriter, code.boolean(is_worthwhile))
-    else:
-        op.scope.build_launch(rewriter)
 
 
 @dataclass(frozen=True)
@@ -274,9 +272,27 @@ def lower_structure(ctx: Context, module: ModuleOp) -> None:
     checked, structural = PerModule(_check_module, analysis), _structural(analysis)
     load_dialects(ctx, {op.scope for op in structural})
     rewrite_each(analysis.ops_of(pcf.GenericOp), initializers)
+    worthwhile = _launch_conditions(analysis)
     rewrite_each(
         reversed(structural),
-        LowerLoop(inner_first=True, module=checked),
-        LowerGeneric(inner_first=True, module=checked),
+        LowerLoop(inner_first=True, module=checked, worthwhile=worthwhile),
+        LowerGeneric(inner_first=True, module=checked, worthwhile=worthwhile),
         LowerBarrier(module=checked),
     )
+
+
+def _launch_conditions(analysis: Analysis) -> dict[Operation, SSAValue]:
+    """For each op that launches the team of a loop with a `MIN_COUNT`, whether it has as many."""
+    conditions: dict[Operation, SSAValue] = {}
+    for loop in analysis.ops_of(pcf.LoopOp):
+        least = loop.attributes.pop(MIN_COUNT, None)
+        if not (isinstance(least, IntegerAttr) and loop.scope.launches):
+            continue
+        # Bufferization puts a generic around a loop whose workers each need scratch.
+        root = team_root(loop, loop.scope) or loop
+        is_its_own = root is loop or (root is loop.parent_op() and isinstance(root, pcf.GenericOp))
+        if is_its_own and not any(root.is_ancestor(count.owner) for count in loop.counts):
+            code = Code.before(root)
+            is_enough = code.compare(code.product(loop.counts), "sge", least.value.data)
+            conditions[root] = code.boolean(is_enough)
+    return conditions

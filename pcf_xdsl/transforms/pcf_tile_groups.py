@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.builders.code import Code
+from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.pcf.distribution import MIN_COUNT
 from pcf_xdsl.transforms.pcf_common.erasing import erase_unused
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.pcf_group import GROUP
 from pcf_xdsl.transforms.tiling import passes
-from pcf_xdsl.transforms.tiling.groups import find_groups
+from pcf_xdsl.transforms.tiling.dynamic_work import worthwhile_tiles
+from pcf_xdsl.transforms.tiling.groups import Group, find_groups
 from pcf_xdsl.transforms.tiling.loops import tile_together
 from pcf_xdsl.transforms.tiling.passes import MIN_WORK, Chosen, TunedStep, refreshed, reorderable
 
@@ -54,9 +57,19 @@ class PCFTileGroupsPass(TunedStep):
             current = {inner: refreshed(views[inner]) for inner in block.ops if inner in views}
             for group in find_groups(block, current, self.host(), self.min_work):
                 if group.is_parallel:
-                    members, sizes = group.members()
-                    members = [replace(member, view=refreshed(member.view)) for member in members]
-                    inits = [output for member in members for output in member.view.outputs]
-                    tile_together(members, sizes, scope)
-                    erase_unused(inits)
+                    _tile(group, scope)
             passes.replace(op, Code.before(op).inline(op.region, []))
+
+
+def _tile(group: Group, scope: pcf.ScopeAttr) -> None:
+    members, sizes = group.members()
+    members = [replace(member, view=refreshed(member.view)) for member in members]
+    inits = [output for member in members for output in member.view.outputs]
+    if group.is_dynamic and scope.launches:
+        grown, least = worthwhile_tiles(members, sizes, group.min_work)
+        loop = tile_together(members, grown, scope)[0].parent_op()
+        assert loop is not None
+        loop.attributes[MIN_COUNT] = IntegerAttr(least, i64)
+    else:
+        tile_together(members, sizes, scope)
+    erase_unused(inits)

@@ -8,9 +8,14 @@ from xdsl.dialects.builtin import ModuleOp
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg import DecomposeComposite
 from pcf_xdsl.transforms.pcf_fuse_elementwise.inlining import inline_producers
-from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import reduce_into_transposes, sink_collapses
+from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import (
+    lift_expansions,
+    reduce_into_transposes,
+    sink_collapses,
+)
 from pcf_xdsl.transforms.pcf_fuse_elementwise.preparing import (
     compute_only_slices,
+    index_other_slices,
     resolve_sizes,
     unroll_short_reductions,
 )
@@ -18,7 +23,14 @@ from pcf_xdsl.transforms.tiling.passes import Chosen, Step, chosen_views
 
 __all__ = ["PCFFuseElementwisePass"]
 
-_PREPARATIONS = reduce_into_transposes, sink_collapses, compute_only_slices, unroll_short_reductions
+_PREPARATIONS = (
+    reduce_into_transposes,
+    lift_expansions,
+    sink_collapses,
+    compute_only_slices,
+    index_other_slices,
+    unroll_short_reductions,
+)
 
 
 @dataclass(frozen=True)

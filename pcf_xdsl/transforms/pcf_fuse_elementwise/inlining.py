@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr
@@ -22,7 +22,7 @@ from pcf_xdsl.dialects.extensions.linalg import Structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, shape_of
 from pcf_xdsl.support.fast_math import forbid
 from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import linearized, reassociation
+from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import linearized, reassociation, splat_of
 from pcf_xdsl.transforms.tiling.bodies import (
     NewGeneric,
     Point,
@@ -168,7 +168,7 @@ class _Root:
             init.owner in self.plan.views and view.overwrites(count + number)
             for number, init in enumerate(view.outputs)
         ]
-        folds = any(v.owner in self.plan.inlined or _splat(v) is not None for v in view.inputs)
+        folds = any(v.owner in self.plan.inlined or splat_of(v) is not None for v in view.inputs)
         if not (folds or any(detached)):
             return
         code, point = Code.before(view.op), own_point(view.num_loops)
@@ -197,19 +197,10 @@ class _Root:
                 (found,) = self.new.run(
                     view, point, self._arguments(view, point, len(view.operands))
                 )
-            elif (splat := _splat(value)) is not None:
+            elif (splat := splat_of(value)) is not None:
                 scalar = next(iter(splat.iter_attrs()))
                 found = self.new.code.value(arith.ConstantOp(scalar, element_type(value)))
             else:
                 found = self.new.element(value, element)
             self.known[value, element] = found
         return self.known[value, element]
-
-
-def _splat(value: SSAValue) -> DenseIntOrFPElementsAttr | None:
-    op = value.owner
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseIntOrFPElementsAttr):
-        data, size = op.value.data.data, op.value.get_element_type().compile_time_size
-        # Shifted by one element, the bytes of a splat are the same.
-        return op.value if data and memoryview(data)[size:] == memoryview(data)[:-size] else None
-    return None

@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, TensorType, i64
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    TensorType,
+    i64,
+)
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from pcf_xdsl.analysis.structured import filler, is_elementwise
-from pcf_xdsl.builders.code import Code
+from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import empty_like, filled
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims, shape_of
@@ -46,6 +53,37 @@ def reduce_into_transposes(views: Sequence[Structured]) -> None:
             replace(view.op, new.finish(new.run(maker, point, arguments)).results)
 
 
+def lift_expansions(views: Sequence[Structured]) -> None:
+    """An op whose result others read only in a wider shape gets loops of that shape.
+
+    Its operands are expanded instead, so the reshape moves to the start of a chain. The last
+    dimension of its largest operands is left whole, since the vectors lie along it.
+    """
+    for view in reversed(views):
+        if view.op.parent is None or len(view.outputs) > 1:
+            continue
+        users = [use.operation for use in view.op.results[0].uses]
+        expansions = [op for op in users if isinstance(op, tensor.ExpandShapeOp)]
+        forms = {(op.result.type, op.reassociation) for op in expansions}
+        if len(forms) != 1 or len(expansions) < len(users):
+            continue
+        view, shape = refreshed(view), shape_of(expansions[0].result)
+        if DYNAMIC_INDEX in shape or any(plain_dims(map) is None for map in view.maps):
+            continue
+        parts = ([shape[dim] for dim in group] for group in reassociation(expansions[0]))
+        split = dict(zip(plain_dims(view.maps[-1]) or (), parts, strict=True))
+        changed = {AffineDimExpr(loop) for loop, sizes in split.items() if _is_split(sizes)}
+        rank = max(len(map.results) for map in view.maps)
+        if (
+            changed
+            and not any(map.results[-1] in changed for map in view.maps if len(map.results) == rank)
+            and any(structured(use.operation) for op in expansions for use in op.result.uses)
+            and (wide := _widen(view, split))
+        ):
+            for op in expansions:
+                replace(op, wide)
+
+
 def sink_collapses(views: Sequence[Structured]) -> None:
     """An op that reads the collapsed result of an elementwise op gets loops of the wider shape.
 
@@ -72,12 +110,17 @@ def _split_sizes(value: SSAValue) -> list[list[int]] | None:
     if maker is None or not is_elementwise(maker) or DYNAMIC_INDEX in shape:
         return None
     parts = [[shape[dim] for dim in group] for group in reassociation(op)]
-    return parts if any(len(sizes) - sizes.count(1) > 1 for sizes in parts) else None
+    return parts if any(map(_is_split, parts)) else None
 
 
-def _widen(view: Structured, split: dict[int, list[int]]) -> None:
+def _is_split(sizes: Sequence[int]) -> bool:
+    return len(sizes) - sizes.count(1) > 1
+
+
+def _widen(view: Structured, split: dict[int, list[int]]) -> Values:
+    """Replace an op of static shapes by one with split loops, and give that one's results."""
     if any(DYNAMIC_INDEX in shape_of(operand) for operand in view.operands):
-        return
+        return ()
     code, sizes, loops = Code.before(view.op), list[int](), list[range]()
     for loop, size in enumerate(view.loop_sizes()):
         parts = split.get(loop, [size or 0])
@@ -101,6 +144,7 @@ def _widen(view: Structured, split: dict[int, list[int]]) -> None:
         for result, used, old in zip(op.results, dims[count:], view.op.results, strict=True)
     ]
     replace(view.op, results)
+    return op.results
 
 
 def linearized(indices: Sequence[AffineExpr], sizes: Sequence[int]) -> AffineExpr:
@@ -126,7 +170,10 @@ def _expanded(code: Code, value: SSAValue, parts: Groups) -> SSAValue:
         return op.src
     if isinstance(op, tensor.EmptyOp):
         return code.value(tensor.EmptyOp((), type))
-    if (scalar := filler(value)) is not None:
+    scalar = filler(value)
+    if (splat := splat_of(value)) is not None:
+        scalar = code.value(arith.ConstantOp(next(iter(splat.iter_attrs())), element_type(value)))
+    if scalar is not None:
         return filled(code, scalar, code.value(tensor.EmptyOp((), type)))
     groups = _groups_attr([len(sizes) for sizes in parts])
     return code.value(tensor.ExpandShapeOp(value, (), groups, shape, type))
@@ -139,3 +186,12 @@ def _collapsed(code: Code, value: SSAValue, lengths: Sequence[int], like: SSAVal
     return code.value(
         tensor.CollapseShapeOp(operands=[value], result_types=[like.type], properties=properties)
     )
+
+
+def splat_of(value: SSAValue) -> DenseIntOrFPElementsAttr | None:
+    op = value.owner
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, DenseIntOrFPElementsAttr):
+        data, size = op.value.data.data, op.value.get_element_type().compile_time_size
+        # Shifted by one element, the bytes of a splat are the same.
+        return op.value if data and memoryview(data)[size:] == memoryview(data)[:-size] else None
+    return None

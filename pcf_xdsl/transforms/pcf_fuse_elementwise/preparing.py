@@ -5,8 +5,9 @@ from itertools import product
 from math import prod
 
 from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from pcf_xdsl.analysis.structured import independent_loops, is_elementwise, sliceable_loops
 from pcf_xdsl.builders.code import Code, Values
@@ -14,7 +15,7 @@ from pcf_xdsl.builders.shaped import empty, empty_like, size_of
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims, shape_of
 from pcf_xdsl.support.mixed import constant_of, merge_mixed
-from pcf_xdsl.transforms.tiling.bodies import NewGeneric, has_static_windows, reached
+from pcf_xdsl.transforms.tiling.bodies import NewGeneric, has_static_windows, own_point, reached
 from pcf_xdsl.transforms.tiling.costs import is_contraction, usual_shape
 from pcf_xdsl.transforms.tiling.passes import refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import Span, extent, operand_tile, tiled_op
@@ -69,6 +70,39 @@ def _slice_computed(view: Structured, op: tensor.ExtractSliceOp) -> Values:
     else:
         operands.append(empty(code, sizes, element_type(op.result)))
     return tiled_op(code, view, operands, box).results
+
+
+def index_other_slices(views: Sequence[Structured]) -> None:
+    """A static slice with strides or of a lower rank becomes a copy, which can take in its source.
+
+    That is done where such slices are all that is used of an elementwise op, and no larger.
+    """
+    for view in views:
+        if view.op.parent is None or not is_elementwise(view):
+            continue
+        result = view.op.results[0]
+        slices = [use.operation for use in result.uses]
+        if (
+            DYNAMIC_INDEX not in shape_of(result)
+            and all(
+                isinstance(op, tensor.ExtractSliceOp) and len(op.operands) == 1 for op in slices
+            )
+            and all(op.parent is view.op.parent for op in slices)
+            and sum(prod(shape_of(op.results[0])) for op in slices) <= prod(shape_of(result))
+        ):
+            for op in slices:
+                assert isinstance(op, tensor.ExtractSliceOp)
+                replace(op, _slice_copied(op))
+
+
+def _slice_copied(op: tensor.ExtractSliceOp) -> Values:
+    code, shape, element = Code.before(op), shape_of(op.result), list[AffineExpr]()
+    loops = (AffineDimExpr(loop) for loop, size in enumerate(shape) if size != 1)
+    lists = op.static_offsets, op.static_sizes, op.static_strides
+    for offset, size, stride in zip(*(each.get_values() for each in lists), strict=True):
+        element.append(AffineConstantExpr(offset) if size == 1 else next(loops) * stride + offset)
+    new = NewGeneric(code, shape, [empty_like(code, op.result)], [own_point(len(shape))])
+    return new.finish([new.element(op.source, tuple(element))]).results
 
 
 def unroll_short_reductions(views: Sequence[Structured]) -> None:

@@ -15,6 +15,7 @@ from pcf_xdsl.builders.shaped import empty, empty_like, filled, inserted, sizes_
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import Structured, make_generic
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, map_of, shape_of
+from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.transforms.tiling.tiles import (
     Box,
     extent,
@@ -45,7 +46,7 @@ class Member:
 
 
 def tile_together(
-    members: Sequence[Member], sizes: Sequence[int], scope: pcf.ScopeAttr
+    members: Sequence[Member], sizes: Sequence[Mixed], scope: pcf.ScopeAttr
 ) -> list[Operation]:
     """Replace `members`, given in order, by a loop in the place of the last; give their tiles.
 
@@ -56,7 +57,7 @@ def tile_together(
 
 
 class _TileLoop:
-    def __init__(self, members: Sequence[Member], sizes: Sequence[int], scope: pcf.ScopeAttr):
+    def __init__(self, members: Sequence[Member], sizes: Sequence[Mixed], scope: pcf.ScopeAttr):
         self.members, self.sizes, self.scope = members, sizes, scope
         self.order = {member.view.op: number for number, member in enumerate(members)}
         self.code = code = Code.after(members[-1].view.op)

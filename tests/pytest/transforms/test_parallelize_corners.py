@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from xdsl.dialects import arith, cf
+from xdsl.rewriter import InsertPoint, Rewriter
 
 import pcf_xdsl
 
@@ -91,3 +93,49 @@ def test_a_group_does_not_move_past_a_fill_of_its_result():
     arguments = [*arrays((40, 12), 40), 7.0]
     got = pcf_xdsl.run(pcf_xdsl.lower(module, "pcf-group{min-work=1}"), "main", *arguments)
     np.testing.assert_equal(got, pcf_xdsl.run(module, "main", *arguments))
+
+
+@pytest.mark.parametrize("shape", ["?x?", "?x10"])
+def test_a_small_call_of_dynamic_shapes_gets_a_team_of_one(shape):
+    module = pcf_xdsl.parse(f"""!t = tensor<{shape}xf32>
+    func.func @main(%x: !t) -> !t {{
+      %y = linalg.softmax dimension(1) ins(%x : !t) outs(%x : !t) -> !t
+      return %y : !t
+    }}""")
+    lowered = pcf_xdsl.lower(module, "pcf-parallelize,pcf-bufferize,lower-pcf")
+    (launch,) = (op for op in lowered.walk() if op.name == "omp.parallel")
+    advice = "Shared."
+    is_alone = arith.XOrIOp(launch.if_expr, true := arith.ConstantOp.from_int_and_width(1, 1))
+    Rewriter.insert_op([true, is_alone, cf.AssertOp(is_alone, advice)], InsertPoint.before(launch))
+    native = pcf_xdsl.jit(lowered)
+    for x in arrays((0, 10), (64, 10)):
+        np.testing.assert_allclose(native(x), np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5)
+    (x,) = arrays((9000, 10))
+    with pytest.raises(Exception, match=advice):
+        native(x)
+    np.testing.assert_allclose(pcf_xdsl.jit(module)(x).sum(1), 1, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("between", "shape"),
+    [
+        ("expand_shape %y [[0, 1], [2]] output_shape [8, 8, 48] : !m into", "8x8x48"),
+        ("extract_slice %y[1, 3] [30, 20] [2, 2] : !m to", "30x20"),
+        ("extract_slice %y[0, 3] [64, 1] [1, 1] : !m to", "64"),
+    ],
+)
+def test_no_whole_intermediate_is_kept_for_a_reshape_or_a_slice(between, shape):
+    module = pcf_xdsl.parse(f"""!m = tensor<64x48xf32>  !r = tensor<{shape}xf32>
+    func.func @main(%x: !m) -> !r {{
+      %e = tensor.empty() : !m
+      %y = linalg.{"softmax dimension(1)" if "expand" in between else "exp"}
+          ins(%x : !m) outs(%e : !m) -> !m
+      %z = tensor.{between} !r
+      %o = tensor.empty() : !r
+      %r = linalg.sqrt ins(%z : !r) outs(%o : !r) -> !r
+      return %r : !r
+    }}""")
+    lowered = pcf_xdsl.lower(module, "pcf-parallelize{min-work=1 threads=2},pcf-bufferize")
+    assert [op.name for op in lowered.walk()].count("memref.alloc") == 1
+    (x,) = arrays((64, 48))
+    np.testing.assert_allclose(pcf_xdsl.jit(lowered)(x), pcf_xdsl.run(module, "main", x), 1e-5)
