@@ -32,20 +32,23 @@ STOCK = {op.name: cast(type[IRDLOperation], op) for op in Linalg.operations}
 
 SEGMENTS = "operandSegmentSizes"
 
+_Shaped = TensorType[Attribute] | MemRefType[Attribute]
+
 
 def is_shaped(type: Attribute) -> bool:
-    return isinstance(type, TensorType | MemRefType)
+    # Not `isa`, which would take a third of the time of `pcf-parallelize`.
+    return isinstance(type, (TensorType, MemRefType))
 
 
 def element_type(value: SSAValue) -> Attribute:
     """The type of the elements of a tensor or memref; any other value is its own element."""
     type = value.type
-    return type.get_element_type() if isa(type, TensorType | MemRefType) else type
+    return cast(_Shaped, type).element_type if is_shaped(type) else type
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
     type = value.type
-    return type.get_shape() if isa(type, TensorType | MemRefType) else ()
+    return cast(_Shaped, type).get_shape() if is_shaped(type) else ()
 
 
 def result_types_for(outputs: Sequence[SSAValue]) -> list[Attribute]:
