@@ -57,9 +57,10 @@ def row(case: Case, device: Device) -> Row:
     inputs = [rng.random(shape, np.float32) for shape in case.shapes]
     ours, theirs = ([device.array(each) for each in inputs] for _ in range(2))
     buffers = {(0, binding): array for binding, array in enumerate(theirs)}
+    shader = device.load(glslang(case.name), check_bounds=False)
     actions = [
         partial(compiled(case, device), *ours, *case.scalars),
-        partial(device.load(glslang(case.name)), case.groups, buffers, list(case.push_constants)),
+        partial(shader, case.groups, buffers, list(case.push_constants)),
     ]
     for action in actions:
         action()

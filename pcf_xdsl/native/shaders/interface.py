@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, Use
 
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.spirv.access import CopyMemoryOp
@@ -92,6 +92,12 @@ def reached_functions(interface: Interface, entry_point: str) -> list[Operation]
     return functions
 
 
+def only_reads(use: Use) -> bool:
+    """Whether the op does no more than read through this pointer."""
+    is_read = isinstance(use.operation, spirv.LoadOp | CopyMemoryOp | AtomicLoadOp | ArrayLengthOp)
+    return is_read and use.index + 1 == len(use.operation.operands)
+
+
 def _is_written(address: spirv.AddressOfOp) -> bool:
     """Whether anything but a read is done with the address."""
     uses = list(address.pointer.uses)
@@ -99,10 +105,7 @@ def _is_written(address: spirv.AddressOfOp) -> bool:
         user = use.operation
         if isinstance(user, spirv.AccessChainOp):
             uses += user.pointer.uses
-        elif not (
-            isinstance(user, spirv.LoadOp | CopyMemoryOp | AtomicLoadOp | ArrayLengthOp)
-            and use.index + 1 == len(user.operands)
-        ):
+        elif not only_reads(use):
             return True
     return False
 

@@ -68,16 +68,19 @@ class Device:
         entry_point: str | None = None,
         specialization: Mapping[Any, Any] | None = None,
         subgroup_size: int | None = None,
+        check_bounds: bool = True,
     ) -> Pipeline:
         """Compile a module or a binary, to call it many times. The options are `dispatch`'s.
 
+        Without `check_bounds`, an access out of bounds is kept harmless but is not reported.
         Raises `DeviceError` for a shader that this device cannot run.
         """
         values, lanes = checked_specialization(specialization), checked_subgroup_size(subgroup_size)
         with deep_stack():
             module = read_binary("shader", shader) if isinstance(shader, bytes) else shader
             verify(module)
-            return Pipeline(self._memory(), read_shader(module, entry_point, values, lanes))
+            read = read_shader(module, entry_point, values, lanes)
+            return Pipeline(self._memory(), read, check_bounds)
 
     def prepare(self, shader: Shader) -> Callable[[Launch], None]:
         """What `dispatch` asks of a device."""

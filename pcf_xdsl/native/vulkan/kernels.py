@@ -3,7 +3,7 @@
 import struct
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from math import prod
 from typing import Any
@@ -77,9 +77,11 @@ class Kernel:
         grid: Grid,
     ) -> None:
         self.device, self.module = device, ModuleOp([converted.module])
-        self._looping = device.load(self.module, subgroup_size=subgroup_size), converted
+        # As on the CPU, a memref's bounds are the interpreter's to check.
+        self._load = partial(device.load, subgroup_size=subgroup_size, check_bounds=False)
+        self._looping = self._load(self.module), converted
         self._kept: dict[int, Array] = {}
-        self._convert, self._subgroup_size = convert_for_covering_grid, subgroup_size
+        self._convert = convert_for_covering_grid
         shader = self._looping[0].shader
         self.__name__, self.workgroup_size = shader.function.sym_name.data, shader.local_size
         self._type, self._arguments, self._results, self._grid = declared, arguments, results, grid
@@ -99,7 +101,7 @@ class Kernel:
         """For a grid with a workgroup for each iteration. A loop round barriers is slow."""
         with deep_stack(), warnings.catch_warnings(action="ignore", category=LoopLimitWarning):
             converted = self._convert()
-            pipeline = self.device.load(converted.module, subgroup_size=self._subgroup_size)
+            pipeline = self._load(converted.module)
         return pipeline, converted
 
     def binary(self) -> bytes:

@@ -15,6 +15,7 @@ from pcf_xdsl.native.shaders.arguments import Launch, checked_launch
 from pcf_xdsl.native.shaders.interface import Shader, reached_functions
 from pcf_xdsl.native.vulkan import requirements
 from pcf_xdsl.native.vulkan.bindings import Binding, Range, bindings_of, place
+from pcf_xdsl.native.vulkan.guards import Guards
 from pcf_xdsl.native.vulkan.loader import vk
 from pcf_xdsl.native.vulkan.memory import Memory
 from pcf_xdsl.support.rewriting import walk
@@ -35,8 +36,8 @@ class LoopLimitWarning(UserWarning):
     """
 
 
-def _module_for_driver(shader: Shader, bindings: Sequence[Binding]) -> spirv.ModuleOp:
-    """The entry point alone, with its buffers numbered from 0 in set 0.
+def _keep_entry_point(shader: Shader, module: spirv.ModuleOp, bindings: Sequence[Binding]) -> None:
+    """Leave it alone in `module`, a copy, with its buffers numbered from 0 in set 0.
 
     Neither another entry point nor a high set or binding can then exceed what the device offers.
     """
@@ -44,7 +45,6 @@ def _module_for_driver(shader: Shader, bindings: Sequence[Binding]) -> spirv.Mod
     addresses = (op for each in functions for op in walk(each) if isinstance(op, spirv.AddressOfOp))
     used = {op.variable for op in addresses}
     numbers = {r.variable: n for n, binding in enumerate(bindings) for r in binding.resources}
-    module = shader.module.clone()
     for original, op in list(zip(shader.module.body.ops, module.body.ops, strict=True)):
         if isinstance(original, spirv.GlobalVariableOp):
             is_kept = SymbolRefAttr(original.sym_name) in used
@@ -61,7 +61,6 @@ def _module_for_driver(shader: Shader, bindings: Sequence[Binding]) -> spirv.Mod
             is_kept = not isinstance(original, spirv.FuncOp) or original in functions
         if not is_kept:
             op.detach()
-    return module
 
 
 def _descriptor_type(binding: Binding) -> int:
@@ -78,6 +77,7 @@ class Pipeline:
     Raises:
         TypeError, ValueError: An argument of a call does not fit the shader.
         DeviceError: The device cannot do what is asked.
+        DiagnosticException: An access was out of bounds. The message names the op.
 
     Example:
         >>> run = choose_device().load(pcf_xdsl.parse_file("examples/shader.spv"))
@@ -86,23 +86,34 @@ class Pipeline:
         [7]
     """
 
-    def __init__(self, memory: Memory, shader: Shader) -> None:
+    def __init__(self, memory: Memory, shader: Shader, check_bounds: bool = True) -> None:
         self.shader, self._memory, self._queue = shader, memory, memory.queue
         self._bindings = bindings_of(shader)
         self._pushed = next((each for each in shader.resources if each.slot is None), None)
         self._push_size = round_up(self._pushed.layout.size, 4) if self._pushed else 0
         self._described: dict[int, tuple[int, int, int]] = {}
 
-        hardware, module = self._queue.hardware, _module_for_driver(shader, self._bindings)
-        requirements.check_sizes(hardware, shader, module, [b.is_storage for b in self._bindings])
-        code = write_binary(module)
-        binary = Binary("shader", code)
+        hardware, module = self._queue.hardware, shader.module.clone()
+        origins = dict(zip(walk(module), walk(shader.module), strict=True))
+        _keep_entry_point(shader, module, self._bindings)
+        binary = Binary("shader", code := write_binary(module))
         requirements.check_features(hardware, module, binary)
         subgroup_size = requirements.subgroup_size_to_ask(hardware, shader, binary)
-        if hardware.loop_limit and any(each.name == "LoopMerge" for each in binary):
+        may_cut = bool(hardware.loop_limit) and any(each.name == "LoopMerge" for each in binary)
+        self._guards = guards = Guards(
+            *(shader, module, origins, hardware, len(self._bindings)),
+            check_bounds=check_bounds,
+            may_cut_loops=may_cut,
+        )
+        if guards.status is not None:
+            self._bindings.append(Binding((guards.status,), True, True, guards.status.layout.size))
+        requirements.check_sizes(hardware, shader, module, [b.is_storage for b in self._bindings])
+        if guards.has_changed:
+            code = write_binary(module)
+        if may_cut:
             warnings.warn(
-                f"this lavapipe ends loops in silence once an invocation has run "
-                f"{hardware.loop_limit:,} rounds in all; for more, use Mesa 26 or another device",
+                f"this lavapipe ends loops once an invocation has run {hardware.loop_limit:,} "
+                "rounds in all, and the call then fails; for more, use Mesa 26 or another device",
                 LoopLimitWarning,
                 stacklevel=1,
             )
@@ -164,8 +175,11 @@ class Pipeline:
         for axis, count, most in counts:
             what, advice = f"the number of groups along {axis}", "give each group more work"
             requirements.require_at_most(hardware, count, most, what, advice)
+        arrays, status = dict(launch.arrays), self._guards.new_status(launch.arrays)
+        if self._guards.status is not None:
+            arrays[self._guards.status] = status
         with self._queue.locked():
-            placement = place(self._memory, self._bindings, launch.arrays)
+            placement = place(self._memory, self._bindings, arrays)
             for number, where in placement.ranges.items():
                 self._describe(number, where)
             with self._memory.running(placement.inward, placement.outward) as commands:
@@ -178,6 +192,7 @@ class Pipeline:
                     values = vk.ffi.from_buffer(data)
                     vk.vkCmdPushConstants(commands, self._layout, _COMPUTE, 0, size, values)
                 vk.vkCmdDispatch(commands, *launch.groups)
+        self._guards.raise_failure(status)
 
     def _describe(self, number: int, where: Range) -> None:
         """Points the binding's descriptor at the range, unless it does already."""

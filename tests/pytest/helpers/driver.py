@@ -31,7 +31,7 @@ def interpreter_as_vulkan_device():
     from pcf_xdsl.native.shaders import interpreted
     from pcf_xdsl.native.shaders.interface import read_shader
 
-    def load(module, subgroup_size):
+    def load(module, subgroup_size, check_bounds):
         shader = read_shader(module, subgroup_size=subgroup_size)
         return SimpleNamespace(shader=shader, run=interpreted.prepare(shader))
 
