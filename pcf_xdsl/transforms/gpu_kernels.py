@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import gpu, scf
-from xdsl.dialects.builtin import AnyFloat, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import AnyFloat, BoolAttr, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.calls import function_of, is_external, is_function
+from pcf_xdsl.analysis.counters import share_workers
 from pcf_xdsl.analysis.symbols import is_private
 from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.scf import ForallOp
@@ -20,8 +22,9 @@ from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.convert_forall_to_pcf import ConvertForall
 from pcf_xdsl.transforms.lower_scf_to_cf import ForallToParallel, ParallelToFor
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import FORMULAS
+from pcf_xdsl.transforms.pcf_common.outside_code import synced_subgroups
 from pcf_xdsl.transforms.stages import run_stages
-from pcf_xdsl.transforms.workgroup_sync import EraseSelfCopy
+from pcf_xdsl.transforms.workgroup_sync import EraseSelfCopy, cannot_wait, lacks_barrier, waiting_op
 
 _SCOPES = (
     *(pcf_ext.GPUBlockAttr(), pcf_ext.GPUThreadAttr()),
@@ -125,6 +128,37 @@ def distribute_foralls(ctx: Context, module: ModuleOp) -> None:
         rewrite_each([loop], patterns[_scope_of(loop)])
 
 
+def _refuse_workers_used_twice(analysis: Analysis) -> None:
+    """`run` gives each of two nested scopes its own workers, but the hardware has one set."""
+    ops = analysis.ops_of(pcf.ParallelOp)
+    for scope in {type(op.scope): op.scope for op in ops}.values():
+        is_inside = partial(_is_inside, scope)
+        called = analysis.calls.reached_from(is_inside)
+        for op in ops:
+            is_other_view = share_workers(scope, op.scope) and not scope.same_workers(op.scope)
+            if is_other_view and (is_inside(op) or function_of(op) in called):
+                raise OpError(
+                    op,
+                    f"is inside an op of {scope}, and on a GPU {op.scope} counts the same "
+                    "workers; use one of the two scopes for both",
+                )
+
+
+def _is_inside(scope: pcf.ScopeAttr, op: Operation) -> bool:
+    return pcf.nesting(op, scope) is not pcf.Nesting.OUTERMOST
+
+
+def _settle_missing_barriers(analysis: Analysis) -> None:
+    """Lanes need none where that of their subgroups comes in time. Any other is an error."""
+    for op in analysis.ops_of(pcf.ParallelOp):
+        if op.sync and lacks_barrier(op.scope) and not _is_inside(op.scope, op):
+            within = synced_subgroups(op)
+            if (waiting := waiting_op(op, analysis, within)) is not None:
+                raise cannot_wait(op, waiting)
+            if within is not None:
+                op.sync_on_return = BoolAttr.from_bool(False)
+
+
 def lower_for_gpu(
     ctx: Context, module: ModuleOp, check: Callable[[Analysis], None] | None = None
 ) -> None:
@@ -135,8 +169,11 @@ def lower_for_gpu(
             raise OpError(op, f"runs on {op.scope}, which a GPU lacks; use #pcf_ext.gpu_thread")
     distribute_foralls(ctx, module)
     run_stages(ctx, module, after="pcf-parallelize", through="pcf-bufferize")
+    analysis = Analysis(module)
+    _refuse_workers_used_twice(analysis)
+    _settle_missing_barriers(analysis)
     if check is not None:
-        check(Analysis(module))
+        check(analysis)
     options = {"lower-pcf": {"loops": "for"}}
     run_stages(ctx, module, after="pcf-bufferize", through="lower-pcf", options=options)
     rewrite_each([op for op in walk(module) if isinstance(op, ForallOp)], ForallToParallel())

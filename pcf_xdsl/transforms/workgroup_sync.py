@@ -83,7 +83,9 @@ class EraseSelfCopy(RewritePattern):
             rewriter.erase(op)
 
 
-def _around(op: Operation, analysis: Analysis, is_later: bool) -> Iterator[Operation]:
+def _around(
+    op: Operation, analysis: Analysis, is_later: bool, within: Operation | None
+) -> Iterator[Operation]:
     """The ops that a worker may run after `op`, or before it, here and in the callers."""
     pending, seen = [op], {op}
     for site in pending:
@@ -95,6 +97,8 @@ def _around(op: Operation, analysis: Analysis, is_later: bool) -> Iterator[Opera
             continue
         blocks = _reached(block) if is_later else [b for b in block.parent.blocks if b is not block]
         yield from (other for reached in blocks for other in reached.ops)
+        if parent is within:
+            continue
         runs = behavior_of(parent).runs
         if runs not in (Runs.ONCE, Runs.PER_WORKER, Runs.NEVER):
             yield parent
@@ -126,8 +130,13 @@ def _is_own(buffer: SSAValue | None, analysis: Analysis) -> bool:
     )
 
 
-def waiting_op(op: Operation, analysis: Analysis) -> Operation | None:
-    """An op that is right only if it and all workers of `op` wait for each other."""
+def waiting_op(
+    op: Operation, analysis: Analysis, within: Operation | None = None
+) -> Operation | None:
+    """An op that is right only if it and all workers of `op` wait for each other.
+
+    With `within`, only one in the same run of that op's body counts.
+    """
     aliases, effects = analysis.aliases, analysis.effects
 
     def is_local(buffer: SSAValue | None) -> bool:
@@ -155,17 +164,27 @@ def waiting_op(op: Operation, analysis: Analysis) -> Operation | None:
             for buffer, effect in own.items()
         )
 
-    for later in _around(op, analysis, is_later=True):
+    for later in _around(op, analysis, is_later=True, within=within):
         if found := next(filter(conflicts, effects.accesses(later)), None):
             return found.op
     # A fast worker would overwrite what a slow one has yet to read, or be overwritten by it.
     written = [b for b, effect in own.items() if b is not None and effect & Effect.WRITE]
     shared = {root for b in written if not _is_own(b, analysis) for root in aliases.origins(b)}
-    for earlier in _around(op, analysis, is_later=False) if shared else ():
+    for earlier in _around(op, analysis, is_later=False, within=within) if shared else ():
         for access in () if isinstance(earlier, pcf.ParallelOp) else effects.accesses(earlier):
             if access.buffer is not None and not shared.isdisjoint(aliases.origins(access.buffer)):
                 return access.op
     return None
+
+
+def cannot_wait(op: pcf.ParallelOp, waiting: Operation) -> OpError:
+    return OpError(
+        op,
+        f"failed to construct requested barrier: {op.scope} has none, and "
+        f"'{op_name(waiting)}' needs it; move that op to a function that is launched on "
+        "its own, or use a scope that has a barrier",
+        notes=[(waiting, "this op uses the same memory")],
+    )
 
 
 def ops_without_sync(module: Operation) -> list[pcf.ParallelOp]:
@@ -189,11 +208,5 @@ def ops_without_sync(module: Operation) -> list[pcf.ParallelOp]:
     for op in asking:
         is_alone = pcf.nesting(op, op.scope) is pcf.Nesting.ALONE
         if not is_alone and (waiting := waiting_op(op, analysis)) is not None:
-            raise OpError(
-                op,
-                f"failed to construct requested barrier: {op.scope} has none, and "
-                f"'{op_name(waiting)}' needs it; move that op to a function that is launched on "
-                "its own, or use a scope that has a barrier",
-                notes=[(waiting, "this op uses the same memory")],
-            )
+            raise cannot_wait(op, waiting)
     return asking

@@ -10,11 +10,13 @@ from typing import Any
 from xdsl.ir import Operation
 
 from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.calls import function_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.iree.codegen import WorkgroupScopeAttr
 from pcf_xdsl.dialects.iree.dispatch import Launch, needs_its_grid
 from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
 from pcf_xdsl.dialects.iree.hints import WorkgroupCountHintOp
+from pcf_xdsl.dialects.pcf.teams import team_root
 from pcf_xdsl.dialects.pcf_ext import GPUBlockAttr, GPUThreadAttr
 from pcf_xdsl.interpreter.counts import Counts, WorkerCounts
 from pcf_xdsl.native.vulkan.device import Device
@@ -23,6 +25,7 @@ from pcf_xdsl.native.vulkan.loader import DeviceError
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.mixed import constant_of
 from pcf_xdsl.transforms.gpu_kernels import Levels
+from pcf_xdsl.transforms.workgroup_sync import waiting_op
 
 _MOST_WORKERS = 2**48
 _USUAL_THREADS, _MOST_THREADS = (64,), 256
@@ -61,6 +64,7 @@ class Workers:
     def look_at_loops(self, function: Operation, analysis: Analysis) -> None:
         """Call this before PCF is lowered. A scope with only loops gets a worker for each point."""
         asked = Levels.of(function, analysis)
+        self._refuse_unchecked_order(analysis)
 
         def loops_of(*scopes: type[pcf.ScopeAttr]) -> list[pcf.LoopOp]:
             ops = [op for op in analysis.ops_of(pcf.ParallelOp) if isinstance(op.scope, scopes)]
@@ -82,6 +86,26 @@ class Workers:
             size = max(shapes, key=prod)
             fits = min(size) > 0 and prod(size) <= _MOST_THREADS and size[2] <= 64
             self._natural_size = size if fits else _USUAL_THREADS
+
+    def _refuse_unchecked_order(self, analysis: Analysis) -> None:
+        """Whether one op over blocks may follow another depends on the grid, as `run` shows."""
+        scopes = tuple(s for s in (GPUBlockAttr, WorkgroupScopeAttr) if not self._counts.is_given(s))
+        ops = [op for op in analysis.ops_of(pcf.ParallelOp) if isinstance(op.scope, scopes)]
+
+        def is_inside(inner: Operation) -> bool:
+            return bool(ops) and team_root(inner, ops[0].scope) is not None
+
+        called = analysis.calls.reached_from(is_inside)
+        for op in (op for op in ops if not is_inside(op) and function_of(op) not in called):
+            waiting = waiting_op(op, analysis)
+            if waiting is not None and is_inside(waiting) and not op.is_ancestor(waiting):
+                raise OpError(
+                    op,
+                    f"shares memory with a later op of {op.scope}, whose workers cannot wait for "
+                    "each other; launch the two as separate functions, or, if `run` finds no race, "
+                    "give `jit` the same `workers` for that scope",
+                    notes=[(waiting, "this op uses the same memory")],
+                )
 
     def subgroup_size(self, function: Operation, levels: Levels) -> int | None:
         """None if the kernel's result does not depend on it."""

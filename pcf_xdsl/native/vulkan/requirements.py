@@ -193,7 +193,7 @@ def check_sizes(
         ),
         ("the number of push constant blocks", len(pushed), 1, "join them"),
         (
-            "the number of storage buffers",
+            "with any that reports failures, the number of storage buffers",
             sum(is_storage),
             limits["maxPerStageDescriptorStorageBuffers"],
             "join some",

@@ -15,6 +15,9 @@ from pcf_xdsl.analysis import Access, Analysis, Effect, Runs, behavior_of, stora
 from pcf_xdsl.analysis.calls import function_of, is_external
 from pcf_xdsl.analysis.flow import values_of
 from pcf_xdsl.dialects import pcf, pcf_ext
+from pcf_xdsl.dialects.extensions.gpu import AddressSpace, AddressSpaceAttr
+from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
+from pcf_xdsl.dialects.pcf.teams import team_root
 from pcf_xdsl.support.diagnostics import OpError, op_name, report
 from pcf_xdsl.support.rewriting import ancestors, rewriter_at, walk
 from pcf_xdsl.transforms.pcf_common.allocation import is_reused
@@ -24,6 +27,7 @@ _MAX_COMPARED = 64
 """With more buffers read outside than this, each op that writes anything waits."""
 
 _ALREADY_ON_ALL = ("gpu.func", "gpu.launch")
+_WORKGROUP = AddressSpaceAttr(AddressSpace.WORKGROUP)
 
 
 def guard_outside_code(analysis: Analysis) -> None:
@@ -52,6 +56,13 @@ def refuse_outside_code(analysis: Analysis) -> None:
                     "may overwrite what the code before it reads, which each of its workers runs, "
                     "and they cannot wait for each other; read a buffer that it does not write",
                 )
+            if not outside.can_wait and (read := outside.later_read(op)) is not None:
+                raise OpError(
+                    read,
+                    f"may read what the workers of {op.scope} write before it, and they cannot "
+                    "wait for each other; move it to a function that is launched on its own",
+                    notes=[(op, "they write it here")],
+                )
 
 
 def _each_outside(analysis: Analysis) -> list["_Outside"]:
@@ -59,7 +70,20 @@ def _each_outside(analysis: Analysis) -> list["_Outside"]:
     for op in analysis.ops_of(pcf.ParallelOp):
         if is_ambient(op.scope):
             teams.setdefault(_hardware(op.scope), []).append(op)
-    return [_Outside(analysis, ops) for ops in teams.values()]
+    # Each thread is a lane, so threads make all lanes run a subgroup's code too.
+    in_group = teams.get(_WORKGROUP, [])
+    threads = [op for op in in_group if isinstance(op.scope, pcf_ext.GPUThreadAttr)]
+    lanes = teams.pop(LaneScopeAttr, [])
+    found = [_Outside(analysis, ops[0].scope, ops) for ops in teams.values()]
+    if lanes or 0 < len(threads) < len(in_group):
+        found.append(_Outside(analysis, LaneScopeAttr(), lanes + threads))
+    return found
+
+
+def synced_subgroups(op: pcf.ParallelOp) -> pcf.ParallelOp | None:
+    """For an op on lanes, the op on subgroups around it, if that ends in a barrier for them all."""
+    outer = team_root(op, SubgroupScopeAttr()) if isinstance(op.scope, LaneScopeAttr) else None
+    return outer if isinstance(outer, pcf.ParallelOp) and outer.sync else None
 
 
 def _hardware(scope: pcf.ScopeAttr) -> object:
@@ -69,15 +93,19 @@ def _hardware(scope: pcf.ScopeAttr) -> object:
 
 
 class _Outside:
-    def __init__(self, analysis: Analysis, ops: Sequence[pcf.ParallelOp]) -> None:
-        self._analysis, self._scope = analysis, ops[0].scope
+    def __init__(
+        self, analysis: Analysis, scope: pcf.ScopeAttr, ops: Sequence[pcf.ParallelOp]
+    ) -> None:
+        self._analysis, self._scope = analysis, scope
+        self._space = _WORKGROUP if isinstance(scope, LaneScopeAttr) else scope.memory_space
         self._scopes = list({type(op.scope): op.scope for op in ops}.values())
-        self.ops = [op for op in ops if self._is_outside(op)]
+        outermost = [op for op in ops if self._is_outside(op)]
+        self.ops = [op for op in outermost if _hardware(op.scope) == _hardware(scope)]
         self.can_wait = self._scope.has_barrier
         calls = analysis.calls
         inside = calls.reached_from(lambda call: not self._is_outside(call))
         # The functions that all workers run: those with such an op, their callers and callees.
-        kernels = dict.fromkeys(function_of(op) for op in self.ops)
+        kernels = dict.fromkeys(function_of(op) for op in outermost)
         pending = list(kernels)
         for function in pending:
             for call in filter(self._is_outside, calls.callers(function) if function else ()):
@@ -125,7 +153,7 @@ class _Outside:
         if isinstance(type, pcf.SRefType):
             return not is_ambient(type.scope)
         space = type.memory_space if isa(type, MemRefType) else NoneAttr()
-        return space != self._scope.memory_space
+        return space != self._space
 
     def warnings(self) -> Iterator[tuple[Operation, str]]:
         for op, buffer, effect in self._accesses:
@@ -208,6 +236,22 @@ class _Outside:
             for buffer, read in self._first_reads.items()
             if may_precede(read)
         )
+
+    def later_read(self, op: pcf.ParallelOp) -> Operation | None:
+        """An op outside that may read what `op` has written, with no barrier known between them."""
+        analysis, function = self._analysis, function_of(op)
+        position = analysis.lifetimes.position
+        for read, buffer, effect in self._accesses:
+            is_later = function_of(read) is not function or position(read) > position(op)
+            if not (is_later and effect & Effect.READ and self._is_shared(buffer)):
+                continue
+            if buffer is None or not analysis.effects.may_access(
+                op, buffer, Effect.WRITE, analysis.aliases
+            ):
+                continue
+            if (waited := synced_subgroups(op)) is None or waited.is_ancestor(read):
+                return read
+        return None
 
     def _is_barrier(self, op: Operation) -> bool:
         waits = isinstance(op, pcf_ext.BarrierOp) or (isinstance(op, pcf.ParallelOp) and op.sync)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from binaries import glslang, read
 from driver import vulkan_device
+from xdsl.utils.exceptions import DiagnosticException
 
 import pcf_xdsl
 
@@ -134,7 +135,8 @@ def test_repeated_calls_make_nothing_and_everything_is_freed(device):
 
 def test_writing_past_a_buffer_harms_nothing():
     memory = numbers(16)
-    vulkan_device().load(shader("x[i * 4096] = 5;"))((999,), {X: memory[:8]})
+    with pytest.raises(DiagnosticException, match="writes outside the buffer"):
+        vulkan_device().load(shader("x[i * 4096] = 5;"))((999,), {X: memory[:8]})
     assert memory[8:].tolist() == list(range(8, 16))
 
 
@@ -150,7 +152,7 @@ def extension(*names):
         (("s[i] = 1;", "shared uint s[1 << 20];"), {}, "workgroup memory in bytes is 4194304"),
         (("uint p[1 << 20]; p[i] = 1; x[i] = p[x[i]];",), {}, "private memory in bytes is"),
         (("x[i] = p[i];", "layout(push_constant) uniform P { uint p[2000]; };"), {}, "is 8000"),
-        (("x[i] = y[i];",), {"limits": {"maxPerStageDescriptorStorageBuffers": 1}}, "buffers is 2"),
+        (("x[i] = y[i];",), {"limits": {"maxPerStageDescriptorStorageBuffers": 1}}, "buffers is 3"),
         (("x[i] = uint(x[i] * 0.1lf);",), {"without": ["shaderFloat64"]}, "capability Float64"),
         (
             ("x[i] = subgroupAdd(i);", "", 4, extension("KHR_shader_subgroup_arithmetic")),
