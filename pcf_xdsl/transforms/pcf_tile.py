@@ -33,6 +33,7 @@ from pcf_xdsl.transforms.tiling.host import host
 from pcf_xdsl.transforms.tiling.loops import Member, tile_together
 from pcf_xdsl.transforms.tiling.passes import refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import Box, extent, operand_tile, tile_span, tiled_op, window
+from pcf_xdsl.transforms.workgroup_sync import syncing_new_loops
 
 __all__ = ["PCFTilePass"]
 
@@ -68,7 +69,7 @@ class PCFTilePass(ModulePass):
         if any(size < 0 for size in self.sizes):
             raise DiagnosticException(f"{self.name} needs sizes of 0 or more, not {self.sizes}")
         plans = [(view, self._sizes(view, analysis)) for view in self._targets(analysis)]
-        with collector_paused():
+        with collector_paused(), syncing_new_loops(op, scope):
             for view, sizes in plans:
                 _tile(refreshed(view), sizes, scope)
 

@@ -21,7 +21,7 @@ from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.tiling.costs import byte_size
 from pcf_xdsl.transforms.tiling.tiles import tile_span
-from pcf_xdsl.transforms.workgroup_sync import should_sync
+from pcf_xdsl.transforms.workgroup_sync import should_sync, syncing_new_loops
 
 __all__ = ["PCFTileCopiesPass"]
 
@@ -50,8 +50,10 @@ class PCFTileCopiesPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         verify_cfg(op)
         scope, analysis = scope_option(ctx, self.name, self.scope), Analysis(op)
-        for copy in [op for op in outside_parallel_ops(analysis) if _can_split(op, analysis)]:
-            _split(copy, scope, self.min_bytes)
+        copies = [op for op in outside_parallel_ops(analysis) if _can_split(op, analysis)]
+        with syncing_new_loops(op, scope):
+            for copy in copies:
+                _split(copy, scope, self.min_bytes)
 
 
 def _can_split(op: Operation, analysis: Analysis) -> bool:

@@ -18,6 +18,7 @@ from pcf_xdsl.transforms.tiling.dynamic_work import worthwhile_tiles
 from pcf_xdsl.transforms.tiling.groups import Group, find_groups
 from pcf_xdsl.transforms.tiling.loops import tile_together
 from pcf_xdsl.transforms.tiling.passes import MIN_WORK, Chosen, TunedStep, refreshed, reorderable
+from pcf_xdsl.transforms.workgroup_sync import syncing_new_loops
 
 __all__ = ["PCFTileGroupsPass"]
 
@@ -43,7 +44,12 @@ class PCFTileGroupsPass(TunedStep):
     """The workers that share the tiles."""
 
     def apply_to(self, ctx: Context, module: ModuleOp, chosen: Chosen) -> None:
-        scope, analysis = scope_option(ctx, self.name, self.scope), Analysis(module)
+        scope = scope_option(ctx, self.name, self.scope)
+        with syncing_new_loops(module, scope):
+            self._tile(module, scope)
+
+    def _tile(self, module: ModuleOp, scope: pcf.ScopeAttr) -> None:
+        analysis = Analysis(module)
         marked = [
             op
             for op in analysis.ops

@@ -1,8 +1,9 @@
 """Whether an op of a scope that has no barrier, such as a dispatch's workgroups, would need one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import BoolAttr, MemRefType
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
@@ -185,6 +186,18 @@ def cannot_wait(op: pcf.ParallelOp, waiting: Operation) -> OpError:
         "its own, or use a scope that has a barrier",
         notes=[(waiting, "this op uses the same memory")],
     )
+
+
+@contextmanager
+def syncing_new_loops(module: Operation, scope: pcf.ScopeAttr) -> Generator[None]:
+    """Loops on buffers that are made meanwhile get `sync true` if another op counts on them."""
+    old = set(walk(module)) if lacks_barrier(scope) else None
+    yield
+    if old is not None:
+        analysis = Analysis(module)
+        for loop in analysis.ops_of(pcf.LoopOp):
+            if loop not in old and not loop.results and waiting_op(loop, analysis) is not None:
+                loop.sync_on_return = BoolAttr.from_bool(True)
 
 
 def ops_without_sync(module: Operation) -> list[pcf.ParallelOp]:

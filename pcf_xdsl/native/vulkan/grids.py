@@ -89,7 +89,9 @@ class Workers:
 
     def _refuse_unchecked_order(self, analysis: Analysis) -> None:
         """Whether one op over blocks may follow another depends on the grid, as `run` shows."""
-        scopes = tuple(s for s in (GPUBlockAttr, WorkgroupScopeAttr) if not self._counts.is_given(s))
+        scopes = tuple(
+            s for s in (GPUBlockAttr, WorkgroupScopeAttr) if not self._counts.is_given(s)
+        )
         ops = [op for op in analysis.ops_of(pcf.ParallelOp) if isinstance(op.scope, scopes)]
 
         def is_inside(inner: Operation) -> bool:

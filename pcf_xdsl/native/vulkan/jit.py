@@ -10,6 +10,9 @@ from xdsl.dialects.builtin import (
     MemRefType,
     ModuleOp,
     UnitAttr,
+    f16,
+    f32,
+    f64,
 )
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
@@ -18,6 +21,7 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.analysis import Analysis
 from pcf_xdsl.analysis.calls import function_of, is_external, is_function
 from pcf_xdsl.analysis.symbols import symbol_name
+from pcf_xdsl.dialects import spirv
 from pcf_xdsl.interpreter.counts import Counts
 from pcf_xdsl.native.vulkan.device import Device, choose_device
 from pcf_xdsl.native.vulkan.grids import Workers
@@ -27,11 +31,13 @@ from pcf_xdsl.native.vulkan.results import results_to_arguments
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.convert_to_spirv.interface import Parameter
-from pcf_xdsl.transforms.convert_to_spirv.kernel import Launcher, convert_kernel
+from pcf_xdsl.transforms.convert_to_spirv.kernel import Converted, Launcher, convert_kernel
 from pcf_xdsl.transforms.gpu_kernels import Levels, lower_for_gpu
 from pcf_xdsl.transforms.lower_to_llvm.no_alias import NO_ALIAS
 from pcf_xdsl.transforms.pcf_common.outside_code import refuse_outside_code
 from pcf_xdsl.transforms.stages import run_stages
+
+_PRESERVE = "SignedZeroInfNanPreserve"
 
 
 def _find(module: ModuleOp, symbol: str) -> Operation:
@@ -67,6 +73,18 @@ def _signature(function: Operation) -> FunctionType:
     return type
 
 
+def _keep_special_floats(module: spirv.ModuleOp, device: Device) -> None:
+    """Unless asked, a driver may assume that there is no NaN, infinity or negative zero."""
+    types = {type for op in walk(module) for type in op.result_types}
+    entry = next(op for op in module.body.ops if isinstance(op, spirv.EntryPointOp))
+    offered = [
+        t for t in (f16, f32, f64) if f"shader{_PRESERVE}Float{t.bitwidth}" in device.features
+    ]
+    for type in filter(types.__contains__, offered):
+        mode = spirv.ExecutionModeOp(entry.fn.string_value(), _PRESERVE, [type.bitwidth])
+        module.body.block.add_op(mode)
+
+
 def compile_kernel(
     ctx: Context,
     module: ModuleOp,
@@ -95,7 +113,12 @@ def compile_kernel(
     function, analysis = _find(module, symbol), Analysis(module)
     levels = Levels.of(function, analysis)
     size = counts.workgroup_size(function, levels)
-    convert = partial(convert_kernel, function, analysis, size, index_bits)
+
+    def convert(launcher: Launcher) -> Converted:
+        converted = convert_kernel(function, analysis, size, index_bits, launcher)
+        _keep_special_floats(converted.module, device)
+        return converted
+
     converted = convert(Launcher(gives_scratch=True))
 
     def argument(given: Attribute, type: Attribute, parameter: Parameter) -> Buffer | Numbers:

@@ -241,7 +241,33 @@ class Emitter(Builder):
         test: Callable[..., Values],
         body: Callable[..., Values] = lambda *values: values,
     ) -> Values:
-        """As `scf.while`: `test` gives a condition, and the values for `body` or for after it."""
+        """As `scf.while`: `test` gives a condition, and the values for `body` or for after it.
+
+        The loop is left only at the start of a round. Where lanes leave in different rounds,
+        lavapipe loses what the early ones computed in the round in which they left.
+        """
+        results: list[tuple[Join, Values]] = []
+
+        def one_round(_: SSAValue, *carried: SSAValue) -> Values:
+            condition, *values = test(*carried)
+            join = self.join([value.type for value in values])
+            variables = [self.variable(type) for type in join.leaf_types]
+            for variable, leaf in zip(variables, join.send(values), strict=True):
+                self.place(spirv.StoreOp(variable, leaf))
+            results.append((join, variables))
+            return [condition, *self.if_else(condition, lambda: body(*values), lambda: carried)]
+
+        self._loop([self.constant(1, i1), *initial], lambda *state: [state[0], *state], one_round)
+        ((join, variables),) = results
+        return join.receive([self.place(spirv.LoadOp(each)).value for each in variables])
+
+    def variable(self, type: Attribute) -> SSAValue:
+        pointer = spirv.PointerType(type, spirv.StorageClassAttr.of("Function"))
+        return self.once(object(), lambda: self.place(spirv.VariableOp(pointer)).pointer)
+
+    def _loop(
+        self, initial: Values, test: Callable[..., Values], body: Callable[..., Values]
+    ) -> Values:
         carried = self.join([value.type for value in initial])
         entry, header, inside, latch = (
             Block(),
@@ -303,7 +329,7 @@ class Emitter(Builder):
         def test(index: SSAValue, *carried: SSAValue) -> Values:
             return [self.compare(predicate, index, stop), index, *carried]
 
-        return self.repeat([start, *initial], test, step_on)[1:]
+        return self._loop([start, *initial], test, step_on)[1:]
 
     def loop(
         self,

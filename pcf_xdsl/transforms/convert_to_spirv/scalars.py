@@ -238,6 +238,12 @@ def _round(b: Emitter, x: SSAValue, *, to_even: bool = False) -> SSAValue:
     return _copy_sign(b, b.select(goes_up, b.apply("fadd", whole, 1), whole), x)
 
 
+def _times_zero(b: Emitter, x: SSAValue) -> SSAValue:
+    """lavapipe takes any product with a constant zero for zero."""
+    is_finite = b.compare("olt", b.apply("intr.fabs", x), math.inf)
+    return b.select(is_finite, _copy_sign(b, b.constant(0, x.type), x), math.nan)
+
+
 def _either_nan(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
     return b.apply("or", is_nan(b, x), is_nan(b, y))
 
@@ -325,6 +331,8 @@ def compute(
         return b.resize(compute(b, name, operands, type if is_test else wide(type), flags), type)
     if len(operands) == 2 and not isinstance(given, AnyFloat):
         return _on_integers(b, name, *operands)
+    if name == "fmul" and "nnan" not in flags and b.constant(0, type) in operands:
+        return _times_zero(b, operands[operands[0] is b.constant(0, type)])
     if name in _ROUNDING:
         return b.pure(_ROUNDING[name], *operands, exact="contract" not in flags)
     if name.endswith("tofp") and type == f16:

@@ -18,7 +18,7 @@ COUNT = "memref.atomic_rmw addi %one, %y[%c0] : (i32, !row) -> i32"
 def function(body):
     return pcf_xdsl.parse(f"""!row = memref<64xi32>
       !shared = memref<64xi32, #gpu.address_space<workgroup>>
-      func.func @main(%x: !row {{llvm.noalias}}, %y: !row {{llvm.noalias}}, %z: !row {{llvm.noalias}}) {{
+      func.func @main({", ".join(f"%{name}: !row {{llvm.noalias}}" for name in "xyz")}) {{
         %c0 = arith.constant 0 : index
         %c63 = arith.constant 63 : index
         %c64 = arith.constant 64 : index
@@ -109,5 +109,5 @@ def test_threads_warps_and_lanes_share_a_tile(on_threads):
 def test_tiling_does_not_race_two_ops_on_blocks(name):
     body = """linalg.add ins(%x, %x : !row, !row) outs(%y : !row)
       linalg.add ins(%y, %x : !row, !row) outs(%z : !row)"""
-    with pytest.raises(DiagnosticException, match="gpu_block has none.*needs it"):
+    with pytest.raises(DiagnosticException, match=r"gpu_block has none.*needs it"):
         outcome(body, passes=f'{name} scope="{BLOCKS}"}}', workers=3)
