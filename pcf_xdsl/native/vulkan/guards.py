@@ -75,7 +75,8 @@ def _comparable(code: Code, index: SSAValue) -> SSAValue:
 
 def _length(resource: Resource, size: int) -> int:
     """How many elements of its runtime array start within `size` bytes."""
-    offset, array = (resource.layout.members or ())[-1]
+    assert resource.layout.members
+    offset, array = resource.layout.members[-1]
     return min(max(-((offset - size) // array.stride), 0), 2**31 - 1)
 
 
@@ -153,13 +154,14 @@ class Guards:
     def _guard(self, chain: spirv.AccessChainOp) -> None:
         code, type = Code.before(chain), pointee_of(chain.base.type)
         variable = self._variable_of(chain.base)
+        resource = None if variable is None else self._resources.get(variable)
         tests: list[SSAValue] = []
         for position, given in enumerate(chain.indices, 1):
             size, known = member_count(type), constant_index(given)
             type = member_type(type, known)
-            if size is None and variable in self._resources and self._check_bounds:
-                index, word = _comparable(code, given), self._resources[variable]
-                length = code.value(spirv.LoadOp(self._private_word(code, word)))
+            if size is None and resource is not None and self._check_bounds:
+                index = _comparable(code, given)
+                length = code.value(spirv.LoadOp(self._private_word(code, resource)))
                 if index.type != i32:
                     length = _apply(code, "UConvert", index.type, length)
                 tests.append(_apply(code, "ULessThan", i1, index, length))
