@@ -4,7 +4,6 @@ import statistics
 import subprocess
 import tempfile
 import time
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from timing import Row, best_seconds, interleaved_seconds, print_table
 
 import pcf_xdsl
-from pcf_xdsl.native.vulkan import Device, LoopLimitWarning, choose_device
+from pcf_xdsl.native.vulkan import Device, choose_device
 
 KERNELS = Path(__file__).parent / "kernels" / "gpu"
 
@@ -90,8 +89,6 @@ def tiny_call_seconds(device: Device) -> float:
 
 
 if __name__ == "__main__":
-    # These loops are short.
-    warnings.simplefilter("ignore", LoopLimitWarning)
     print(f"On {(device := choose_device()).name}:\n")
     header = "Kernel", "PCF (ms)", "GLSL (ms)", "Ratio", "From text to callable (s)"
     print_table(header, (row(case, device) for case in cases(device)))

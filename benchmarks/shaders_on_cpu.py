@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -127,7 +126,6 @@ def row(name: str, threads: int) -> list[object]:
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else len(os.sched_getaffinity(0))
-    warnings.filterwarnings("ignore", "this lavapipe ends loops")  # The comparison would show it.
     os.environ["LP_NUM_THREADS"] = str(count)
     print_table(
         [f"{count} threads", "first call (s)", "dispatch (ms)", "lavapipe (ms)", "ratio"],

@@ -4,7 +4,6 @@ import doctest
 import inspect
 import re
 import textwrap
-import warnings
 from dataclasses import fields
 from typing import Any
 
@@ -100,15 +99,13 @@ def test_the_example_runs(value, monkeypatch):
     names = {"np": np, "pcf_xdsl": pcf_xdsl, **EXPORTS[module]}
     test = doctest.DocTestParser().get_doctest(value.__doc__, names, name, module, 0)
     flags = doctest.ELLIPSIS | doctest.IGNORE_EXCEPTION_DETAIL
-    with warnings.catch_warnings():
-        if ".vulkan" in module:
-            vulkan_device()
-            warnings.simplefilter("ignore", EXPORTS["pcf_xdsl.native.vulkan"]["LoopLimitWarning"])
-        try:
-            doctest.DebugRunner(optionflags=flags).run(test)
-        except doctest.DocTestFailure as failure:
-            pytest.fail(f"{failure.example.source} gave {failure.got}", pytrace=False)
-        except doctest.UnexpectedException as failure:
-            if isinstance(error := failure.exc_info[1], MissingDependency):
-                pytest.skip(str(error))
-            raise error from None
+    if ".vulkan" in module:
+        vulkan_device()
+    try:
+        doctest.DebugRunner(optionflags=flags).run(test)
+    except doctest.DocTestFailure as failure:
+        pytest.fail(f"{failure.example.source} gave {failure.got}", pytrace=False)
+    except doctest.UnexpectedException as failure:
+        if isinstance(error := failure.exc_info[1], MissingDependency):
+            pytest.skip(str(error))
+        raise error from None

@@ -7,13 +7,12 @@
 from pcf_xdsl.native.vulkan.arrays import Array
 from pcf_xdsl.native.vulkan.device import Device, choose_device, devices
 from pcf_xdsl.native.vulkan.loader import DeviceError
-from pcf_xdsl.native.vulkan.pipeline import LoopLimitWarning, Pipeline
+from pcf_xdsl.native.vulkan.pipeline import Pipeline
 
 __all__ = [
     "Array",
     "Device",
     "DeviceError",
-    "LoopLimitWarning",
     "Pipeline",
     "choose_device",
     "devices",

@@ -1,7 +1,6 @@
 """A function that is compiled for a Vulkan device, and its calls."""
 
 import struct
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import combinations
@@ -20,7 +19,7 @@ from pcf_xdsl.native.vulkan.device import Device
 from pcf_xdsl.native.vulkan.grids import Grid
 from pcf_xdsl.native.vulkan.kernel_arguments import AnyArray, Bound, Buffer, Numbers
 from pcf_xdsl.native.vulkan.loader import DeviceError
-from pcf_xdsl.native.vulkan.pipeline import LoopLimitWarning, Pipeline
+from pcf_xdsl.native.vulkan.pipeline import Pipeline
 from pcf_xdsl.native.vulkan.results import Result
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.limits import deep_stack
@@ -99,7 +98,7 @@ class Kernel:
     @cached_property
     def _straight(self) -> tuple[Pipeline, Converted]:
         """For a grid with a workgroup for each iteration. A loop round barriers is slow."""
-        with deep_stack(), warnings.catch_warnings(action="ignore", category=LoopLimitWarning):
+        with deep_stack():
             converted = self._convert()
             pipeline = self._load(converted.module)
         return pipeline, converted

@@ -1,6 +1,5 @@
 """A shader compiled for a device, and its launches."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,16 +23,6 @@ from pcf_xdsl.transforms.convert_spirv_to_llvm.types import round_up
 
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-
-
-class LoopLimitWarning(UserWarning):
-    """The shader has a loop, and the driver is one that cuts long loops short.
-
-    Example:
-        >>> import warnings
-        >>> with warnings.catch_warnings(action="ignore", category=LoopLimitWarning):
-        ...     run = choose_device().load(pcf_xdsl.parse_file("examples/shader.spv"))
-    """
 
 
 def _keep_entry_point(shader: Shader, module: spirv.ModuleOp, bindings: Sequence[Binding]) -> None:
@@ -110,13 +99,6 @@ class Pipeline:
         requirements.check_sizes(hardware, shader, module, [b.is_storage for b in self._bindings])
         if guards.has_changed:
             code = write_binary(module)
-        if may_cut:
-            warnings.warn(
-                f"this lavapipe ends loops once an invocation has run {hardware.loop_limit:,} "
-                "rounds in all, and the call then fails; for more, use Mesa 26 or another device",
-                LoopLimitWarning,
-                stacklevel=1,
-            )
         with self._queue.locked():
             self._lay_out()
             self._compile(code, subgroup_size)

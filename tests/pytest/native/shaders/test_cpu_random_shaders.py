@@ -97,7 +97,6 @@ def test_gangs_agree_with_single_invocations(seed):
     np.testing.assert_array_equal(on_cpu(module, threads=2), on_cpu(module))
 
 
-@pytest.mark.filterwarnings("ignore:this lavapipe ends loops")
 @pytest.mark.parametrize("seed", range(4))
 def test_barriers_and_subgroups_agree_with_a_driver(seed):
     binary = compiled(seed, True)

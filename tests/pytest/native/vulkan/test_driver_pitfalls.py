@@ -6,8 +6,6 @@ from driver import vulkan_device
 
 import pcf_xdsl
 
-pytestmark = pytest.mark.filterwarnings("ignore:this lavapipe")
-
 
 def on_each_thread(type, body, x):
     module = pcf_xdsl.parse(f"""!row = memref<{len(x)}x{type}>

@@ -8,8 +8,6 @@ from xdsl.utils.exceptions import DiagnosticException
 
 import pcf_xdsl
 
-pytestmark = pytest.mark.filterwarnings("ignore:this lavapipe")
-
 FAR = 2**29 + 5
 ACCESSES = {
     "x[at] = 1": r"writes outside the buffer at binding \(0, 0\)",

@@ -7,8 +7,6 @@ from xdsl.utils.exceptions import DiagnosticException
 
 import pcf_xdsl
 
-pytestmark = pytest.mark.filterwarnings("ignore:this lavapipe")
-
 BLOCKS, THREADS = "#pcf_ext.gpu_block", "#pcf_ext.gpu_thread"
 SUBGROUPS, LANES = "#iree_gpu.subgroup_scope", "#iree_gpu.lane_scope"
 TYPES = {"%x": "!row", "%y": "!row", "%z": "!row", "%shared": "!shared"}

@@ -208,12 +208,6 @@ def test_only_the_chosen_entry_point_has_to_fit():
         pcf_xdsl.dispatch(module, groups=(1,), buffers={}, entry_point="wide", device=device)
 
 
-def test_a_driver_that_cuts_loops_short_is_warned_of():
-    device, loop = pretending(loop_limit=65_535), shader("while (x[i] < y[i]) x[i] += 1;")
-    with pytest.warns(pcf_xdsl.native.vulkan.LoopLimitWarning, match="65,535 rounds"):
-        device.load(loop)
-
-
 def test_devices_are_listed_and_chosen(monkeypatch):
     real = vulkan_device().hardware
     from pcf_xdsl.native.vulkan import choose_device, device, devices
