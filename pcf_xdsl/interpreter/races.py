@@ -290,6 +290,8 @@ def _race(buffer: Buffer, position: int, this: Stamp, verb: str, other: Stamp, d
     remedy = f"#{team.scope.name} has no barrier, so give each worker its own elements"
     if team.scope.has_barrier:
         remedy = "give each worker its own elements, or order them with a barrier or `sync true`"
+    if {this.op.name, other.op.name} == {"memref.load", "memref.store"}:
+        remedy += "; if both update it, as for a count, use `memref.atomic_rmw`"
     problem = (
         f"is in a race on element {element} of {buffer.name}: {this.worker} {verb} it and "
         f"{other.worker} {did} it, with no barrier or join between them; {remedy}"
