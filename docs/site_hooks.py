@@ -126,7 +126,7 @@ def ops() -> Iterator[str]:
 
 
 class _Written(str):
-    """An annotation, which shows without quotes."""
+    """Text that a signature shows without quotes."""
 
     __repr__ = str.__str__
 
@@ -136,13 +136,15 @@ def _definition(name: str, function: Any) -> str:
         if annotation is inspect.Signature.empty:
             return annotation
         text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-        return _Written(re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])", "", text))
+        return _Written(re.sub(r"~|\b(?:[a-z_]+\.)+(?=[A-Z])", "", text))
 
     signature = inspect.signature(function)
     words = []
     for parameter in signature.parameters.values():
         if parameter.kind == parameter.KEYWORD_ONLY and not any(w[0] == "*" for w in words):
             words.append("*")
+        if inspect.isfunction(parameter.default):
+            parameter = parameter.replace(default=_Written("..."))
         if parameter.name != "self":
             words.append(str(parameter.replace(annotation=written(parameter.annotation))))
     result = written(signature.return_annotation)
@@ -154,11 +156,11 @@ def _definition(name: str, function: Any) -> str:
 
 def _class(name: str, kind: Any) -> Iterator[str]:
     if issubclass(kind, Operation | Attribute) and isinstance(vars(kind).get("name"), str):
-        yield f"The class of [`{_spelling(kind)}`](ops.md)."
+        yield f"The class of [`{_spelling(kind)}`](ops.md#{kind.name.partition('.')[0]})."
     else:
         yield _prose(kind)
     # The constructors that `dataclass` and IRDL generate have no source file.
-    constructor = vars(kind).get("__init__")
+    constructor = kind.__init__
     if inspect.isfunction(constructor) and "pcf_xdsl" in constructor.__code__.co_filename:
         yield _definition(name, constructor)
     for member, value in vars(kind).items():
@@ -184,7 +186,7 @@ def python() -> Iterator[str]:
         purpose_of_module = _prose(module).partition("\n\n")[0]
         yield f"## `{path}`\n\n{purpose_of_module}"
         if values := [f"`{name}`" for name, it in public.items() if not _is_defined(it)]:
-            yield f"Constants and type aliases: {', '.join(values)}."
+            yield f"Dialects, constants and type aliases: {', '.join(values)}."
         for name, thing in public.items():
             if _is_defined(thing):
                 yield f"### `{name}`"
