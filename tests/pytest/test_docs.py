@@ -118,7 +118,7 @@ def run_shell(code, folder):
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python_blocks_run(page, scratch, monkeypatch):
+def test_python_blocks_run(page, scratch, monkeypatch, capsys):
     # Dataclasses and IRDL look up the module of a class that a page defines.
     module = ModuleType("page")
     monkeypatch.setitem(sys.modules, module.__name__, module)
@@ -132,6 +132,11 @@ def test_python_blocks_run(page, scratch, monkeypatch):
             if missing not in PEER_PACKAGES | PEER_TOOLS:
                 raise
             pytest.skip(f"{missing} is not installed")
+        # A message that stands right under the block is what it prints, but for `...`.
+        if shown := dict(blocks(page, "text")).get(line + code.count("\n") + 3):
+            printed = " ".join(capsys.readouterr().out.split())
+            for part in " ".join(shown.split()).split("..."):
+                assert part.strip() in printed
 
 
 @pytest.mark.parametrize("page", pages_with("mlir"))
