@@ -1,7 +1,7 @@
 """Who calls whom."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -118,6 +118,16 @@ class Calls:
             len(self.callers(function)) > 1 or function in self.address_taken
             for function in functions
         )
+
+    def with_callers(self, functions: Iterable[Operation]) -> set[Operation]:
+        """`functions`, and each function that calls one of them by name, directly or not."""
+        found = set(functions)
+        pending = list(found)
+        for function in pending:
+            new = set(filter(None, map(function_of, self.callers(function)))) - found
+            found |= new
+            pending += new
+        return found
 
     def reached_from(
         self, is_start: Callable[[Operation], bool]

@@ -10,7 +10,7 @@ from pcf_xdsl.analysis.coverage import joined
 from pcf_xdsl.analysis.slices import Indices, Slice, are_apart, slice_of
 from pcf_xdsl.analysis.table import behavior_of
 from pcf_xdsl.dialects import pcf
-from pcf_xdsl.support.dominance import successors
+from pcf_xdsl.support.dominance import reachable, successors
 from pcf_xdsl.support.mixed import constant_of
 
 
@@ -61,9 +61,4 @@ def may_see_a_write(read: Operation, writes: Sequence[Operation], op: pcf.Parall
 
 def _reaches(start: Block | None, goal: Block | None) -> bool:
     """Whether one branch or more lead from `start` to `goal`."""
-    seen, pending = set[Block](), [*successors(start)] if start else []
-    while pending:
-        if (block := pending.pop()) not in seen:
-            seen.add(block)
-            pending += successors(block)
-    return goal in seen
+    return start is not None and goal in reachable(successors(start))

@@ -1,6 +1,6 @@
 """Block order and dominance within one region, in near-linear time and without recursion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Block, Region
 
@@ -8,6 +8,18 @@ from xdsl.ir import Block, Region
 def successors(block: Block) -> Sequence[Block]:
     last = block.last_op
     return () if last is None else tuple(last.successors)
+
+
+def reachable(starts: Iterable[Block], stopping_at: Block | None = None) -> dict[Block, None]:
+    """`starts` and the blocks that branches lead to from them, but for those of `stopping_at`."""
+    found = dict.fromkeys(starts)
+    pending = list(found)
+    for block in pending:
+        for successor in () if block is stopping_at else successors(block):
+            if successor not in found:
+                found[successor] = None
+                pending.append(successor)
+    return found
 
 
 def _depth_first(region: Region) -> tuple[dict[Block, Block], list[Block]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import BoolAttr, MemRefType
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.utils.hints import isa
 
@@ -14,6 +14,7 @@ from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.extensions.linalg import structured
 from pcf_xdsl.support.cfg import block_of
 from pcf_xdsl.support.diagnostics import OpError, op_name
+from pcf_xdsl.support.dominance import reachable, successors
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
 
@@ -96,7 +97,8 @@ def _around(
         block, parent = block_of(site), site.parent_op()
         if parent is None or block.parent is None:
             continue
-        blocks = _reached(block) if is_later else [b for b in block.parent.blocks if b is not block]
+        others = (other for other in block.parent.blocks if other is not block)
+        blocks = reachable(successors(block)) if is_later else others
         yield from (other for reached in blocks for other in reached.ops)
         if parent is within:
             continue
@@ -107,17 +109,6 @@ def _around(
         if is_function(parent) or runs is not Runs.NEVER:
             pending += [other for other in outer if other not in seen]
             seen.update(outer)
-
-
-def _reached(block: Block) -> list[Block]:
-    found: dict[Block, None] = {}
-    pending = [block]
-    for current in pending:
-        for successor in current.last_op.successors if current.last_op else ():
-            if successor not in found:
-                found[successor] = None
-                pending.append(successor)
-    return list(found)
 
 
 def _is_own(buffer: SSAValue | None, analysis: Analysis) -> bool:

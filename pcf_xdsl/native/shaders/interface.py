@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Attribute, Operation, Use
 
+from pcf_xdsl.analysis.calls import function_of
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.spirv.access import CopyMemoryOp
 from pcf_xdsl.dialects.spirv.atomics import AtomicLoadOp
@@ -83,13 +84,9 @@ def _find_entry_point(module: Operation, name: str | None) -> spirv.EntryPointOp
 
 
 def reached_functions(interface: Interface, entry_point: str) -> list[Operation]:
-    functions = [interface.symbols[entry_point]]
-    for op in (op for function in functions for op in walk(function)):
-        if isinstance(op, spirv.FunctionCallOp):
-            callee = interface.symbols[op.callee.string_value()]
-            if callee not in functions:
-                functions.append(callee)
-    return functions
+    entry = interface.symbols[entry_point]
+    called = interface.calls.reached_from(lambda call: function_of(call) is entry)
+    return list(dict.fromkeys([entry, *filter(None, called)]))
 
 
 def only_reads(use: Use) -> bool:

@@ -30,6 +30,7 @@ from pcf_xdsl.support.diagnostics import OpError, op_name, report
 from pcf_xdsl.support.mixed import Mixed, constant_of, materialize, split_mixed
 from pcf_xdsl.support.rewriting import ancestors, keeping_location, rewriter_at, walk
 from pcf_xdsl.transforms.pcf_common.per_module import PerModule
+from pcf_xdsl.transforms.pcf_common.scopes import is_ambient
 from pcf_xdsl.transforms.workgroup_sync import lacks_barrier, should_sync, waiting_op
 
 _HARDWARE_DIMENSIONS = 3
@@ -55,6 +56,9 @@ class LoopConversion(RewritePattern, ABC):
     awaited: PerModule[dict[Operation, Operation]] = field(
         default_factory=lambda: PerModule(_awaited), kw_only=True, compare=False
     )
+    analysis: PerModule[Analysis] = field(
+        default_factory=lambda: PerModule(lambda analysis: analysis), kw_only=True, compare=False
+    )
 
     def is_next(self, op: Operation) -> bool:
         """Whether `op` is to be converted, and no loop around it still is."""
@@ -71,13 +75,19 @@ class LoopConversion(RewritePattern, ABC):
     def syncs(self, op: Operation, scope: pcf.ScopeAttr) -> bool:
         return should_sync(scope, lambda: op in self.awaited.around(op))
 
-
-def scope_for(op: Operation, wanted: pcf.ScopeAttr) -> pcf.ScopeAttr:
-    """`wanted`, unless those workers cannot share the loop, or it must run in order."""
-    is_outermost = pcf.nesting(op, wanted) is pcf.Nesting.OUTERMOST
-    # An op inside that needs the whole team would lose it in a loop of the same scope.
-    is_free = is_outermost and not any(belongs_to(inner, wanted) for inner in walk(op))
-    return wanted if is_free and ONE_WORKER not in op.attributes else pcf.SequentialAttr()
+    def scope_for(self, op: Operation, wanted: pcf.ScopeAttr) -> pcf.ScopeAttr:
+        """`wanted`, unless those workers cannot share the loop, or it must run in order."""
+        is_outermost = pcf.nesting(op, wanted) is pcf.Nesting.OUTERMOST
+        # An op inside that needs the whole team would lose it in a loop of the same scope.
+        is_free = is_outermost and not any(belongs_to(inner, wanted) for inner in walk(op))
+        if (
+            is_free
+            and is_ambient(wanted)
+            and (bounds := [v for v in op.operands if v.type == IndexType()])
+        ):
+            # Bounds that differ between the workers are a share already, as after `lower-pcf`.
+            is_free = self.analysis.around(op).varying(wanted).isdisjoint(bounds)
+        return wanted if is_free and ONE_WORKER not in op.attributes else pcf.SequentialAttr()
 
 
 @dataclass(frozen=True)
@@ -112,7 +122,7 @@ class ConvertForall(LoopConversion):
         is_linear = is_for_workgroups(op) and not isinstance(self.scope, WorkgroupScopeAttr)
         wanted = WorkgroupScopeAttr(linearize=True) if is_linear else self.scope
         order = [loop for loop in loop_order(op, wanted) or () if loop is not None or not is_linear]
-        scope = scope_for(op, wanted)
+        scope = self.scope_for(op, wanted)
         sync = self.syncs(op, scope)
         if sync and lacks_barrier(scope) and not (is_linear or self.is_strict):
             # The user chose these workers, and may know that the accesses never meet.

@@ -26,7 +26,6 @@ from pcf_xdsl.transforms.convert_forall_to_pcf.forall import (
     LoopConversion,
     convert,
     induction_variable,
-    scope_for,
     trip_count,
 )
 from pcf_xdsl.transforms.lower_scf_to_cf.parallel import ParallelToFor
@@ -63,7 +62,7 @@ class ConvertParallel(LoopConversion):
         if not self.is_next(op):
             return
         check_regions(op)
-        end, scope = op.body.block.last_op, scope_for(op, self.scope)
+        end, scope = op.body.block.last_op, self.scope_for(op, self.scope)
         assert end is not None
         check_regions(end)
         if is_unsigned(op) or any(not isinstance(v.type, IndexType) for v in op.lowerBound):

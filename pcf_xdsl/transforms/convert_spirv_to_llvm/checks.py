@@ -89,7 +89,7 @@ def _check_function(op: spirv.FuncOp, interface: Interface) -> None:
     name = op.sym_name.data
     for type in (*op.function_type.inputs, *op.function_type.outputs):
         value_type(type)
-    if interface.callers[name] and interface.allocated_by(name):
+    if interface.calls.callers(interface.symbols[name]) and interface.allocated_by(name):
         raise Unsupported("is an entry point with Private variables, so it cannot be called")
     if op.linkage_attributes is not None:
         linked = re.search(r'"(.*)"', op.linkage_attributes.body.data)

@@ -12,9 +12,10 @@ from collections import defaultdict
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
+from pcf_xdsl.analysis import Analysis
+from pcf_xdsl.analysis.calls import function_of
 from pcf_xdsl.dialects import spirv
 from pcf_xdsl.dialects.spirv.structure import symbols_of
-from pcf_xdsl.support.rewriting import walk
 
 SHADER_OWNED = ("Private", "Workgroup")
 """The storage classes whose contents the host neither gives nor gets."""
@@ -37,34 +38,25 @@ class Interface:
         self.entry_points = {
             op.fn.string_value(): op for op in ops if isinstance(op, spirv.EntryPointOp)
         }
-        self.callers: defaultdict[str, set[str]] = defaultdict(set)
-        self._users: defaultdict[str, set[str]] = defaultdict(set)
-        for function in self.functions:
-            for op in walk(function):
-                if isinstance(op, spirv.FunctionCallOp):
-                    self.callers[op.callee.string_value()].add(function.sym_name.data)
-                elif isinstance(op, spirv.AddressOfOp):
-                    self._users[op.variable.string_value()].add(function.sym_name.data)
+        analysis = Analysis(module)
+        self.calls = analysis.calls
+        self._users: defaultdict[str, set[Operation]] = defaultdict(set)
+        for op in analysis.ops_of(spirv.AddressOfOp):
+            if (function := function_of(op)) is not None:
+                self._users[op.variable.string_value()].add(function)
 
         self.llvm_globals: list[spirv.GlobalVariableOp] = []
         self._reached: defaultdict[str, list[spirv.GlobalVariableOp]] = defaultdict(list)
         for variable in ops:
             if not isinstance(variable, spirv.GlobalVariableOp):
                 continue
-            functions = self._with_callers(self._users[variable.sym_name.data])
+            users = self.calls.with_callers(self._users[variable.sym_name.data])
+            functions = {op.sym_name.data for op in users if isinstance(op, spirv.FuncOp)}
             if variable.storage_class in SHADER_OWNED and functions.isdisjoint(self.entry_points):
                 self.llvm_globals.append(variable)
             else:
                 for name in functions:
                     self._reached[name].append(variable)
-
-    def _with_callers(self, functions: set[str]) -> set[str]:
-        found, waiting = set(functions), list(functions)
-        while waiting:
-            new = self.callers[waiting.pop()] - found
-            found |= new
-            waiting += new
-        return found
 
     def is_used(self, variable: spirv.GlobalVariableOp) -> bool:
         return bool(self._users[variable.sym_name.data])

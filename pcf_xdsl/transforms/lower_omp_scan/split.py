@@ -1,10 +1,10 @@
 """Cutting a loop body in two at its scan directive."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import takewhile
 
 from xdsl.dialects import omp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 
@@ -12,7 +12,7 @@ from pcf_xdsl.analysis import is_pure
 from pcf_xdsl.dialects.extensions.omp import ScanOp
 from pcf_xdsl.support.cfg import block_of, split_after
 from pcf_xdsl.support.diagnostics import OpError, op_name
-from pcf_xdsl.support.dominance import reverse_post_order, successors
+from pcf_xdsl.support.dominance import reachable, reverse_post_order, successors
 from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.lower_omp_scan.places import STORES, Place, Places, walk_all
 
@@ -27,17 +27,6 @@ def refusal(user: Operation, reason: str, cause: Operation | None, other: str = 
     )
 
 
-def _reachable(starts: Iterable[Block], stopping_at: Block | None = None) -> set[Block]:
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        if (block := pending.pop()) is not stopping_at:
-            new = set(successors(block)) - found
-            found |= new
-            pending += new
-    return found
-
-
 class Split:
     """A plan to run the code after the directive apart from the code before it.
 
@@ -50,8 +39,8 @@ class Split:
     ) -> None:
         self._nest, self._directive = nest, directive
         middle = block_of(directive)
-        earlier = _reachable([nest.body.blocks[0]], middle)
-        later = _reachable(successors(middle))
+        earlier = set(reachable([nest.body.blocks[0]], middle))
+        later = set(reachable(successors(middle)))
         if (
             middle not in earlier
             or not earlier.isdisjoint(later)

@@ -54,7 +54,8 @@ def pointer_type(type: MemRefType) -> llvm.LLVMPointerType:
 
 def descriptor_types(type: MemRefType) -> list[Attribute]:
     """The types of the two pointers, the offset, the sizes and the strides."""
-    return [pointer_type(type)] * 2 + [current_target().index_type] * (1 + 2 * type.get_num_dims())
+    pointer, index = pointer_type(type), current_target().index_type
+    return [pointer, pointer, *[index] * (1 + 2 * type.get_num_dims())]
 
 
 def llvm_type(type: Attribute) -> Attribute:

@@ -174,3 +174,19 @@ def test_foralls_that_do_meet_get_the_warning_and_then_a_finding(capsys):
     assert "cannot wait for each other" in capsys.readouterr().err
     with pytest.raises(DiagnosticException, match="race"):
         pcf_xdsl.run(module, "main", *np.zeros((2, 4), np.int64), workers=2)
+
+
+@pytest.mark.parametrize("scope", ["#pcf_ext.gpu_thread", "#pcf_ext.gpu_block"])
+def test_a_workers_share_is_not_shared_out_again(scope):
+    module = pcf_xdsl.parse(f"""
+    func.func @main(%out: memref<16xindex>, %n: index) {{
+      pcf.loop scope({scope}) count(%n) execute[%i: index] {{
+        memref.store %i, %out[%i] : memref<16xindex>
+        pcf.return
+      }}
+      return
+    }}""")
+    again = pcf_xdsl.lower(module, f'lower-pcf,convert-forall-to-pcf{{scope="{scope}"}},lower-pcf')
+    out = np.zeros(16, np.int64)
+    pcf_xdsl.run(again, "main", out, 16, workers={scope.partition(".")[2]: 4})
+    assert out.tolist() == list(range(16))
