@@ -46,13 +46,17 @@ def mutants_of(source):
 
 
 @pytest.mark.parametrize("source", [*FOLDERS, *GENERATED])
-def test_mutants_raise_only_diagnostics_and_most_reach_the_passes(source):
-    reached = []
+def test_mutants_raise_only_diagnostics(source):
     for mutant, passes in islice(mutants_of(source), MUTANTS):
         found = mutation.escape(mutant, sorted(passes))
         assert found is None, f"{found[0]}:\n{found[1]}\non\n{mutant}"
-        reached.append(mutation.is_valid(mutant))
-    assert sum(reached) > len(reached) / 2
+
+
+def test_most_mutants_reach_the_passes():
+    # Over all sources, since a dozen mutants of one say little.
+    samples = (islice(mutants_of(source), MUTANTS) for source in (*FOLDERS, *GENERATED))
+    reached = [mutation.is_valid(mutant) for sample in samples for mutant, _ in sample]
+    assert sum(reached) > 0.6 * len(reached)
 
 
 @pytest.mark.parametrize(

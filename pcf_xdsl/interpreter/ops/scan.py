@@ -8,7 +8,7 @@ from pcf_xdsl.dialects.pcf_ext import ScanOp
 from pcf_xdsl.interpreter.ids import may_use_id
 from pcf_xdsl.interpreter.machine import Machine, runs_in_place
 from pcf_xdsl.interpreter.steps import Action, Values, action, reader
-from pcf_xdsl.interpreter.workers import Batch, Env, Task
+from pcf_xdsl.interpreter.workers import Batch, Env, Home, Task
 from pcf_xdsl.support.diagnostics import OpError
 
 
@@ -32,6 +32,9 @@ def define_scan(machine: Machine, op: ScanOp) -> Action:
     scope, operands, starts = op.scope, reader(op.operands), reader(op.starts)
     # With its id, an iteration can find the elements that its worker has to itself.
     follows_worker = may_use_id(machine, op)
+    # A scan that runs in place owns every buffer. Only its stack is scratch, as a thread's is.
+    in_place = runs_in_place(scope)
+    scratch = (Home.STACK,) if in_place else ()
 
     def scan(env: Env) -> Values:
         iterations, totals = range(env[id(op.count)]), starts(env)
@@ -41,7 +44,7 @@ def define_scan(machine: Machine, op: ScanOp) -> Action:
             worker, workers = machine.scheduler.current, prod(shape)
             member = worker.member_of(scope) if workers > 1 else None
             exchange = machine.shared(member, op, _Exchange)
-            batch = Batch(workers > 1, own_buffers=not runs_in_place(scope), resumes=True)
+            batch = Batch(workers > 1, own_buffers=not in_place, own_homes=scratch, resumes=True)
             tasks: dict[int, Task | None] = {}
 
             def wait() -> None:

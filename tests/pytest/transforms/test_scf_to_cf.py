@@ -254,7 +254,7 @@ def test_regions_that_allow_many_blocks_are_lowered_in_place(body):
             "%t = tensor.empty() : tensor<4xi32>\n"
             "%r = scf.forall (%i) in (4) shared_outs(%o = %t) -> (tensor<4xi32>) {"
             " scf.forall.in_parallel {} }",
-            "has shared_outs.*convert-forall-to-pcf",
+            "has shared_outs.*pcf-bufferize",
         ),
         (
             'scf.forall (%i) in (4) { scf.forall.in_parallel { "some.op"() : () -> () } }',
