@@ -66,6 +66,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "map-workgroups-to-threads": "MapWorkgroupsToThreadsPass",
         "pcf-approximate-math": "PCFApproximateMathPass",
         "pcf-bufferize": "PCFBufferizePass",
+        "pcf-choose-layouts": "PCFChooseLayoutsPass",
         "pcf-contraction-kernels": "PCFContractionKernelsPass",
         "pcf-fuse-consumers": "PCFFuseConsumersPass",
         "pcf-fuse-elementwise": "PCFFuseElementwisePass",
@@ -79,6 +80,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "pcf-tile": "PCFTilePass",
         "pcf-tile-copies": "PCFTileCopiesPass",
         "pcf-tile-groups": "PCFTileGroupsPass",
+        "pcf-transpose-kernels": "PCFTransposeKernelsPass",
         "verify-cfg": "VerifyCFGPass",
     }.items()
 } | {"lower-linalg-to-loops": lazy("transforms.lower_linalg", "LowerLinalgToLoopsPass")}

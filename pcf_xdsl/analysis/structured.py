@@ -82,6 +82,16 @@ def is_elementwise(view: Structured) -> bool:
     return len(view.outputs) == 1 and len(independent_loops(view)) == view.num_loops
 
 
+def is_copy(view: Structured) -> bool:
+    """Whether the op only moves each element of its input, perhaps to a transposed place."""
+    return (
+        len(view.inputs) == 1
+        and is_elementwise(view)
+        and view.yielded[0] is view.body.args[0]
+        and len(plain_dims(view.maps[0]) or ()) == view.num_loops
+    )
+
+
 def sliceable_loops(view: Structured) -> set[int]:
     """The loops of which a part needs just a slice of each operand, with the same maps."""
     loops = set(range(view.num_loops))

@@ -13,6 +13,7 @@ from pcf_xdsl.support.cfg_verifier import verify_cfg
 from pcf_xdsl.support.rewriting import collector_paused, rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg import DecomposeComposite
 from pcf_xdsl.transforms.pcf_approximate_math import PCFApproximateMathPass
+from pcf_xdsl.transforms.pcf_choose_layouts import PCFChooseLayoutsPass
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.pcf_contraction_kernels import PCFContractionKernelsPass
 from pcf_xdsl.transforms.pcf_fuse_elementwise import PCFFuseElementwisePass
@@ -20,6 +21,7 @@ from pcf_xdsl.transforms.pcf_group import PCFGroupPass
 from pcf_xdsl.transforms.pcf_order_loops import PCFOrderLoopsPass
 from pcf_xdsl.transforms.pcf_relax_floats import PCFRelaxFloatsPass
 from pcf_xdsl.transforms.pcf_tile_groups import PCFTileGroupsPass
+from pcf_xdsl.transforms.pcf_transpose_kernels import PCFTransposeKernelsPass
 from pcf_xdsl.transforms.tiling.passes import MIN_WORK, Step
 
 __all__ = ["PCFParallelizePass"]
@@ -56,7 +58,8 @@ class PCFParallelizePass(ModulePass):
         steps += [PCFFuseElementwisePass(), PCFGroupPass(*host, self.min_work)]
         steps += [PCFTileGroupsPass(*host, self.min_work, self.scope)]
         if isinstance(scope, pcf_ext.ThreadsAttr | pcf.SequentialAttr):
-            steps += [PCFContractionKernelsPass(*host), PCFOrderLoopsPass(*host)]
+            steps += [PCFContractionKernelsPass(*host), PCFChooseLayoutsPass(*host)]
+            steps += [PCFTransposeKernelsPass(*host), PCFOrderLoopsPass(*host)]
         return steps if self.exact else [*steps, PCFApproximateMathPass()]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -23,6 +23,8 @@ def _target_machine(level: int) -> Any:
     features = binding.get_host_cpu_features()
     if features.get("avx512f"):
         features["prefer-256-bit"] = False  # LLVM's default for Intel's CPUs.
+        # LLVM would use them for strided loops, where they take twice as long as plain accesses.
+        features["prefer-no-gather"] = features["prefer-no-scatter"] = True
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(),
         features=features.flatten(),

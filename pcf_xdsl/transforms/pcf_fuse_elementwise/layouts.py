@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
-from pcf_xdsl.analysis.structured import filler, is_elementwise
+from pcf_xdsl.analysis.structured import filler, is_copy, is_elementwise
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import empty_like, filled
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
@@ -34,11 +34,10 @@ def reduce_into_transposes(views: Sequence[Structured]) -> None:
     """A reduction whose result is only transposed writes it in that order in the first place."""
     ops: set[Operation] = {view.op for view in views}
     for view in views:
-        if view.op.parent is None or not (is_elementwise(view) and len(view.inputs) == 1):
+        if view.op.parent is None or not is_copy(view):
             continue
-        source, dims = refreshed(view).inputs[0], plain_dims(view.maps[0])
-        is_transpose = view.yielded[0] is view.body.args[0] and len(dims or ()) == view.num_loops
-        if not (is_transpose and source.has_one_use() and isinstance(source.owner, Operation)):
+        source = refreshed(view).inputs[0]
+        if not (source.has_one_use() and isinstance(source.owner, Operation)):
             continue
         maker = structured(source.owner) if source.owner in ops else None
         if maker is None or len(maker.outputs) > 1 or is_elementwise(maker):

@@ -14,6 +14,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from pcf_xdsl.analysis.slices import Dimension, Indices, size_origin
 from pcf_xdsl.analysis.structured import independent_loops, linear, may_reassociate, sliceable_loops
 from pcf_xdsl.builders.shaped import static_strides
 from pcf_xdsl.dialects.extensions.linalg import Structured
@@ -23,7 +24,7 @@ from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.tiling.host import Host
 
 USUAL_SIZE = 512
-"""What a dynamic size is taken to be."""
+"""What a dynamic size with no known bound is taken to be."""
 
 CACHE_LINE = 64
 
@@ -67,12 +68,30 @@ def byte_size(type: Attribute) -> int:
     return -(-type.bitwidth // 8) if isinstance(type, IntegerType | AnyFloat) else 8
 
 
+def _largest_size(value: SSAValue, dim: int) -> int | None:
+    """The size, or a bound on it, as the tile at a ragged edge has one."""
+    origin = size_origin(value, dim)
+    return None if isinstance(origin, Dimension) else Indices().largest(origin)
+
+
+def largest_shape(value: SSAValue) -> list[int] | None:
+    sizes = [_largest_size(value, dim) for dim in range(len(shape_of(value)))]
+    known = [size for size in sizes if size is not None]
+    return known if known == sizes else None
+
+
+def _usual_size(value: SSAValue, dim: int) -> int:
+    if (size := shape_of(value)[dim]) != DYNAMIC_INDEX:
+        return size
+    return _largest_size(value, dim) or USUAL_SIZE
+
+
 def usual_shape(value: SSAValue) -> list[int]:
-    return [USUAL_SIZE if size == DYNAMIC_INDEX else size for size in shape_of(value)]
+    return [_usual_size(value, dim) for dim in range(len(shape_of(value)))]
 
 
 def usual_extents(view: Structured) -> list[int]:
-    return [USUAL_SIZE if size is None else size for size in view.loop_sizes()]
+    return [_usual_size(*source) for source in view.loop_sources()]
 
 
 def _strides(value: SSAValue) -> list[int]:
@@ -92,7 +111,7 @@ class Operand:
     """How an op's loops move through one of its operands."""
 
     def __init__(self, view: Structured, position: int) -> None:
-        self.value = view.operands[position]
+        self.position, self.value = position, view.operands[position]
         self.element = byte_size(element_type(self.value))
         self.shape = usual_shape(self.value)
         self.terms = [
@@ -105,6 +124,17 @@ class Operand:
             for loop, factor in terms:
                 self.steps[loop] += abs(factor) * stride * self.element
         self.loops = view.maps[position].used_dims()
+
+    @property
+    def is_transposable(self) -> bool:
+        """Whether vectors hold its elements just as memory does."""
+        type = element_type(self.value)
+        return isinstance(type, IntegerType | AnyFloat) and type.bitwidth in (8, 16, 32, 64)
+
+    def adjacent_loop(self, extents: Sequence[int]) -> int | None:
+        """The loop that goes from each element to the next in memory."""
+        steps = enumerate(self.steps)
+        return next((i for i, step in steps if step == self.element and extents[i] > 1), None)
 
     def tile(self, extents: Sequence[int]) -> list[int]:
         return [
@@ -206,6 +236,11 @@ class Profile:
         if self.reductions and not is_reduction:
             cycles += share
         return cycles
+
+    def transposing_cycles(self, operand: Operand) -> float:
+        """The time that `pcf-transpose-kernels` takes for all of `operand`."""
+        count = prod(operand.shape)
+        return count * (0.3 if count * operand.element <= self.host.first_cache else 0.5)
 
     def _kernel_cycles(self, kernel: Kernel, extents: Sequence[int]) -> float:
         padded = list(extents)

@@ -109,9 +109,13 @@ class Group:
     def _halved(self, sizes: list[int], dim: int) -> list[int]:
         whole = self.extents[dim]
         size = -(-whole // min(whole, 2 * -(-whole // sizes[dim])))
-        # A divisor nearby keeps the shapes static. Otherwise, whole vectors.
-        nearby = (n for n in range(size, size * 3 // 4, -1) if whole % n == 0)
+        # A divisor nearby keeps the shapes static and a few tiles even. Otherwise, whole vectors.
         rounded = -(-size // 16) * 16 if size > 48 else size
+        nearby = (
+            n
+            for n in range(size, size * 3 // 4, -1)
+            if whole % n == 0 and (n % 16 == 0 or n <= 48 or whole <= 8 * n)
+        )
         return [*sizes[:dim], min(next(nearby, rounded), sizes[dim] - 1), *sizes[dim + 1 :]]
 
     def _cycles(self, sizes: Sequence[int]) -> float:

@@ -21,6 +21,8 @@ EXACT_STEPS = [
     f"pcf-group{{min-work=1 {PLANNED}}}",
     f"pcf-tile-groups{{min-work=1 {PLANNED}}}",
     f"pcf-contraction-kernels{{{PLANNED}}}",
+    "pcf-choose-layouts{vector-bits=256}",
+    "pcf-transpose-kernels{vector-bits=256}",
     "pcf-order-loops",
 ]
 
