@@ -23,7 +23,7 @@ from pcf_xdsl.builders.shaped import static_shape
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, map_of, plain_dims
 from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING
 from pcf_xdsl.dialects.extensions.vector import TransposeOp
-from pcf_xdsl.support.mixed import Mixed
+from pcf_xdsl.support.mixed import Mixed, constant_of
 from pcf_xdsl.transforms.tiling.costs import Profile
 from pcf_xdsl.transforms.tiling.passes import Chosen, TunedStep, chosen_views, refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import Box, Span, extent
@@ -96,12 +96,12 @@ class _Transposition:
         def block(side: int, start: Mixed, output: Values) -> Values:
             return self._blocks(loops[1:], {**box, loops[0]: Span(start, side)}, output)
 
-        if isinstance(size, int):
-            side = min(side, 1 << (size.bit_length() - 1))
+        if known := constant_of(size):
+            side = min(side, 1 << (known.bit_length() - 1))
         rest = code.rem(size, side)
         full = code.sub(size, rest)
         output = code.loop(0, full, output, partial(block, side), side, attributes=_ROLLED)
-        if not isinstance(rest, int):
+        if not (known and isinstance(rest, int)):
             return code.loop(full, size, output, partial(block, 1), attributes=_ROLLED)
         # The last block may reach back and copy some elements again, which needs no mask.
         last = 1 << (rest - 1).bit_length()

@@ -55,6 +55,17 @@ def test_dynamic_transposes_take_any_size():
         np.testing.assert_array_equal(native(x, blank), x.T)
 
 
+def test_a_dynamic_size_may_be_a_constant():
+    module = pcf_xdsl.parse("""!t = tensor<?x?xf32>
+      func.func @main(%x: !t) -> !t {
+        %n = arith.constant 3 : index
+        %y = tensor.empty(%n, %n) : !t
+        %z = linalg.transpose ins(%x : !t) outs(%y : !t) permutation = [1, 0]
+        return %z : !t }""")
+    x = numbers((3, 3))
+    np.testing.assert_array_equal(pcf_xdsl.run(pcf_xdsl.lower(module, STEPS), "main", x), x.T)
+
+
 def test_a_tensor_is_not_transposed_onto_itself():
     x = numbers((12, 12))
     module = pcf_xdsl.parse("""!t = tensor<12x12xf32>
