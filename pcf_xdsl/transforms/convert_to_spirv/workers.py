@@ -130,7 +130,11 @@ def _subgroup(t: KernelTranslator, op: object = None) -> SSAValue:
 
 
 def _subgroup_count(t: KernelTranslator, op: Operation) -> SSAValue:
-    return built_in(t.b, "NumSubgroups", 1 if t.levels.splits_subgroups else _total(t), _total(t))
+    """Not the built-in `NumSubgroups`, in which lavapipe leaves out a partial subgroup."""
+    b, total = t.b, _total(t)
+    if not t.levels.splits_subgroups:
+        return b.value(total)
+    return b.apply("add", b.apply("udiv", b.value(total - 1), _lane_count(t)), 1)
 
 
 _IDS: dict[str, Callable[[KernelTranslator, Operation], SSAValue]] = {

@@ -54,3 +54,11 @@ def test_a_product_with_zero_keeps_nan_and_the_sign():
       %result = arith.mulf %v, %zero : f32"""
     products = on_each_thread("f32", body, np.float32([np.nan, np.inf, -2, 2]))
     assert list(map(str, products)) == ["nan", "nan", "-0.0", "0.0"]
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_partial_subgroup_is_counted(extra):
+    threads = 2 * vulkan_device().subgroup_size + extra
+    body = """%count = gpu.num_subgroups : index
+      %result = arith.index_cast %count : index to i32"""
+    assert set(on_each_thread("i32", body, np.zeros(threads, np.int32))) == {2 + extra}
