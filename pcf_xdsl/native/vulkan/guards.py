@@ -158,6 +158,8 @@ class Guards:
         tests: list[SSAValue] = []
         for position, given in enumerate(chain.indices, 1):
             size, known = member_count(type), constant_index(given)
+            if size is not None and known is not None and not 0 <= known < size:
+                known = None
             type = member_type(type, known)
             if size is None and resource is not None and self._check_bounds:
                 index = _comparable(code, given)

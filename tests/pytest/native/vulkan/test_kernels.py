@@ -302,3 +302,14 @@ def test_bad_arguments():
 def test_options_for_another_device(options, message):
     with pytest.raises(ValueError, match=message):
         pcf_xdsl.jit(pcf_xdsl.parse(COPY), **options)
+
+
+def test_a_masked_vector_may_be_longer_than_a_private_array():
+    body = """%own = memref.alloca() : memref<2xi32>
+      %mask = vector.create_mask %n : vector<4xi1>
+      %numbers = arith.constant dense<[5, 6, 7, 8]> : vector<4xi32>
+      vector.maskedstore %own[%c0], %mask, %numbers : memref<2xi32>, vector<4xi1>, vector<4xi32>
+      %v = memref.load %own[%c1] : memref<2xi32>
+      memref.store %v, %y[] : memref<i32>"""
+    kernel(function("(%n: index, %y: memref<i32>)", body))(2, y := np.zeros((), np.int32))
+    assert y == 6
