@@ -29,7 +29,8 @@ class Rounds:
                 for value in filter(aliases.sources, values_of(op)):
                     block = value.owner if isinstance(value.owner, Block) else op.parent
                     if block in self._depth:
-                        merges.append((self._depth[block], value))
+                        # A result beside the op can only pass on what another merge has brought.
+                        merges.append((self._depth[block] + isinstance(value, OpResult), value))
         self._shallowest: dict[SSAValue, int] = {}
         for depth, merge in sorted(merges, key=lambda pair: pair[0]):
             pending = [merge]

@@ -313,3 +313,23 @@ def test_a_masked_vector_may_be_longer_than_a_private_array():
       memref.store %v, %y[] : memref<i32>"""
     kernel(function("(%n: index, %y: memref<i32>)", body))(2, y := np.zeros((), np.int32))
     assert y == 6
+
+
+def test_each_thread_may_swap_two_buffers_of_its_own():
+    body = f"""%a = memref.alloca() : !cell
+      %b = memref.alloca() : !cell
+      %one = arith.constant 1 : i32
+      memref.store %one, %a[] : !cell
+      memref.store %one, %b[] : !cell
+      %r:2 = scf.for %j = %c0 to %i step %c1 iter_args(%p = %a, %q = %b) -> (!cell, !cell) {{
+        %u = memref.load %p[] : !cell
+        %v = memref.load %q[] : !cell
+        %sum = arith.addi %u, %v : i32
+        memref.store %sum, %p[] : !cell
+        scf.yield %q, %p : !cell, !cell
+      }}
+      %last = memref.load %r#0[] : !cell
+      memref.store %last, %y[%i] : {ROW}"""
+    text = "!cell = memref<i32>\n" + function(f"(%y: {ROW})", on_each(THREADS, "%c8", body))
+    kernel(text, workers=3)(y := np.zeros(8, np.int32))
+    assert y.tolist() == [1, 1, 2, 3, 5, 8, 13, 21]
