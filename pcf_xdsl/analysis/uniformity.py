@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import ConstantLike
+from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis.behavior import Effect, Storage, entry_arguments
 from pcf_xdsl.analysis.calls import Calls, function_of, is_external, is_function
@@ -11,6 +13,7 @@ from pcf_xdsl.analysis.flow import is_exit, values_of
 from pcf_xdsl.analysis.symbols import symbol_name
 from pcf_xdsl.analysis.table import behavior_of, is_described
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.gpu.attributes import named_space
 from pcf_xdsl.dialects.pcf.teams import belongs_to
 
 _SAME_FOR_A_TEAM = ("omp_get_max_threads", "omp_get_num_threads")
@@ -22,7 +25,7 @@ def _differing(op: Operation, scope: pcf.ScopeAttr, calls: Calls) -> Iterable[SS
         return op.ids if isinstance(op, pcf.GenericOp) else op.entry.args[len(op.results) :]
     if isinstance(op, pcf.AllocOp) and scope.same_workers(op.result.type.scope):
         return ()
-    spaces = [getattr(type, "memory_space", None) for type in op.result_types]
+    spaces = [named_space(type.memory_space) for type in op.result_types if isa(type, MemRefType)]
     if op.name == "memref.alloc" and not scope.launches and spaces == [scope.memory_space]:
         return ()
     behavior = behavior_of(op)

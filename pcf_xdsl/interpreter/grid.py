@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.symbol_table import SymbolTableCollection
 
+from pcf_xdsl.dialects.extensions.gpu.attributes import named_space
 from pcf_xdsl.dialects.iree import hal
 from pcf_xdsl.dialects.iree.codegen import WorkgroupScopeAttr
 from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
@@ -119,7 +120,7 @@ class Grid:
             level.scope
             for level in self._levels
             if not level.scope.launches
-            and memory_space == (level.memory_space or level.scope.memory_space)
+            and named_space(memory_space) == (level.memory_space or level.scope.memory_space)
         ]
 
     def scopes_of(self, function: Operation, symbols: SymbolTableCollection) -> list[ScopeAttr]:

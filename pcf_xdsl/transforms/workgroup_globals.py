@@ -28,20 +28,18 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.analysis import Symbols
 from pcf_xdsl.analysis.slices import Indices
 from pcf_xdsl.builders.code import Code
-from pcf_xdsl.dialects.extensions.gpu import AddressSpace, AddressSpaceAttr
+from pcf_xdsl.dialects.extensions.gpu.attributes import WORKGROUP_SPACE, named_space
 from pcf_xdsl.dialects.extensions.gpu.launch import WORKGROUP_BUFFERS, LaunchOp
 from pcf_xdsl.dialects.extensions.memref.ops import allows_row_major
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.support.rewriting import ancestors, rewriter_at, walk
 
-WORKGROUP = AddressSpaceAttr(AddressSpace.WORKGROUP)
-
 Allocation = memref.AllocOp | memref.AllocaOp
 
 
 def is_in_workgroup_memory(type: Attribute) -> bool:
-    return isa(type, MemRefType) and type.memory_space == WORKGROUP
+    return isa(type, MemRefType) and named_space(type.memory_space) == WORKGROUP_SPACE
 
 
 def workgroup_allocations(root: Operation) -> list[Allocation]:
@@ -101,7 +99,8 @@ def _replace(op: Allocation, names: Iterator[str], symbols: Symbols) -> None:
         raise OpError(
             op, "allocates workgroup memory with a layout; allocate it plain, and take a view of it"
         )
-    whole, rewriter = MemRefType(type.element_type, shape, NoneAttr(), WORKGROUP), rewriter_at(op)
+    whole = MemRefType(type.element_type, shape, NoneAttr(), type.memory_space)
+    rewriter = rewriter_at(op)
     code = Code(rewriter)
     if launch := next((outer for outer in ancestors(op) if isinstance(outer, LaunchOp)), None):
         buffer = _attribute(launch, whole)

@@ -21,6 +21,7 @@ from pcf_xdsl.dialects.extensions.gpu import (
     SubgroupBroadcastOp,
     SubgroupReduceOp,
 )
+from pcf_xdsl.dialects.extensions.gpu.attributes import named_space
 from pcf_xdsl.interpreter.counts import MAX_WORKERS
 from pcf_xdsl.interpreter.elements import element_of
 from pcf_xdsl.interpreter.findings import BarrierDivergence, Unsupported
@@ -60,7 +61,7 @@ def define_launch(machine: Machine, op: gpu.LaunchOp) -> Action:
     def attributed(buffer: SSAValue, thread: Worker) -> Any:
         if not isa(buffer.type, MemRefType):
             raise Unsupported("clusters of blocks are not supported")
-        is_shared = buffer.type.memory_space == THREAD.memory_space
+        is_shared = named_space(buffer.type.memory_space) == THREAD.memory_space
         member = thread if is_shared else None
         return machine.allocate(buffer, shape_of(buffer.type), member, is_shared)
 

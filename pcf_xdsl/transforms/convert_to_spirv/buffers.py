@@ -7,15 +7,12 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     AnyFloat,
     DenseIntOrFPElementsAttr,
-    IntegerAttr,
     IntegerType,
-    MemRefType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from pcf_xdsl.builders.code import Condition, Values
 from pcf_xdsl.builders.llvm.ops import Index
-from pcf_xdsl.dialects.extensions.gpu import AddressSpace, AddressSpaceAttr
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.dialects.extensions.memref import GenericAtomicRMWOp
 from pcf_xdsl.dialects.extensions.memref.atomics import ATOMIC_KINDS, arith_name
@@ -33,6 +30,7 @@ from pcf_xdsl.transforms.lower_to_llvm.copies import copy_disjoint
 from pcf_xdsl.transforms.lower_to_llvm.translator import Results
 from pcf_xdsl.transforms.lower_to_llvm.types import llvm_type
 from pcf_xdsl.transforms.lower_to_llvm.values import Buffer, contiguous
+from pcf_xdsl.transforms.workgroup_globals import is_in_workgroup_memory
 
 RULES = Rules()
 
@@ -46,14 +44,6 @@ _ATOMIC_OPS = {
     **{"addi": "IAdd", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exchange"},
     **{"maxs": "SMax", "maxu": "UMax", "mins": "SMin", "minu": "UMin"},
 }
-
-
-def _is_shared(type: MemRefType) -> bool:
-    """MLIR's GPU pipelines also number this space."""
-    space = type.memory_space
-    if isinstance(space, IntegerAttr):
-        return space.value.data == 3
-    return space == AddressSpaceAttr(AddressSpace.WORKGROUP)
 
 
 def _most_elements(b: KernelBuilder, sizes: Sequence[Index]) -> int:
@@ -75,7 +65,7 @@ def _allocate(t: KernelTranslator, op: memref.AllocOp | memref.AllocaOp) -> Resu
             "make it static, bound it with affine.min, or pass the buffer as an argument"
         )
     length = b.range_of(layout_for(b, type, [max(bound, 0) for bound in bounds])[1])[1]
-    is_shared = _is_shared(type)
+    is_shared = is_in_workgroup_memory(type)
     if not is_shared and b.loop_depth and t.symbols.rounds.outlives_its_round(op.memref):
         raise Unsupported(
             "makes a buffer that a later round of a loop may still use, but a kernel has only one; "
@@ -101,7 +91,7 @@ def _get_global(t: KernelTranslator, op: memref.GetGlobalOp) -> Results:
     element, name = llvm_type(source.type.element_type), source.sym_name.data
     size, value = source.type.element_count() * bytes_in(element), lower_global(source).value
     data = value.data.data if isinstance(value, DenseIntOrFPElementsAttr) else b""
-    if _is_shared(source.type) and not data:
+    if is_in_workgroup_memory(source.type) and not data:
         pointer = b.memory.root(source, name, "Workgroup", size)
     elif source.constant is not None:
         pointer = b.memory.root(source, name, "Function", size, content=data)

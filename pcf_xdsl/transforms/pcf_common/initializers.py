@@ -23,6 +23,7 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.analysis import Analysis, Effect, effects_within, is_pure
 from pcf_xdsl.analysis.calls import function_of
 from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects.extensions.gpu.attributes import named_space
 from pcf_xdsl.dialects.pcf.teams import belongs_to, team_root
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.mixed import materialize
@@ -196,7 +197,7 @@ def _is_repeatable(op: Operation, scope: pcf.ScopeAttr) -> bool:
     if is_pure(op):
         return True
     if isinstance(op, memref.AllocOp):
-        return not scope.launches and op.memref.type.memory_space == scope.memory_space
+        return not scope.launches and named_space(op.memref.type.memory_space) == scope.memory_space
     return isinstance(op, pcf.AllocOp) and scope.same_workers(op.result.type.scope)
 
 

@@ -15,7 +15,7 @@ from pcf_xdsl.analysis import Access, Analysis, Effect, Runs, behavior_of, stora
 from pcf_xdsl.analysis.calls import function_of, is_external
 from pcf_xdsl.analysis.flow import values_of
 from pcf_xdsl.dialects import pcf, pcf_ext
-from pcf_xdsl.dialects.extensions.gpu import AddressSpace, AddressSpaceAttr
+from pcf_xdsl.dialects.extensions.gpu.attributes import WORKGROUP_SPACE, named_space
 from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
 from pcf_xdsl.dialects.pcf.teams import team_root
 from pcf_xdsl.support.diagnostics import OpError, op_name, report
@@ -27,7 +27,6 @@ _MAX_COMPARED = 64
 """With more buffers read outside than this, each op that writes anything waits."""
 
 _ALREADY_ON_ALL = ("gpu.func", "gpu.launch")
-_WORKGROUP = AddressSpaceAttr(AddressSpace.WORKGROUP)
 
 
 def guard_outside_code(analysis: Analysis) -> None:
@@ -71,7 +70,7 @@ def _each_outside(analysis: Analysis) -> list["_Outside"]:
         if is_ambient(op.scope):
             teams.setdefault(_hardware(op.scope), []).append(op)
     # Each thread is a lane, so threads make all lanes run a subgroup's code too.
-    in_group = teams.get(_WORKGROUP, [])
+    in_group = teams.get(WORKGROUP_SPACE, [])
     threads = [op for op in in_group if isinstance(op.scope, pcf_ext.GPUThreadAttr)]
     lanes = teams.pop(LaneScopeAttr, [])
     found = [_Outside(analysis, ops[0].scope, ops) for ops in teams.values()]
@@ -97,7 +96,7 @@ class _Outside:
         self, analysis: Analysis, scope: pcf.ScopeAttr, ops: Sequence[pcf.ParallelOp]
     ) -> None:
         self._analysis, self._scope = analysis, scope
-        self._space = _WORKGROUP if isinstance(scope, LaneScopeAttr) else scope.memory_space
+        self._space = WORKGROUP_SPACE if isinstance(scope, LaneScopeAttr) else scope.memory_space
         self._scopes = list({type(op.scope): op.scope for op in ops}.values())
         outermost = [op for op in ops if self._is_outside(op)]
         self.ops = [op for op in outermost if _hardware(op.scope) == _hardware(scope)]
@@ -153,7 +152,7 @@ class _Outside:
         if isinstance(type, pcf.SRefType):
             return not is_ambient(type.scope)
         space = type.memory_space if isa(type, MemRefType) else NoneAttr()
-        return space != self._space
+        return named_space(space) != self._space
 
     def warnings(self) -> Iterator[tuple[Operation, str]]:
         for op, buffer, effect in self._accesses:

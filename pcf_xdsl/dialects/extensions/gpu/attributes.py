@@ -5,11 +5,13 @@ from enum import auto
 from typing import Self, cast
 
 from xdsl.dialects import gpu
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
+from xdsl.utils.hints import isa
 from xdsl.utils.str_enum import StrEnum
 
 from pcf_xdsl.support.syntax import KeywordAttr
@@ -70,6 +72,14 @@ class AddressSpaceAttr(KeywordAttr[AddressSpace]):
 
     name = "gpu.address_space"
     KEYWORDS = AddressSpace
+
+
+WORKGROUP_SPACE = AddressSpaceAttr(AddressSpace.WORKGROUP)
+
+
+def named_space(space: Attribute) -> Attribute:
+    """A memref's memory space. MLIR's GPU pipelines also write workgroup memory as 3."""
+    return WORKGROUP_SPACE if isa(space, IntegerAttr) and space.value.data == 3 else space
 
 
 @irdl_attr_definition

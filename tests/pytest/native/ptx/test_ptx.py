@@ -211,10 +211,12 @@ ROTATION = on_threads(
 )
 
 
-def test_barriers_order_shared_memory_and_buffers_that_do_not_alias():
+@pytest.mark.parametrize("space", [WORKGROUP, "3"])
+def test_barriers_order_shared_memory_and_buffers_that_do_not_alias(space):
+    module = pcf_xdsl.parse(ROTATION.replace(WORKGROUP, space))
     x = np.arange(8, dtype=np.int32)
     expected = 2 * x + np.roll(x, -1)
-    Simulation(pcf_xdsl.parse(ROTATION), (8,)).launch("rotation", (1,), (8,), x)
+    Simulation(module, (8,)).launch("rotation", (1,), (8,), x)
     assert x.tolist() == expected.tolist()
 
 

@@ -333,3 +333,18 @@ def test_each_thread_may_swap_two_buffers_of_its_own():
     text = "!cell = memref<i32>\n" + function(f"(%y: {ROW})", on_each(THREADS, "%c8", body))
     kernel(text, workers=3)(y := np.zeros(8, np.int32))
     assert y.tolist() == [1, 1, 2, 3, 5, 8, 13, 21]
+
+
+def test_memory_space_3_is_workgroup_memory():
+    tile = "memref<8xi32, 3>"
+    fill = f"%v = memref.load %x[%i] : {ROW}\nmemref.store %v, %tile[%i] : {tile}"
+    read = f"%v = memref.load %tile[%c4] : {tile}\nmemref.store %v, %x[%i] : {ROW}"
+    body = f"""pcf.generic {THREADS} execute[%id: index, %count: index] {{
+      %tile = memref.alloc() : {tile}
+      {on_each(f"sync true {THREADS}", "%c8", fill)}
+      {on_each(THREADS, "%c8", read)}
+      pcf.return
+    }}"""
+    x = np.arange(8, dtype=np.int32)
+    agrees(function(f"(%x: {ROW})", body), x, workers=4)(x)
+    assert x.tolist() == [4] * 8
