@@ -1,7 +1,9 @@
 """Whether an op of a scope that has no barrier, such as a dispatch's workgroups, would need one."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from operator import is_
 
 from xdsl.dialects.builtin import BoolAttr, MemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -10,8 +12,9 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis import Access, Analysis, Effect, Runs, behavior_of, is_pure, storage_of
 from pcf_xdsl.analysis.calls import is_function
-from pcf_xdsl.dialects import pcf
+from pcf_xdsl.dialects import pcf, pcf_ext
 from pcf_xdsl.dialects.extensions.linalg import structured
+from pcf_xdsl.dialects.pcf.teams import belongs_to, team_root
 from pcf_xdsl.support.cfg import block_of
 from pcf_xdsl.support.diagnostics import OpError, op_name
 from pcf_xdsl.support.dominance import reachable, successors
@@ -86,7 +89,13 @@ class EraseSelfCopy(RewritePattern):
 
 
 def _around(
-    op: Operation, analysis: Analysis, is_later: bool, within: Operation | None
+    op: Operation,
+    analysis: Analysis,
+    is_later: bool,
+    within: Operation | None = None,
+    *,
+    is_last: Callable[[Operation], bool] = lambda op: False,
+    repeating: Collection[Runs] = (Runs.LOOP, Runs.PARALLEL_LOOP, Runs.LATER),
 ) -> Iterator[Operation]:
     """The ops that a worker may run after `op`, or before it, here and in the callers."""
     pending, seen = [op], {op}
@@ -94,8 +103,10 @@ def _around(
         other = site
         while (other := other.next_op if is_later else other.prev_op) is not None:
             yield other
+            if is_last(other):
+                break
         block, parent = block_of(site), site.parent_op()
-        if parent is None or block.parent is None:
+        if other is not None or parent is None or block.parent is None:
             continue
         others = (other for other in block.parent.blocks if other is not block)
         blocks = reachable(successors(block)) if is_later else others
@@ -103,7 +114,7 @@ def _around(
         if parent is within:
             continue
         runs = behavior_of(parent).runs
-        if runs not in (Runs.ONCE, Runs.PER_WORKER, Runs.NEVER):
+        if runs in repeating:
             yield parent
         outer = analysis.calls.callers(parent) if is_function(parent) else [parent]
         if is_function(parent) or runs is not Runs.NEVER:
@@ -122,14 +133,8 @@ def _is_own(buffer: SSAValue | None, analysis: Analysis) -> bool:
     )
 
 
-def waiting_op(
-    op: Operation, analysis: Analysis, within: Operation | None = None
-) -> Operation | None:
-    """An op that is right only if it and all workers of `op` wait for each other.
-
-    With `within`, only one in the same run of that op's body counts.
-    """
-    aliases, effects = analysis.aliases, analysis.effects
+def _footprint(op: Operation, analysis: Analysis) -> dict[SSAValue | None, Effect]:
+    """What `op` may do to the buffers that it does not allocate."""
 
     def is_local(buffer: SSAValue | None) -> bool:
         return buffer is not None and all(
@@ -137,28 +142,70 @@ def waiting_op(
             and storage_of(root)
             and op.is_ancestor(root.owner)
             and root.owner is not op
-            for root in aliases.roots(buffer)
+            for root in analysis.aliases.roots(buffer)
         )
 
     own: dict[SSAValue | None, Effect] = {}
-    for _, buffer, effect in effects.accesses(op):
+    for _, buffer, effect in analysis.effects.accesses(op):
         if not is_local(buffer):
             own[buffer] = own.get(buffer, Effect.NONE) | effect
+    return own
+
+
+def _conflicting(
+    own: dict[SSAValue | None, Effect], others: Iterable[Operation], analysis: Analysis
+) -> Iterator[Operation]:
+    """The ops in `others` whose order with the accesses `own` may matter."""
+    may_alias = analysis.aliases.may_alias
 
     def conflicts(access: Access) -> bool:
         if access.effect is Effect.FREE and _is_own(access.buffer, analysis):
             return False
         return any(
             (effect | access.effect) & _CHANGES
-            and (
-                buffer is None or access.buffer is None or aliases.may_alias(buffer, access.buffer)
-            )
+            and (buffer is None or access.buffer is None or may_alias(buffer, access.buffer))
             for buffer, effect in own.items()
         )
 
-    for later in _around(op, analysis, is_later=True, within=within):
-        if found := next(filter(conflicts, effects.accesses(later)), None):
-            return found.op
+    accesses = (access for other in others for access in analysis.effects.accesses(other))
+    return (access.op for access in accesses if conflicts(access))
+
+
+def unordered_follower(op: pcf.ParallelOp, analysis: Analysis) -> Operation | None:
+    """An access in a later op of the scope, or a later round of `op`, with no barrier before it.
+
+    The two race unless each element stays with one worker, which depends on how many there are.
+    """
+    scope = op.scope
+
+    def waits(other: Operation) -> bool:
+        asks = isinstance(other, pcf_ext.BarrierOp) or (
+            isinstance(other, pcf.ParallelOp) and (other.sync or other.has_syncing_refs)
+        )
+        return asks and scope.has_barrier and belongs_to(other, scope)
+
+    if waits(op):
+        return None
+    later = _around(op, analysis, is_later=True, is_last=waits, repeating=[Runs.LOOP])
+    own = _footprint(op, analysis)
+    for other in _conflicting(own, later, analysis):
+        called = filter(None, analysis.calls.reached_from(partial(is_, other)))
+        if any(team_root(each, scope) for each in (other, *_conflicting(own, called, analysis))):
+            return other
+    return None
+
+
+def waiting_op(
+    op: Operation, analysis: Analysis, within: Operation | None = None
+) -> Operation | None:
+    """An op that is right only if it and all workers of `op` wait for each other.
+
+    With `within`, only one in the same run of that op's body counts.
+    """
+    aliases, effects, own = analysis.aliases, analysis.effects, _footprint(op, analysis)
+    later = _around(op, analysis, is_later=True, within=within)
+    if (found := next(_conflicting(own, later, analysis), None)) is not None:
+        return found
     # A fast worker would overwrite what a slow one has yet to read, or be overwritten by it.
     written = [b for b, effect in own.items() if b is not None and effect & Effect.WRITE]
     shared = {root for b in written if not _is_own(b, analysis) for root in aliases.origins(b)}

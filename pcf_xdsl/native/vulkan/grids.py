@@ -7,10 +7,10 @@ from math import prod
 from operator import le
 from typing import Any
 
+from xdsl.dialects.builtin import BoolAttr
 from xdsl.ir import Operation
 
 from pcf_xdsl.analysis import Analysis
-from pcf_xdsl.analysis.calls import function_of
 from pcf_xdsl.dialects import pcf
 from pcf_xdsl.dialects.iree.codegen import WorkgroupScopeAttr
 from pcf_xdsl.dialects.iree.dispatch import Launch, needs_its_grid
@@ -25,7 +25,7 @@ from pcf_xdsl.native.vulkan.loader import DeviceError
 from pcf_xdsl.support.diagnostics import OpError, Unsupported
 from pcf_xdsl.support.mixed import constant_of
 from pcf_xdsl.transforms.gpu_kernels import Levels
-from pcf_xdsl.transforms.workgroup_sync import waiting_op
+from pcf_xdsl.transforms.workgroup_sync import unordered_follower
 
 _MOST_WORKERS = 2**48
 _USUAL_THREADS, _MOST_THREADS = (64,), 256
@@ -38,6 +38,14 @@ def _three(counts: Sequence[int]) -> tuple[int, ...]:
 
 def _largest(counts: Sequence[HostCode], arguments: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(max, (1, 1, 1), *(_three(code(arguments)) for code in counts)))
+
+
+def _check_subgroups(threads: int, lanes: int, subgroups: int) -> None:
+    if -(-threads // lanes) != subgroups:
+        raise ValueError(
+            f"`workers` asks for {threads} threads and for {subgroups} subgroups of {lanes} lanes, "
+            f"but on a device these are the same workers; use {subgroups * lanes} threads"
+        )
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,14 @@ class Workers:
         self._hints: list[HostCode] = []
         self._loops: list[HostCode] = []
         self._natural_size: tuple[int, ...] | None = None
+        self._has_subgroups = False
 
     def look_at_loops(self, function: Operation, analysis: Analysis) -> None:
         """Call this before PCF is lowered. A scope with only loops gets a worker for each point."""
         asked = Levels.of(function, analysis)
-        self._refuse_unchecked_order(analysis)
+        self._has_subgroups = any(
+            isinstance(op.scope, SubgroupScopeAttr) for op in analysis.ops_of(pcf.ParallelOp)
+        )
 
         def loops_of(*scopes: type[pcf.ScopeAttr]) -> list[pcf.LoopOp]:
             ops = [op for op in analysis.ops_of(pcf.ParallelOp) if isinstance(op.scope, scopes)]
@@ -87,27 +98,28 @@ class Workers:
             fits = min(size) > 0 and prod(size) <= _MOST_THREADS and size[2] <= 64
             self._natural_size = size if fits else _USUAL_THREADS
 
-    def _refuse_unchecked_order(self, analysis: Analysis) -> None:
-        """Whether one op over blocks may follow another depends on the grid, as `run` shows."""
-        scopes = tuple(
-            s for s in (GPUBlockAttr, WorkgroupScopeAttr) if not self._counts.is_given(s)
-        )
-        ops = [op for op in analysis.ops_of(pcf.ParallelOp) if isinstance(op.scope, scopes)]
+    def keep_order(self, analysis: Analysis) -> None:
+        """Call this after `look_at_loops`. A count that we choose is not one that `run` checked.
 
-        def is_inside(inner: Operation) -> bool:
-            return bool(ops) and team_root(inner, ops[0].scope) is not None
-
-        called = analysis.calls.reached_from(is_inside)
-        for op in (op for op in ops if not is_inside(op) and function_of(op) not in called):
-            waiting = waiting_op(op, analysis)
-            if waiting is not None and is_inside(waiting) and not op.is_ancestor(waiting):
+        So where ops may race on it, threads get a barrier, and blocks, which have none, an error.
+        """
+        chosen = [GPUBlockAttr, WorkgroupScopeAttr, *[GPUThreadAttr] * bool(self._natural_size)]
+        for op in analysis.ops_of(pcf.ParallelOp):
+            scope = op.scope
+            if type(scope) not in chosen or self._counts.is_given(type(scope)):
+                continue
+            if team_root(op, scope) or (follower := unordered_follower(op, analysis)) is None:
+                continue
+            if not scope.has_barrier:
+                later = "its own next round" if op.is_ancestor(follower) else "a later op"
                 raise OpError(
                     op,
-                    f"shares memory with a later op of {op.scope}, whose workers cannot wait for "
-                    "each other; launch the two as separate functions, or, if `run` finds no race, "
+                    f"shares memory with {later}, and the workers of {scope} cannot wait for "
+                    "each other; launch the two separately, or, if `run` finds no race, "
                     "give `jit` the same `workers` for that scope",
-                    notes=[(waiting, "this op uses the same memory")],
+                    notes=[(follower, "this op uses the same memory")],
                 )
+            op.sync_on_return = BoolAttr.from_bool(True)
 
     def subgroup_size(self, function: Operation, levels: Levels) -> int | None:
         """None if the kernel's result does not depend on it."""
@@ -137,7 +149,10 @@ class Workers:
         if levels.threads and (counts.is_given(GPUThreadAttr) or not by_subgroups):
             if size := launch.workgroup_size or self._natural_size:
                 counts.prefer(GPUThreadAttr, size)
-            return counts.shape(GPUThreadAttr())
+            size = counts.shape(GPUThreadAttr())
+            if lanes and by_subgroups and self._has_subgroups:
+                _check_subgroups(prod(size), lanes, *counts.shape(SubgroupScopeAttr()))
+            return size
         if size := launch.workgroup_size:
             stated = launch.subgroup_size or lanes or self._device.subgroup_size
             counts.prefer(SubgroupScopeAttr, (-(-prod(size) // stated),))

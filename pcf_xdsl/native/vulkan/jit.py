@@ -108,6 +108,7 @@ def compile_kernel(
     def check(analysis: Analysis) -> None:
         refuse_outside_code(analysis)
         counts.look_at_loops(_find(module, symbol), analysis)
+        counts.keep_order(analysis)
 
     lower_for_gpu(ctx, module, check)
     function, analysis = _find(module, symbol), Analysis(module)

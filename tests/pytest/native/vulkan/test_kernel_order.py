@@ -45,6 +45,18 @@ def copy(source, target, at="%i"):
       memref.store %v, {target}[%i] : {TYPES[target]}"""
 
 
+def in_rounds(body):
+    return f"""%c32 = arith.constant 32 : index
+      scf.for %shift = %c0 to %c64 step %c32 {{ {body} }}"""
+
+
+SHIFTED = """%j = arith.xori %i, %shift : index
+  %old = memref.load %z[%j] : !row
+  %own = memref.load %x[%i] : !row
+  %new = arith.subi %own, %old : i32
+  memref.store %new, %z[%j] : !row"""
+
+
 def outcome(body, **options):
     x, (y, z) = np.arange(64, dtype=np.int32), np.zeros((2, 64), np.int32)
     pcf_xdsl.jit(function(body), device=vulkan_device(), **options)(x, y, z)
@@ -58,6 +70,7 @@ def outcome(body, **options):
             loop(BLOCKS, copy("%x", "%y")) + loop(BLOCKS, copy("%y", "%z", "%mirrored")),
             "shares memory with a later op",
         ),
+        (in_rounds(loop(BLOCKS, SHIFTED)), "shares memory with its own next round"),
         (
             "".join(forall("#gpu.block<x>", copy(*pair)) for pair in [("%x", "%y"), ("%y", "%z")]),
             "'memref.load' needs it; move that op to a function",
@@ -109,3 +122,40 @@ def test_tiling_does_not_race_two_ops_on_blocks(name):
       linalg.add ins(%y, %x : !row, !row) outs(%z : !row)"""
     with pytest.raises(DiagnosticException, match=r"gpu_block has none.*needs it"):
         outcome(body, passes=f'{name} scope="{BLOCKS}"}}', workers=3)
+
+
+def test_threads_that_jit_counts_itself_wait_where_those_of_run_need_not():
+    body = in_rounds(loop(THREADS, SHIFTED))
+    x, (y, z) = np.arange(64, dtype=np.int32), np.zeros((2, 64), np.int32)
+    pcf_xdsl.run(function(body), "main", x, y, z)
+    assert outcome(body) == z.tolist() == [32] * 32 + [-32] * 32
+
+
+def test_independent_loops_get_no_barrier():
+    body = loop(THREADS, copy("%x", "%y")) + loop(THREADS, copy("%x", "%z"))
+    kernel = pcf_xdsl.jit(function(loop(BLOCKS, body, "%b")), device=vulkan_device())
+    assert "Barrier" not in str(kernel.module)
+
+
+def test_a_loop_over_blocks_that_is_called_twice_is_refused():
+    module = pcf_xdsl.parse(f"""!row = memref<64xi32>
+      func.func private @step(%x: !row, %z: !row, %shift: index) {{
+        %c64 = arith.constant 64 : index
+        {loop(BLOCKS, SHIFTED)}
+        return
+      }}
+      func.func @main(%x: !row, %z: !row, %first: index, %second: index) {{
+        call @step(%x, %z, %first) : (!row, !row, index) -> ()
+        call @step(%x, %z, %second) : (!row, !row, index) -> ()
+        return
+      }}""")
+    with pytest.raises(DiagnosticException, match="shares memory with a later op"):
+        pcf_xdsl.jit(module, "main", device=vulkan_device())
+
+
+def test_counts_of_threads_and_subgroups_must_agree():
+    body = forall("#gpu.thread<x>", copy("%x", "%y")) + on_warps_and_lanes(copy("%y", "%z"))
+    lanes = vulkan_device().subgroup_size
+    assert outcome(body, workers={"gpu_thread": 2 * lanes, "subgroup_scope": 2}) == list(range(64))
+    with pytest.raises(ValueError, match=f"same workers; use {3 * lanes} threads"):
+        outcome(body, workers={"gpu_thread": 2 * lanes, "subgroup_scope": 3})
