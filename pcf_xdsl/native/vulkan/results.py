@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import FloatAttr, FunctionType, IntegerAttr, MemRefType, TensorType
-from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import ConstantLike
 from xdsl.utils.hints import isa
 
@@ -65,24 +65,36 @@ def _sizes(code: Code, start: SSAValue) -> list[Mixed]:
     return sizes_of(code, start)
 
 
-def _move_to_argument(function: Operation, end: Operation, value: SSAValue) -> Result:
-    """Workers could not wait for each other to fill a loop's init, so the host does that."""
-    type, entry, code = value.type, function.regions[0].blocks[0], Code.before(end)
-    if not isa(type, TensorType):
-        raise OpError(
-            end, f"returns {type}, but a kernel gives only tensors; store it in a memref argument"
-        )
+def _start_of(value: SSAValue) -> tuple[SSAValue, Operation | Block | None]:
+    """The tensor of which `value` is an update, and the op that updates it first."""
     start, user = value, None
     while (init := _init_of(start)) is not None:
         start, user = init, start.owner
+    return start, user
+
+
+def _shape_on_host(function: Operation, end: Operation, value: SSAValue) -> HostCode:
+    if not isa(type := value.type, TensorType):
+        raise OpError(
+            end, f"returns {type}, but a kernel gives only tensors; store it in a memref argument"
+        )
     try:
-        sizes = HostCode(function, _sizes(code, start))
+        return HostCode(function, _sizes(Code.before(end), _start_of(value)[0]))
     except Unsupported:
         raise OpError(
             end,
             f"returns a {type} whose shape the host cannot work out before the launch; "
             "store it in a memref argument",
         ) from None
+
+
+def _move_to_argument(
+    function: Operation, end: Operation, value: SSAValue, sizes: HostCode
+) -> Result:
+    """Workers could not wait for each other to fill a loop's init, so the host does that."""
+    type, entry, code = value.type, function.regions[0].blocks[0], Code.before(end)
+    assert isa(type, TensorType)
+    start, user = _start_of(value)
     buffer = entry.insert_arg(MemRefType(type.element_type, type.get_shape()), len(entry.args))
     buffer.name_hint = "result"
     code.insert(StoreToBufferOp(value, buffer))
@@ -104,7 +116,9 @@ def results_to_arguments(function: Operation) -> list[Result]:
     ends = [op for op in (b.last_op for b in body.blocks) if isinstance(op, func.ReturnOp)]
     if len(ends) != 1:
         raise OpError(function, "needs one func.return to give results; store them in memrefs")
-    results = [_move_to_argument(function, ends[0], value) for value in ends[0].operands]
+    # Shapes come first, since moving one result hides the start of another that shares it.
+    shaped = [(value, _shape_on_host(function, ends[0], value)) for value in ends[0].operands]
+    results = [_move_to_argument(function, ends[0], value, sizes) for value, sizes in shaped]
     rewriter_at(ends[0]).replace(ends[0], func.ReturnOp())
     function.properties["function_type"] = FunctionType.from_lists(body.blocks[0].arg_types, [])
     function.properties.pop("res_attrs", None)

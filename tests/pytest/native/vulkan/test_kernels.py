@@ -348,3 +348,11 @@ def test_memory_space_3_is_workgroup_memory():
     x = np.arange(8, dtype=np.int32)
     agrees(function(f"(%x: {ROW})", body), x, workers=4)(x)
     assert x.tolist() == [4] * 8
+
+
+def test_one_result_of_dynamic_shape_may_be_an_update_of_another():
+    body = """%sum = linalg.add ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+      %square = linalg.mul ins(%sum, %sum : !t, !t) outs(%sum : !t) -> !t"""
+    text = function("(%x: !t) -> (!t, !t)", body, "return %sum, %square : !t, !t")
+    results = kernel("!t = tensor<?xi32>\n" + text)(np.int32([1, 2, 3]))
+    assert [each.tolist() for each in results] == [[2, 4, 6], [4, 16, 36]]
