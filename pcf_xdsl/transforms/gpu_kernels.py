@@ -20,6 +20,7 @@ from pcf_xdsl.dialects.iree.gpu import LaneScopeAttr, SubgroupScopeAttr
 from pcf_xdsl.support.diagnostics import OpError
 from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.convert_forall_to_pcf import ConvertForall
+from pcf_xdsl.transforms.lower_scan import lower_scans
 from pcf_xdsl.transforms.lower_scf_to_cf import ForallToParallel, ParallelToFor
 from pcf_xdsl.transforms.lower_to_llvm.arithmetic import FORMULAS
 from pcf_xdsl.transforms.pcf_common.outside_code import synced_subgroups
@@ -165,10 +166,12 @@ def lower_for_gpu(
     """Lower `module` in place. `check` sees it on buffers, while it still has its PCF ops."""
     run_stages(ctx, module, through="convert-hal-bindings")
     for op in walk(module):
-        if isinstance(op, pcf.ParallelOp) and op.scope.launches:
+        if isinstance(op, pcf.ParallelOp | pcf_ext.ScanOp) and op.scope.launches:
             raise OpError(op, f"runs on {op.scope}, which a GPU lacks; use #pcf_ext.gpu_thread")
     distribute_foralls(ctx, module)
     run_stages(ctx, module, after="pcf-parallelize", through="pcf-bufferize")
+    # A scan holds a parallel op, which the checks have to see.
+    lower_scans(ctx, module)
     analysis = Analysis(module)
     _refuse_workers_used_twice(analysis)
     _settle_missing_barriers(analysis)

@@ -19,7 +19,9 @@ def on_each_thread(type, body, x):
         }}
         return
       }}""")
-    pcf_xdsl.jit(module, device=vulkan_device(), workers={"gpu_thread": len(x)})(x, y := np.zeros_like(x))
+    pcf_xdsl.jit(module, device=vulkan_device(), workers={"gpu_thread": len(x)})(
+        x, y := np.zeros_like(x)
+    )
     return y
 
 

@@ -9,7 +9,7 @@ import pcf_xdsl
 
 BLOCKS, THREADS = "#pcf_ext.gpu_block", "#pcf_ext.gpu_thread"
 SUBGROUPS, LANES = "#iree_gpu.subgroup_scope", "#iree_gpu.lane_scope"
-TYPES = {"%x": "!row", "%y": "!row", "%z": "!row", "%shared": "!shared"}
+TYPES = {"%x": "!row", "%y": "!row", "%z": "!row", "%own": "!row", "%shared": "!shared"}
 COUNT = "memref.atomic_rmw addi %one, %y[%c0] : (i32, !row) -> i32"
 
 
@@ -45,6 +45,15 @@ def copy(source, target, at="%i"):
       memref.store %v, {target}[%i] : {TYPES[target]}"""
 
 
+def scan_into(target, scope=THREADS):
+    return f"""%zero = arith.constant 0 : i32
+      %total = pcf_ext.scan inclusive scope({scope}) count(%c64) start(%zero) identity(%zero) : i32
+      input(%j: index) {{ pcf_ext.yield %one : i32 }}
+      combiner(%a: i32, %b: i32) {{ %sum = arith.addi %a, %b : i32 pcf_ext.yield %sum : i32 }}
+      scan(%j: index, %prefix: i32) {{ memref.store %prefix, {target}[%j] : !row pcf_ext.yield }}
+    """
+
+
 def in_rounds(body):
     return f"""%c32 = arith.constant 32 : index
       scf.for %shift = %c0 to %c64 step %c32 {{ {body} }}"""
@@ -70,6 +79,15 @@ def outcome(body, **options):
             loop(BLOCKS, copy("%x", "%y")) + loop(BLOCKS, copy("%y", "%z", "%mirrored")),
             "shares memory with a later op",
         ),
+        (scan_into("%z") + COUNT, "'memref.atomic_rmw' may write memory that the workers"),
+        (
+            "%own = memref.alloca() : !row\n"
+            + scan_into("%own")
+            + loop(THREADS, copy("%own", "%z")),
+            "'memref.alloca' gives each worker",
+        ),
+        (loop(SUBGROUPS, scan_into("%z")), "counts the same workers"),
+        (scan_into("%z", "#pcf_ext.threads"), "'pcf_ext.scan' runs on #pcf_ext.threads"),
         (in_rounds(loop(BLOCKS, SHIFTED)), "shares memory with its own next round"),
         (
             "".join(forall("#gpu.block<x>", copy(*pair)) for pair in [("%x", "%y"), ("%y", "%z")]),
