@@ -144,4 +144,4 @@ def choose_device(choice: int | str | None = None) -> Device:
         if text == str(position) if is_position else is_named:
             return device
     listed = ", ".join(f"{at}: {each.name} ({each.kind})" for at, each in enumerate(found))
-    raise ValueError(f"no Vulkan device matches {text!r}{source}; there are {listed}")
+    raise ValueError(f"no Vulkan device matches {text!r}{source}; choose from {listed}")

@@ -222,7 +222,7 @@ def test_devices_are_listed_and_chosen(monkeypatch):
     assert chosen == ["RTX 4090", "Iris", "llvmpipe", "Iris", "RTX 4090"]
     monkeypatch.setenv("PCF_XDSL_VULKAN_DEVICE", "2")
     assert choose_device().name == "llvmpipe"
-    with pytest.raises(ValueError, match="there are 0: RTX 4090"):
+    with pytest.raises(ValueError, match="choose from 0: RTX 4090"):
         choose_device(3)
 
 
