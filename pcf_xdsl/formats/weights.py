@@ -26,8 +26,6 @@ from xdsl.ir import Attribute
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
-from pcf_xdsl.support.diagnostics import Unsupported
-
 _MAX_LISTED = 100
 """Like MLIR and xDSL, we print more elements than this in hexadecimal."""
 
@@ -35,6 +33,13 @@ _MAX_LISTED_BOOLEANS = 1 << 16
 """MLIR 22 and IREE do not read each other's hexadecimal i1, but both read a list."""
 
 _ALIGNMENT_BYTES = 4
+
+
+def _unsupported(message: str) -> Exception:
+    # Imported late, since every `xdsl-opt` that reads a file imports this module.
+    from pcf_xdsl.support.diagnostics import Unsupported
+
+    return Unsupported(message)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Layout:
             return Layout(type.bitwidth, type.signedness.data is not Signedness.UNSIGNED)
         if isinstance(type, AnyFloat | IndexType):
             return Layout(64 if isinstance(type, IndexType) else type.bitwidth, False)
-        raise Unsupported(f"a constant cannot hold elements of {type}")
+        raise _unsupported(f"a constant cannot hold elements of {type}")
 
     @property
     def written(self) -> int:
@@ -225,14 +230,14 @@ def elements_of(attr: Attribute | None) -> DenseIntOrFPElementsAttr | None:
         return attr if isa(attr, DenseIntOrFPElementsAttr) else None
     handle, type = handle_of(attr), cast(Any, attr.type)
     if handle.data is None:
-        raise Unsupported(
+        raise _unsupported(
             f"the file has no blob for dense_resource<{handle}>; print it again with its "
             "dialect_resources, and with no flag that elides constants"
         )
     element, count = type.get_element_type(), prod(type.get_shape())
     data = from_written(element, count, handle.data)
     if data is None or len(data) != count * held_size(element):
-        raise Unsupported(
+        raise _unsupported(
             f"the blob of dense_resource<{handle}> has {len(handle.data):,} bytes, "
             f"which are not the elements of a {type}"
         )

@@ -9,7 +9,6 @@ release of xDSL. A test finds private names anywhere else.
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from traceback import walk_tb
 from typing import IO, Any, TypeAlias
 
 from xdsl.context import Context
@@ -214,6 +213,8 @@ def op_being_printed(error: BaseException) -> Operation | None:
 
     xDSL records it only in the local variables of two methods.
     """
+    from traceback import walk_tb
+
     variables = {Operation.emit_error.__code__: "self", Printer.print_op.__code__: "op"}
     frames = [frame for frame, _ in walk_tb(error.__traceback__) if frame.f_code in variables]
     return frames[-1].f_locals[variables[frames[-1].f_code]] if frames else None

@@ -48,6 +48,18 @@ print(*sorted(m for m in sys.modules if m.startswith(("pcf_xdsl", "numpy", "llvm
     assert imported == [f"pcf_xdsl{name}" for name in light]
 
 
+def test_reading_a_file_imports_no_more_of_xdsl_than_without_us(tmp_path):
+    (empty := tmp_path / "empty.mlir").write_text("builtin.module {}")
+    script = """import sys; from xdsl.xdsl_opt_main import xDSLOptMain; xDSLOptMain().run()
+print(*(m for m in sys.modules if m.startswith(("xdsl", "numpy", "difflib"))))"""
+    unwrapped = "import os; os.environ['PCF_XDSL_NO_EXTENSIONS'] = '1'; "
+    with_us, without = (
+        set(output_of(sys.executable, "-c", start + script, str(empty)).split())
+        for start in ("", unwrapped)
+    )
+    assert with_us <= without
+
+
 @pytest.mark.parametrize(
     ("value", "works"),
     [("1", False), ("True", False), ("scf,cf", False), ("tensor", True), ("0", True)],

@@ -13,12 +13,12 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
 )
 from xdsl.ir.affine import AffineMap, AffineSet
+from xdsl.parser import AffineParser
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from pcf_xdsl.formats.text.constants import ConstantParser
 from pcf_xdsl.formats.text.foreign import ForeignNamesParser
-from pcf_xdsl.support.affine_syntax import SemiAffineParser
 from pcf_xdsl.support.xdsl_private import lexer_with_strings, resume_from
 
 # xDSL's pattern backtracks, so a string that is cut short takes exponential time.
@@ -77,7 +77,12 @@ class MLIRParser(ConstantParser, ForeignNamesParser):
         return type
 
     def parse_affine_map(self) -> AffineMap:
-        return SemiAffineParser(self).parse_affine_map()
+        return self._affine_parser().parse_affine_map()
 
     def parse_affine_set(self) -> AffineSet:
-        return SemiAffineParser(self).parse_affine_set()
+        return self._affine_parser().parse_affine_set()
+
+    def _affine_parser(self) -> AffineParser:
+        from pcf_xdsl.support.affine_syntax import SemiAffineParser
+
+        return SemiAffineParser(self)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from itertools import chain
@@ -12,7 +11,6 @@ from xdsl.dialects.builtin import UnregisteredAttr
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import ParseError
 
-from pcf_xdsl.dialects.iree.opaque import opaque
 from pcf_xdsl.support.iree_names import is_iree_name
 from pcf_xdsl.support.xdsl_private import OpenParser
 
@@ -40,6 +38,8 @@ class ForeignNamesParser(OpenParser):
                 # xDSL keeps the form `#dialect<name ...>` as it is.
                 self.ctx.load_attr_or_type(UnregisteredAttr.with_name_and_type(name, is_type))
             elif not is_opaque and (known is None or issubclass(known, UnregisteredAttr)):
+                from pcf_xdsl.dialects.iree.opaque import opaque
+
                 self._refuse_misspelled(name)
                 kind = opaque("!" * is_type + name)
                 return kind.new(kind.parse_parameters(self))
@@ -57,7 +57,7 @@ class ForeignNamesParser(OpenParser):
         prefix, _, rest = name.partition(".")
         dialect = self.ctx.get_optional_dialect(prefix)
         known = [kind.name.partition(".")[2] for kind in (dialect.attributes if dialect else ())]
-        for close in get_close_matches(rest, known, 1, 0.92):
+        for close in _closest(rest, known, 0.92):
             self.raise_error(f"'{name}' is not registered; did you mean {prefix}.{close}?")
 
     def op_named(self, name: str) -> type[Operation]:
@@ -68,9 +68,15 @@ class ForeignNamesParser(OpenParser):
             raise ParseError(error.span, error.msg + _advice(name, known)) from None
 
 
+def _closest(name: str, known: Sequence[str], likeness: float) -> list[str]:
+    from difflib import get_close_matches
+
+    return get_close_matches(name, known, 1, likeness)
+
+
 def suggestion(name: str, known: Sequence[str]) -> str:
     """`; did you mean ...?` if one of the known names is close to `name`."""
-    return "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1, 0.8))
+    return "".join(f"; did you mean {close}?" for close in _closest(name, known, 0.8))
 
 
 @cache

@@ -1,4 +1,8 @@
-"""xDSL's MLIR frontend, with our builtin syntax and for files that start with a byte order mark."""
+"""xDSL's MLIR frontend, with our builtin syntax and for files that start with a byte order mark.
+
+Every `xdsl-opt` that reads a file imports this module and its parser, so both import what only
+some files need where it is used.
+"""
 
 from typing import IO, cast
 
@@ -9,8 +13,6 @@ from xdsl.frontend.mlir import MLIRFrontend
 from pcf_xdsl.formats.spirv_binary.files import is_binary, read_binary
 from pcf_xdsl.formats.text.builtin_syntax import MLIRParser
 from pcf_xdsl.support.limits import deep_stack
-from pcf_xdsl.support.rewriting import walk
-from pcf_xdsl.support.verifier import is_valid
 
 _MANY_SYMBOLS = 64
 
@@ -19,6 +21,8 @@ class _LargeModuleOp(ModuleOp):
     """Verifies in linear time: xDSL reads the module from its start for each call in it."""
 
     def verify(self, verify_nested_ops: bool = True) -> None:
+        from pcf_xdsl.support.verifier import is_valid
+
         # An error is left to xDSL, so that it reads as in any other module.
         if not (verify_nested_ops and is_valid(self)):
             super().verify(verify_nested_ops)
@@ -32,6 +36,7 @@ class TolerantMLIRFrontend(MLIRFrontend):
         # Our stand-ins add frames per nested op, which must not lower the depth that parses.
         with deep_stack():
             module = parser.parse_module(not self.no_implicit_module)
-        if sum("sym_name" in op.properties for op in walk(module)) >= _MANY_SYMBOLS:
+            symbols = sum("sym_name" in op.properties for op in module.walk())
+        if symbols >= _MANY_SYMBOLS:
             cast(object, module).__class__ = _LargeModuleOp
         return module
