@@ -201,7 +201,7 @@ class ConvertForallToGenericNest(FusionPattern[Nest]):
 
 @dataclass(frozen=True)
 class ConvertForallToGenericNestPass(ModulePass):
-    """Converts each outermost `scf.forall` that is not mapped to other workers.
+    """Turns an outermost `scf.forall` into nested `pcf.generic`s, unless mapped to other workers.
 
     Raises a `DiagnosticException` if two scopes have the same workers.
 

@@ -195,7 +195,7 @@ class FoldForall(FusionPattern[Fold]):
 
 @dataclass(frozen=True)
 class FoldForallIntoPCFLoopPass(ModulePass):
-    """Folds each forall that gives the same result so, and leaves the others.
+    """Makes one op of an `scf.forall` and the `pcf.loop` in it, where that is safe.
 
     Example:
         >>> module = pcf_xdsl.parse_file("examples/fusion/fold.mlir")

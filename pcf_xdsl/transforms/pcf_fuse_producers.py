@@ -252,7 +252,7 @@ class FuseProducer(FusionPattern[Producer]):
 
 @dataclass(frozen=True)
 class PCFFuseProducersPass(ModulePass):
-    """Fuses each producer that gives the same result inside, and leaves the others.
+    """Moves an op that gives a PCF op an init or an input into that op, where that is safe.
 
     Example:
         >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")

@@ -168,7 +168,7 @@ class FuseWrite(FusionPattern[Write]):
 
 @dataclass(frozen=True)
 class PCFFuseWritesPass(ModulePass):
-    """Fuses each write that gives the same result inside, and leaves the others.
+    """Moves a `pcf.write_slice` into the forall or PCF op that computes it, where that is safe.
 
     Example:
         >>> module = pcf_xdsl.parse_file("examples/fusion/write.mlir")

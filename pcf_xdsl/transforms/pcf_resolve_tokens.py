@@ -275,7 +275,7 @@ def _widen(op: Operation, name: str, widths: Sequence[int]) -> None:
 
 @dataclass(frozen=True)
 class PCFResolveTokensPass(ModulePass):
-    """Leaves no sync scope on any reference.
+    """Replaces the sync scope of each reference by the synchronization that it asks for.
 
     Raises:
         DiagnosticException: An op cannot be lowered. The message names the op.

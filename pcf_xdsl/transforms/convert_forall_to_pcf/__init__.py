@@ -19,7 +19,7 @@ __all__ = ["ConvertForall", "ConvertForallToPCFPass", "ConvertParallel"]
 
 @dataclass(frozen=True)
 class ConvertForallToPCFPass(ModulePass):
-    """Converts each `scf.forall` and `scf.parallel` that is not mapped to another scope.
+    """Turns `scf.forall` and `scf.parallel` into `pcf.loop`, unless mapped to another scope.
 
     A forall that is mapped to IREE's workgroups gets their scope.
 

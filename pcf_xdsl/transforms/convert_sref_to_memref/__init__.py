@@ -45,7 +45,7 @@ __all__ = [
 
 @dataclass(frozen=True)
 class ConvertSRefToMemRefPass(ModulePass):
-    """Leaves no reference, and no result or initializer on a `pcf.generic` or `pcf.loop`.
+    """Turns each reference into a memref, and moves results and initializers out of PCF ops.
 
     Raises:
         DiagnosticException: An op cannot be lowered. The message names the op.

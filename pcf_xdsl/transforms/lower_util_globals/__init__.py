@@ -16,7 +16,7 @@ __all__ = ["LowerUtilGlobalsPass"]
 
 @dataclass(frozen=True)
 class LowerUtilGlobalsPass(ModulePass):
-    """Leaves no `util.global` or `util.initializer`. The first call runs the initializers.
+    """Turns each `util.global` into a `memref.global`. The first call runs the initializers.
 
     Raises a `DiagnosticException` for a global that no memref can hold.
 

@@ -122,7 +122,7 @@ class FuseConsumer(FusionPattern[Consumer]):
 
 @dataclass(frozen=True)
 class PCFFuseConsumersPass(ModulePass):
-    """Fuses each consumer that gives the same result inside, and leaves the others.
+    """Moves an op that uses the result of a PCF op into that op, where that is safe.
 
     Example:
         >>> module = pcf_xdsl.parse_file("examples/softmax.mlir")
