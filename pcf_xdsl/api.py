@@ -82,12 +82,15 @@ def parse(
     Raises:
         ParseError: The text is not valid syntax. The message shows the line.
         DiagnosticException: An op does not verify.
+        TypeError: The text is a `Path`.
 
     Example:
         >>> module = pcf_xdsl.parse("scf.forall (%i) in (4) {}")
         >>> [op.name for op in module.ops]
         ['scf.forall']
     """
+    if isinstance(text, Path):
+        raise TypeError("parse takes MLIR text; read a file with pcf_xdsl.parse_file")
     return _read(Source.of(name, text), ctx, allow_unregistered)
 
 

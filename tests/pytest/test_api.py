@@ -5,6 +5,7 @@ import weakref
 from dataclasses import dataclass
 
 import pytest
+from paths import ROOT
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func
 from xdsl.parser import Parser
@@ -289,3 +290,12 @@ def test_a_context_of_the_callers_own():
     assert not ctx.allow_unregistered
     ctx.load_dialect(arith.Arith)
     assert pcf_xdsl.run(pcf_xdsl.parse(DOUBLE, ctx=ctx), "double", 4) == 8
+
+
+def test_what_is_not_mlir_text_is_told_where_to_go():
+    with pytest.raises(ParseError, match=r"a file's name.*parse_file"):
+        pcf_xdsl.parse("examples/saxpy.mlir")
+    with pytest.raises(TypeError, match="parse_file"):
+        pcf_xdsl.parse(ROOT / "examples/saxpy.mlir")
+    with pytest.raises(ParseError, match=r"GLSL.*glslangValidator"):
+        pcf_xdsl.parse_file(ROOT / "examples/sum.comp")

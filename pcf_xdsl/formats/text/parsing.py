@@ -1,5 +1,6 @@
 """xDSL's parser with source positions and one form of error."""
 
+import re
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
@@ -81,7 +82,8 @@ def parse_source(
         notes = [(span.start, note or error.ref_text or "") for span, note in error.refs]
         raise SourceError(source, error.span.start, error.msg, notes) from None
     except ParseError as error:
-        raise SourceError(source, error.span.start, _in_op(error.msg, parser)) from None
+        message = _not_mlir(source.text) or _in_op(error.msg, parser)
+        raise SourceError(source, error.span.start, message) from None
     except RecursionError:
         offset = parser.lexer.pos if parser else 0
         raise SourceError(source, offset, "this expression is nested too deeply") from None
@@ -91,6 +93,15 @@ def parse_source(
         raise SourceError(
             source, offset, _in_op(f"cannot read this: {describe(error)}", parser)
         ) from error
+
+
+def _not_mlir(text: str) -> str | None:
+    """What to do with text that does not parse, if it is plainly something else."""
+    if re.fullmatch(r"[\w./~-]+\.(mlir|spv)", text):
+        return "this is a file's name, not MLIR text; read the file with pcf_xdsl.parse_file"
+    if re.search(r"(?m)^#version +\d", text):
+        return "this is GLSL; compile it with glslangValidator -V -g, and read the .spv file"
+    return None
 
 
 def _in_op(message: str, parser: "_LocatingParser | None") -> str:
