@@ -25,6 +25,8 @@ def _target_machine(level: int) -> Any:
         features["prefer-256-bit"] = False  # LLVM's default for Intel's CPUs.
         # LLVM would use them for strided loops, where they take twice as long as plain accesses.
         features["prefer-no-gather"] = features["prefer-no-scatter"] = True
+    # Their instruction for rounding to bf16 turns denormals into zero.
+    features.update({name: False for name in ("avx512bf16", "avxneconvert") if name in features})
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(),
         features=features.flatten(),
