@@ -21,7 +21,7 @@ def worthwhile_tiles(
     code, first = Code.before(members[-1].view.op), members[0]
     grown: list[Mixed] = list(sizes)
     if isinstance(work := _work(code, members, sizes), int):
-        return grown, max(2, ceil(min_work / work))
+        return grown, max(2, ceil(min_work / max(1, work)))
     taken = grown.copy()
     for dim, loop in reversed(list(enumerate(first.loops))):
         if sizes[dim] > 1 and first.view.loop_sizes()[loop] is None:

@@ -139,3 +139,14 @@ def test_no_whole_intermediate_is_kept_for_a_reshape_or_a_slice(between, shape):
     assert [op.name for op in lowered.walk()].count("memref.alloc") == 1
     (x,) = arrays((64, 48))
     np.testing.assert_allclose(pcf_xdsl.jit(lowered)(x), pcf_xdsl.run(module, "main", x), 1e-5)
+
+
+def test_a_dynamic_size_may_be_the_constant_zero():
+    module = pcf_xdsl.parse("""!t = tensor<100000x?xf32>
+    func.func @main(%x: !t) -> !t {
+      %none = arith.constant 0 : index
+      %blank = tensor.empty(%none) : !t
+      %y = linalg.exp ins(%x : !t) outs(%blank : !t) -> !t
+      return %y : !t
+    }""")
+    assert pcf_xdsl.jit(module)(*arrays((100000, 0))).shape == (100000, 0)
