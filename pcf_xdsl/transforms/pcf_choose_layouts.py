@@ -15,13 +15,13 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from pcf_xdsl.analysis.slices import Indices, slice_of
-from pcf_xdsl.analysis.structured import filler, is_copy
+from pcf_xdsl.analysis.structured import filler
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.shaped import empty, empty_like, filled, sizes_of
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, Point, own_point, reached
-from pcf_xdsl.transforms.tiling.costs import Operand, Profile, largest_shape
+from pcf_xdsl.transforms.tiling.costs import Operand, Profile, body_cost, largest_shape
 from pcf_xdsl.transforms.tiling.passes import Chosen, TunedStep, chosen_views, refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import extent
 
@@ -52,7 +52,8 @@ class PCFChooseLayoutsPass(TunedStep):
     def apply_to(self, ctx: Context, module: ModuleOp, chosen: Chosen) -> None:
         host, transposes = self.host(), _Transposes()
         for view in chosen_views(module, chosen):
-            if view.op.parent and view.op.results and view.num_loops > 1 and not is_copy(view):
+            # An op that only moves elements gains nothing from moving them twice more.
+            if view.op.parent and view.op.results and view.num_loops > 1 and body_cost(view):
                 _Choice(Profile(refreshed(view), host), transposes).apply()
 
 

@@ -107,3 +107,18 @@ def test_long_rows_and_whole_tensors_get_no_transposed_copy(rows, columns):
     steps = "pcf-fuse-elementwise,pcf-relax-floats"
     module = pcf_xdsl.lower(softmax(rows, columns), steps)
     assert str(pcf_xdsl.lower(module, STEPS)) == str(module)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "linalg.broadcast ins(%x : tensor<200x10xf32>) outs(%y : !t) dimensions = [0]",
+        "linalg.fill ins(%one : f32) outs(%y : !t) -> !t",
+    ],
+)
+def test_an_op_that_computes_nothing_gets_no_transposed_copy(op):
+    module = pcf_xdsl.parse(f"""!t = tensor<1x200x10xf32>
+      func.func @main(%x: tensor<200x10xf32>, %one: f32, %y: !t) -> !t {{
+        %z = {op}
+        return %z : !t }}""")
+    assert str(pcf_xdsl.lower(module, "pcf-choose-layouts{vector-bits=512}")) == str(module)
