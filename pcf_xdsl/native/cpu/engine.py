@@ -12,7 +12,7 @@ from xdsl.utils.hints import isa
 from pcf_xdsl.analysis import Symbols
 from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.native.cpu import machine
-from pcf_xdsl.native.cpu.bfloat import round_bf16_inline
+from pcf_xdsl.native.cpu.bfloat import expand_bf16
 from pcf_xdsl.native.cpu.checks import Checks
 from pcf_xdsl.native.cpu.runtime import STOPS, Call, Runtime, runtime
 from pcf_xdsl.native.cpu.runtime.libraries import in_process, is_openmp_symbol
@@ -87,7 +87,7 @@ class Program:
         _share_locks(module)
         self._renamed = rename_definitions(module, shadows_c_symbol)
         self._checks.insert(module)
-        round_bf16_inline(module)
+        expand_bf16(module)
         self._weights = detach_weights(module)
         self._text = to_llvm_ir(module)
         symbols = Linkage(module).symbols

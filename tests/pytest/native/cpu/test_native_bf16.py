@@ -60,3 +60,17 @@ def test_conversions_keep_denormals_and_nan():
     )
     assert native(3 * 2.0**-134, -259) == (2.0**-132, -260)
     assert np.isnan(native(np.uint32(0x7FFFFFFF).view(np.float32), 0)[0])
+
+
+def test_a_product_with_masked_edges_calls_no_function_to_round():
+    native = pcf_xdsl.jit(
+        pcf_xdsl.parse("""func.func @main(%x: tensor<2x5xbf16>, %y: tensor<5x?xbf16>,
+          %z: tensor<2x?xbf16>) -> tensor<2x?xbf16> {
+      %r = linalg.matmul ins(%x, %y : tensor<2x5xbf16>, tensor<5x?xbf16>)
+        outs(%z : tensor<2x?xbf16>) -> tensor<2x?xbf16>
+      return %r : tensor<2x?xbf16> }""")
+    )
+    rng = np.random.default_rng(0)
+    x, y, z = (rng.integers(-5, 6, s).astype(np.float32) for s in ((2, 5), (5, 139), (2, 139)))
+    np.testing.assert_array_equal(native(x, y, z), x @ y + z)
+    assert "__truncsfbf2" not in native.assembly()
