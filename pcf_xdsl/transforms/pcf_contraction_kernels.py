@@ -169,21 +169,35 @@ class _Contraction:
         dims = plain_dims(view.maps[-1]) or []
         along = map_of(len(dims), [dims.index(kernel.column_loop)])
         is_full = box[kernel.column_loop].size == kernel.columns
-        places = [code.indices(row[loop] for loop in dims) for row in rows]
+        pieces = _pieces(kernel.columns)
+        cells = [(row, start, width) for row in rows for start, width in pieces]
+        column = kernel.column_loop
+        places = [
+            code.indices(code.add(row[loop], start if loop == column else 0) for loop in dims)
+            for row, start, _ in cells
+        ]
 
         def reduce(rounds: Values, sums: Values) -> Values:
             lanes = map_of(len(rounds) + 1, [len(rounds)])
-            place = [*rounds, code.index(0)]
-            vectors = {i: self._read(panel, place, lanes, True) for i, panel in panels.items()}
+            vectors = {
+                start: {
+                    i: self._read(panel, [*rounds, code.index(start)], lanes, width, True)
+                    for i, panel in panels.items()
+                }
+                for start, width in pieces
+            }
             depth: dict[int, Mixed] = dict(zip(self.reductions, rounds, strict=True))
             depth[self.reductions[0]] = code.add(box[self.reductions[0]].offset, rounds[0])
             return [
-                self._step({**vectors, len(view.inputs): sum}, {**row, **depth})
-                for row, sum in zip(rows, sums, strict=True)
+                self._step({**vectors[start], len(view.inputs): sum}, {**row, **depth}, width)
+                for (row, start, width), sum in zip(cells, sums, strict=True)
             ]
 
         type = cast(TensorType, output.type)
-        sums = [self._read(output, place, along, is_full) for place in places]
+        sums = [
+            self._read(output, place, along, width, is_full)
+            for place, (_, _, width) in zip(places, cells, strict=True)
+        ]
         *outer, innermost = self._depths(box)
 
         def run(rounds: Values, sums: Values) -> Values:
@@ -197,16 +211,18 @@ class _Contraction:
             output = code.value(write)
         return output
 
-    def _read(self, source: SSAValue, place: Values, along: AffineMap, is_full: bool) -> SSAValue:
+    def _read(
+        self, source: SSAValue, place: Values, along: AffineMap, width: int, is_full: bool
+    ) -> SSAValue:
         element, bounds = element_type(source), ArrayAttr([BoolAttr.from_bool(is_full)])
-        type, padding = VectorType(element, [self.kernel.columns]), self.code.constant(0, element)
+        type, padding = VectorType(element, [width]), self.code.constant(0, element)
         return self.code.value(
             vector.TransferReadOp(source, place, padding, type, bounds, AffineMapAttr(along))
         )
 
-    def _step(self, vectors: Mapping[int, SSAValue], position: Position) -> SSAValue:
+    def _step(self, vectors: Mapping[int, SSAValue], position: Position, width: int) -> SSAValue:
         """The op's body on vectors, for one row and one round of the reduction."""
-        code, view, shape = self.code, self.view, [self.kernel.columns]
+        code, view, shape = self.code, self.view, [width]
         values: dict[SSAValue, SSAValue] = {view.body.args[i]: v for i, v in vectors.items()}
         values |= {view.body.args[i]: self._scalar(i, position) for i in self.scalars}
 
@@ -237,3 +253,12 @@ class _Contraction:
             terms = (code.mul(position[loop], factor) for loop, factor in form.terms)
             indices.append(code.sum([*terms, form.constant]))
         return code.value(tensor.ExtractOp(input, code.indices(indices), element_type(input)))
+
+
+def _pieces(columns: int) -> list[tuple[int, int]]:
+    """The start and the width of each vector of a row.
+
+    Each width is a power of two: LLVM carries any other vector around a loop as scalars.
+    """
+    widths = [1 << bit for bit in reversed(range(columns.bit_length())) if columns >> bit & 1]
+    return [(sum(widths[:number]), width) for number, width in enumerate(widths)]

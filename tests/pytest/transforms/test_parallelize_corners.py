@@ -150,3 +150,15 @@ def test_a_dynamic_size_may_be_the_constant_zero():
       return %y : !t
     }""")
     assert pcf_xdsl.jit(module)(*arrays((100000, 0))).shape == (100000, 0)
+
+
+@pytest.mark.parametrize("columns", [35, 45, 48])
+def test_a_register_tile_of_three_vectors_is_held_in_two_pieces(columns):
+    """With 45 columns, the second piece of the last tile starts past the end."""
+    operands = [("i, k", "9x6"), ("k, j", f"6x{columns}")], [("i, j", f"9x{columns}")]
+    steps = "pcf-tile{sizes=0,40}," * (columns == 45) + "pcf-contraction-kernels{vector-bits=512}"
+    module = pcf_xdsl.lower(generic("ijk", *operands, MULTIPLY_ADD), steps)
+    assert "vector<32xf32>" in str(module) and "vector<16xf32>" in str(module)
+    a, b, c = arrays((9, 6), (6, columns), (9, columns))
+    np.testing.assert_array_equal(pcf_xdsl.run(module, "main", a, b, c), a @ b + c)
+    np.testing.assert_array_equal(pcf_xdsl.jit(module)(a, b, c), a @ b + c)
