@@ -5,6 +5,7 @@ from functools import cache
 from math import inf, nan
 from typing import NamedTuple
 
+from xdsl.dialects import arith, tensor
 from xdsl.dialects.arith import IntegerOverflowAttr
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -17,6 +18,7 @@ from xdsl.dialects.builtin import (
     f64,
 )
 from xdsl.dialects.builtin import StridedLayoutAttr as Strided
+from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.ir.affine import (
@@ -30,9 +32,11 @@ from xdsl.utils.hints import isa
 
 from pcf_xdsl.analysis import Analysis, Runs, behavior_of, is_pure
 from pcf_xdsl.analysis.calls import function_of
+from pcf_xdsl.analysis.slices import Indices
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
-from pcf_xdsl.dialects.extensions.linalg.base import plain_dims
+from pcf_xdsl.dialects.extensions.linalg.base import plain_dims, shape_of
 from pcf_xdsl.support.fast_math import allows
+from pcf_xdsl.support.mixed import constant_of
 from pcf_xdsl.support.rewriting import ancestors
 
 
@@ -90,6 +94,39 @@ def is_copy(view: Structured) -> bool:
         and view.yielded[0] is view.body.args[0]
         and len(plain_dims(view.maps[0]) or ()) == view.num_loops
     )
+
+
+def element_taken(view: Structured, extract: tensor.ExtractOp) -> tuple[AffineExpr, ...] | None:
+    """The results of an indexing map that would give the op what `extract`, in its body, reads."""
+    source, indices, element = extract.tensor, Indices(), list[AffineExpr]()
+    if view.op.is_ancestor(source.owner):
+        return None
+    for dim, (index, size) in enumerate(zip(extract.indices, shape_of(source), strict=True)):
+        if (number := constant_of(index)) is not None and 0 <= number < size:
+            element.append(AffineConstantExpr(number))
+            continue
+        length = indices.size(source, dim)
+        match select := index.owner:
+            # A broadcast reads at 0 if the size is 1, where its loop is at 0 in any case.
+            case arith.SelectOp(cond=OpResult(op=arith.CmpiOp() as test)) if (
+                test.predicate.value.data == arith.CMPI_COMPARISON_OPERATIONS.index("eq")
+                and (indices.linear(test.lhs), constant_of(test.rhs)) == (length, 1)
+                and constant_of(select.lhs) == 0
+            ):
+                index = select.rhs
+            case _:
+                pass
+        if not (isinstance(index.owner, IndexOp) and index.owner.parent is view.body):
+            return None
+        loop = AffineDimExpr(index.owner.dim.value.data)
+        if not any(
+            indices.size(operand, map.results.index(loop)) == length
+            for operand, map in zip(view.operands, view.maps, strict=True)
+            if loop in map.results
+        ):
+            return None
+        element.append(loop)
+    return tuple(element)
 
 
 def sliceable_loops(view: Structured) -> set[int]:

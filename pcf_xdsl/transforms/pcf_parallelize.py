@@ -17,6 +17,7 @@ from pcf_xdsl.transforms.pcf_choose_layouts import PCFChooseLayoutsPass
 from pcf_xdsl.transforms.pcf_common.scopes import scope_option
 from pcf_xdsl.transforms.pcf_contraction_kernels import PCFContractionKernelsPass
 from pcf_xdsl.transforms.pcf_fuse_elementwise import PCFFuseElementwisePass
+from pcf_xdsl.transforms.pcf_fuse_elementwise.plain_maps import MakeMapsPlain
 from pcf_xdsl.transforms.pcf_group import PCFGroupPass
 from pcf_xdsl.transforms.pcf_order_loops import PCFOrderLoopsPass
 from pcf_xdsl.transforms.pcf_relax_floats import PCFRelaxFloatsPass
@@ -72,6 +73,7 @@ class PCFParallelizePass(ModulePass):
                 inner for op in ours if op.name.startswith("linalg.") for inner in walk(op)
             )
             theirs.difference_update(op for op in ours if op.name == "tensor.dim")
-            rewrite_each((op for op in ours if op not in theirs), DecomposeComposite())
+            patterns = DecomposeComposite(), MakeMapsPlain()
+            rewrite_each((op for op in ours if op not in theirs), *patterns)
             for step in steps:
                 step.apply_to(ctx, op, lambda inner: inner not in theirs)

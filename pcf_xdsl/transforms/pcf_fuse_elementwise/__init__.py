@@ -13,6 +13,7 @@ from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import (
     reduce_into_transposes,
     sink_collapses,
 )
+from pcf_xdsl.transforms.pcf_fuse_elementwise.plain_maps import MakeMapsPlain
 from pcf_xdsl.transforms.pcf_fuse_elementwise.preparing import (
     compute_only_slices,
     index_other_slices,
@@ -47,7 +48,7 @@ class PCFFuseElementwisePass(Step):
     name = "pcf-fuse-elementwise"
 
     def apply_to(self, ctx: Context, module: ModuleOp, chosen: Chosen) -> None:
-        rewrite_each(filter(chosen, walk(module)), DecomposeComposite())
+        rewrite_each(filter(chosen, walk(module)), DecomposeComposite(), MakeMapsPlain())
         resolve_sizes(list(filter(chosen, walk(module))))
         for step in _PREPARATIONS:
             step([view for view in chosen_views(module, chosen) if view.op.results])

@@ -1,6 +1,6 @@
 """Writing a `linalg.generic` out of the bodies of others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from xdsl.builder import Builder
@@ -85,12 +85,23 @@ class NewGeneric:
             self._inputs[value, point] = argument
         return self._inputs[value, point]
 
-    def run(self, view: Structured, point: Point, arguments: Sequence[SSAValue | None]) -> Values:
-        """Add the body of `view` at a round of its loops. An unused argument may be None."""
+    def run(
+        self,
+        view: Structured,
+        point: Point,
+        arguments: Sequence[SSAValue | None],
+        given: Mapping[Operation, SSAValue] | None = None,
+    ) -> Values:
+        """Add the body of `view` at a round of its loops. An unused argument may be None.
+
+        `given` has a value to take in place of some ops of the body.
+        """
         pairs = zip(view.body.args, arguments, strict=True)
         values = {cast(SSAValue, old): new for old, new in pairs if new is not None}
         for op in view.body.ops:
-            if isinstance(op, linalg.IndexOp):
+            if given and op in given:
+                values[op.results[0]] = given[op]
+            elif isinstance(op, linalg.IndexOp):
                 values[op.result] = self._index(point[op.dim.value.data])
             elif op.next_op is not None:
                 self.code.insert(op.clone(values))
