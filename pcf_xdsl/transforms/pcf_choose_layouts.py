@@ -38,12 +38,12 @@ class PCFChooseLayoutsPass(TunedStep):
     It takes only tensors that fit in the cache, such as tiles. No rounding changes.
 
     Example:
-        >>> module = pcf_xdsl.parse('''func.func @f(%x: tensor<64x6xf32>, %y: tensor<64xf32>)
-        ...     -> tensor<64xf32> {
-        ...   %z = linalg.reduce {arith.addf} ins(%x : tensor<64x6xf32>)
-        ...     outs(%y : tensor<64xf32>) dimensions = [1]
-        ...   return %z : tensor<64xf32> }''')
-        >>> "tensor<6x64xf32>" in str(pcf_xdsl.lower(module, "pcf-choose-layouts"))
+        >>> module = pcf_xdsl.parse('''func.func @f(%x: tensor<256x6xf32>, %y: tensor<256xf32>)
+        ...     -> tensor<256xf32> {
+        ...   %z = linalg.reduce {arith.addf} ins(%x : tensor<256x6xf32>)
+        ...     outs(%y : tensor<256xf32>) dimensions = [1]
+        ...   return %z : tensor<256xf32> }''')
+        >>> "tensor<6x256xf32>" in str(pcf_xdsl.lower(module, "pcf-choose-layouts"))
         True
     """
 

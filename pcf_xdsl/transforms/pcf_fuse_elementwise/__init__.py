@@ -9,6 +9,7 @@ from pcf_xdsl.support.rewriting import rewrite_each, walk
 from pcf_xdsl.transforms.lower_linalg import DecomposeComposite
 from pcf_xdsl.transforms.pcf_fuse_elementwise.inlining import inline_producers
 from pcf_xdsl.transforms.pcf_fuse_elementwise.layouts import (
+    flatten_short_rows,
     lift_expansions,
     reduce_into_transposes,
     sink_collapses,
@@ -53,3 +54,4 @@ class PCFFuseElementwisePass(Step):
         for step in _PREPARATIONS:
             step([view for view in chosen_views(module, chosen) if view.op.results])
         inline_producers(module, [view for view in chosen_views(module, chosen) if view.op.results])
+        flatten_short_rows([view for view in chosen_views(module, chosen) if view.op.results])

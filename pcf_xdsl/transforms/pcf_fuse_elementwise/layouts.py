@@ -1,4 +1,4 @@
-"""Rewrites that take a transpose or a reshape from between two structured ops."""
+"""Rewrites that move transposes and reshapes to where structured ops are best served."""
 
 from collections.abc import Sequence
 
@@ -11,19 +11,23 @@ from xdsl.dialects.builtin import (
     TensorType,
     i64,
 )
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.linalg.ops import IndexOp
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from pcf_xdsl.analysis.structured import filler, is_copy, is_elementwise
 from pcf_xdsl.builders.code import Code, Values
-from pcf_xdsl.builders.shaped import empty_like, filled
+from pcf_xdsl.builders.shaped import empty, empty_like, filled, sizes_of
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims, shape_of
+from pcf_xdsl.support.rewriting import walk
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, own_point, reached, round_at
 from pcf_xdsl.transforms.tiling.passes import refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import extent
 
 Groups = Sequence[Sequence[int]]
+
+_SHORT_ROW = 64
 
 
 def reassociation(op: tensor.ExpandShapeOp | tensor.CollapseShapeOp) -> Groups:
@@ -100,6 +104,52 @@ def sink_collapses(views: Sequence[Structured]) -> None:
                 break
 
 
+def flatten_short_rows(views: Sequence[Structured]) -> None:
+    """An elementwise op on short rows that shares its tiles with no other gets one long loop."""
+    for view in views:
+        if view.op.parent is None or not _is_better_flat(view := refreshed(view)):
+            continue
+        code, (init,), rank = Code.before(view.op), view.outputs, view.num_loops
+        sizes, point = sizes_of(code, init), own_point(1)
+        length = code.product(sizes)
+        if DYNAMIC_INDEX in shape_of(init):
+            length = code.index(length)
+        blank = empty(code, [length], element_type(init))
+        new = NewGeneric(code, [length], [blank], [point])
+        arguments: list[SSAValue | None] = [None] * len(view.operands)
+        for position in filter(view.reads, range(len(arguments))):
+            if shape_of(operand := view.operands[position]):
+                type = TensorType(element_type(operand), shape_of(blank))
+                arguments[position] = new.element(_collapsed(code, operand, [rank], type), point)
+            else:
+                arguments[position] = new.element(operand, ())
+        (flat,) = new.finish(new.run(view, point, arguments)).results
+        dynamic = [code.index(sizes[d]) for d in range(rank) if shape_of(init)[d] == DYNAMIC_INDEX]
+        type, groups = TensorType(element_type(init), shape_of(init)), _groups_attr([rank])
+        wide = tensor.ExpandShapeOp(flat, dynamic, groups, shape_of(init), type)
+        replace(view.op, [code.value(wide)])
+
+
+def _is_better_flat(view: Structured) -> bool:
+    shape, (result, *_) = shape_of(view.outputs[0]), view.op.results
+    read = [i for i, operand in enumerate(view.operands) if view.reads(i) and shape_of(operand)]
+    makers = [op for i in read if isinstance(op := view.operands[i].owner, Operation)]
+    return (
+        is_elementwise(view)
+        and len(shape) > 1
+        and 0 < shape[-1] < _SHORT_ROW
+        and bool(read)
+        and all(view.maps[i] == view.maps[-1] for i in read)
+        and all(shape_of(view.operands[i]) == shape for i in read)
+        and not any(isinstance(op, IndexOp) for op in walk(view.op))
+        # A slice would have to be copied, since its rows lie apart.
+        and not any(
+            structured(op) or "static_offsets" in op.properties
+            for op in (*makers, *(use.operation for use in result.uses))
+        )
+    )
+
+
 def _split_sizes(value: SSAValue) -> list[list[int]] | None:
     """For each dimension, the sizes that were collapsed into it, if that is worth undoing."""
     op = value.owner
@@ -139,7 +189,7 @@ def _widen(view: Structured, split: dict[int, list[int]]) -> Values:
     )
     op = new.finish(new.run(view, point, [*inputs, *new.accumulators]))
     results = [
-        _collapsed(code, result, [len(loops[loop]) for loop in used], old)
+        _collapsed(code, result, [len(loops[loop]) for loop in used], old.type)
         for result, used, old in zip(op.results, dims[count:], view.op.results, strict=True)
     ]
     replace(view.op, results)
@@ -178,12 +228,12 @@ def _expanded(code: Code, value: SSAValue, parts: Groups) -> SSAValue:
     return code.value(tensor.ExpandShapeOp(value, (), groups, shape, type))
 
 
-def _collapsed(code: Code, value: SSAValue, lengths: Sequence[int], like: SSAValue) -> SSAValue:
-    if value.type == like.type:
+def _collapsed(code: Code, value: SSAValue, lengths: Sequence[int], type: Attribute) -> SSAValue:
+    if value.type == type:
         return value
     properties = {"reassociation": _groups_attr(lengths)}
     return code.value(
-        tensor.CollapseShapeOp(operands=[value], result_types=[like.type], properties=properties)
+        tensor.CollapseShapeOp(operands=[value], result_types=[type], properties=properties)
     )
 
 

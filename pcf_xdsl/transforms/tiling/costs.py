@@ -28,6 +28,9 @@ USUAL_SIZE = 512
 
 CACHE_LINE = 64
 
+_TRANSPOSE_CYCLES = 300
+"""Less than this saved is not worth the time that a transpose takes to compile."""
+
 _PANEL_BYTES = 64 << 10
 """It streams from the second cache; smaller panels cost more in passes over the output."""
 
@@ -240,7 +243,8 @@ class Profile:
     def transposing_cycles(self, operand: Operand) -> float:
         """The time that `pcf-transpose-kernels` takes for all of `operand`."""
         count = prod(operand.shape)
-        return count * (0.3 if count * operand.element <= self.host.first_cache else 0.5)
+        each = 0.3 if count * operand.element <= self.host.first_cache else 0.5
+        return _TRANSPOSE_CYCLES + count * each
 
     def _kernel_cycles(self, kernel: Kernel, extents: Sequence[int]) -> float:
         padded = list(extents)

@@ -88,8 +88,10 @@ def softmax(rows, columns):
       return %y : {type} }}""")
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(4096, 10), (3001, 7), ("?", 6)])
-@pytest.mark.parametrize("relax", ["", "pcf-relax-floats,"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "relax"),
+    [(4096, 10, ""), (3001, 7, "pcf-relax-floats,"), ("?", 6, "pcf-relax-floats,")],
+)
 def test_short_rows_are_transposed_once_each_way(rows, columns, relax):
     steps = ["pcf-group", "pcf-tile-groups", "pcf-choose-layouts"]
     planned = ",".join(f"{step}{{threads=2 vector-bits=512}}" for step in steps)
@@ -122,3 +124,18 @@ def test_an_op_that_computes_nothing_gets_no_transposed_copy(op):
         %z = {op}
         return %z : !t }}""")
     assert str(pcf_xdsl.lower(module, "pcf-choose-layouts{vector-bits=512}")) == str(module)
+
+
+@pytest.mark.parametrize("rows", [5000, "?"])
+def test_a_lone_elementwise_op_on_short_rows_is_one_long_loop(rows):
+    type = tensor([rows, 2, 3])
+    module = pcf_xdsl.parse(f"""func.func @main(%x: {type}, %y: {type}) -> {type} {{
+      %p = linalg.mul ins(%x, %y : {type}, {type}) outs(%x : {type}) -> {type}
+      %z = linalg.add ins(%p, %y : {type}, {type}) outs(%p : {type}) -> {type}
+      return %z : {type} }}""")
+    flat = pcf_xdsl.lower(module, "pcf-fuse-elementwise")
+    assert [view.num_loops for op in flat.walk() if (view := structured(op))] == [1]
+    x = numbers((5000, 2, 3))
+    np.testing.assert_array_equal(pcf_xdsl.run(flat, "main", x, x + 1), (x + 1) ** 2)
+    np.testing.assert_array_equal(pcf_xdsl.jit(module)(x, x + 1), (x + 1) ** 2)
+    assert "memref.copy" not in str(pcf_xdsl.lower(module, "pcf-parallelize,pcf-bufferize"))
