@@ -104,7 +104,7 @@ def milliseconds(seconds: float | None) -> str:
     return "-" if seconds is None else f"{seconds * 1000:,.1f}"
 
 
-def comparison(title: str, build: Build, count: int, target: int) -> Row:
+def comparison(title: str, build: Build, count: int) -> Row:
     """The two passes take turns, so that a slow spell of the machine hits both."""
     setup = partial(build, count)
     samples = [
@@ -114,7 +114,7 @@ def comparison(title: str, build: Build, count: int, target: int) -> Row:
     our_time, their_time = map(min, zip(*samples, strict=True))
     mlir_time = peer_seconds("mlir-opt-22", "--convert-scf-to-cf", str(setup()))
     times = map(milliseconds, (our_time, their_time, mlir_time))
-    return title, *times, f"{their_time / our_time:.1f}", target
+    return title, *times, f"{their_time / our_time:.1f}"
 
 
 def step_seconds(steps: Steps, build: Build, count: int) -> Iterator[float]:
@@ -150,18 +150,18 @@ def growth(steps: Steps, shape: str, build: Build) -> Iterator[Row]:
 
 def main() -> None:
     cases = [
-        ("1,000 in one function, storing", plain_function, 1_000, 8),
-        ("1,000 in one function, with results", one_function, 1_000, 8),
-        ("3,000 in one function, storing", plain_function, 3_000, 50),
-        ("3,000 in one function, with results", one_function, 3_000, 50),
-        ("2,000 in 1,000 functions, with results", small_functions, 2_000, 2),
+        ("1,000 in one function, storing", plain_function, 1_000),
+        ("1,000 in one function, with results", one_function, 1_000),
+        ("3,000 in one function, storing", plain_function, 3_000),
+        ("3,000 in one function, with results", one_function, 3_000),
+        ("2,000 in 1,000 functions, with results", small_functions, 2_000),
     ]
     print_table(
-        ["for/if ops", "Ours (ms)", "xDSL (ms)", "mlir-opt (ms)", "xDSL / ours", "Target"],
+        ["for/if ops", "Ours (ms)", "xDSL (ms)", "mlir-opt (ms)", "xDSL / ours"],
         (comparison(*case) for case in cases),
     )
     print_table(
-        ["Growth (target: 12)", "1,000 ops (ms)", "10,000 ops (ms)", "Time ratio", "Memory ratio"],
+        ["Growth", "1,000 ops (ms)", "10,000 ops (ms)", "Time ratio", "Memory ratio"],
         chain(
             growth(SCF_STEPS, "in a row", one_function),
             growth(SCF_STEPS, "each inside the last", one_nest),

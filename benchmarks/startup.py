@@ -39,7 +39,7 @@ def row(title: str, flags: list[str], text: str) -> Row:
     # By turns, so that a slow spell of the machine hits both.
     samples = [
         [best_seconds(partial(start, hidden), repeats=1) for hidden in ("pcf_xdsl", "")]
-        for _ in range(15)
+        for _ in range(40)
     ]
     without, with_us = map(min, zip(*samples, strict=True))
     return title, f"{without * 1e3:.0f}", f"{with_us * 1e3:.0f}", f"{with_us / without:.2f}"
