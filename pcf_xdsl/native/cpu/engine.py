@@ -14,6 +14,7 @@ from pcf_xdsl.dialects.extensions.llvm.base import element_type
 from pcf_xdsl.native.cpu import machine
 from pcf_xdsl.native.cpu.bfloat import expand_bf16
 from pcf_xdsl.native.cpu.checks import Checks
+from pcf_xdsl.native.cpu.llvm_faults import freeze_masked_loads
 from pcf_xdsl.native.cpu.runtime import STOPS, Call, Runtime, runtime
 from pcf_xdsl.native.cpu.runtime.libraries import in_process, is_openmp_symbol
 from pcf_xdsl.native.cpu.weights import detach_weights
@@ -88,6 +89,7 @@ class Program:
         self._renamed = rename_definitions(module, shadows_c_symbol)
         self._checks.insert(module)
         expand_bf16(module)
+        freeze_masked_loads(module)
         self._weights = detach_weights(module)
         self._text = to_llvm_ir(module)
         symbols = Linkage(module).symbols

@@ -12,15 +12,22 @@ from typing import Any
 from xdsl.utils.exceptions import JITException
 
 from pcf_xdsl.native.backend import binding, parse_ir
+from pcf_xdsl.native.cpu.llvm_faults import (
+    has_folded_load,
+    has_masked_ternary_logic,
+    with_frozen_loads,
+)
 
 _library_numbers = count()
 
 
-def _target_machine(level: int) -> Any:
+def _target_machine(level: int, avx512: bool = True) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     binding.initialize_native_asmparser()
     features = binding.get_host_cpu_features()
+    if not avx512:
+        features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
     if features.get("avx512f"):
         features["prefer-256-bit"] = False  # LLVM's default for Intel's CPUs.
         # LLVM would use them for strided loops, where they take twice as long as plain accesses.
@@ -36,8 +43,8 @@ def _target_machine(level: int) -> Any:
     )
 
 
-def _optimized(text: str, level: int) -> tuple[Any, Any]:
-    machine, module = _target_machine(level), parse_ir(text)
+def _after_passes(text: str, level: int, machine: Any) -> Any:
+    module = parse_ir(text)
     if (
         binding.get_triple_parts(module.triple).Arch
         != binding.get_triple_parts(machine.triple).Arch
@@ -49,21 +56,38 @@ def _optimized(text: str, level: int) -> tuple[Any, Any]:
         options.slp_vectorization = True
         builder = binding.create_pass_builder(machine, options)
         builder.getModulePassManager().run(module, builder)
-    return machine, module
+    return module
+
+
+def _optimized(text: str, level: int, machine: Any) -> Any:
+    module = _after_passes(text, level, machine)
+    may_fold = any(each.name.startswith("llvm.masked.load.") for each in module.functions)
+    if may_fold and has_folded_load(str(module)):
+        return _after_passes(with_frozen_loads(text), level, machine)
+    return module
+
+
+def _compiled(text: str, level: int) -> tuple[Any, bytes]:
+    """The machine for which LLVM can be trusted with `text`, and the object code."""
+    machine = _target_machine(level)
+    code = machine.emit_object(_optimized(text, level, machine))
+    if has_masked_ternary_logic(code):
+        machine = _target_machine(level, avx512=False)
+        code = machine.emit_object(_optimized(text, level, machine))
+    return machine, code
 
 
 def optimized_ir(text: str, level: int = 3) -> str:
-    return str(_optimized(text, level)[1])
+    return str(_optimized(text, level, _compiled(text, level)[0]))
 
 
 def assembly(text: str, level: int = 3) -> str:
-    machine, module = _optimized(text, level)
-    return machine.emit_assembly(module)
+    machine, _ = _compiled(text, level)
+    return machine.emit_assembly(_optimized(text, level, machine))
 
 
 def object_code(text: str, level: int = 3) -> bytes:
-    machine, module = _optimized(text, level)
-    return machine.emit_object(module)
+    return _compiled(text, level)[1]
 
 
 def object_code_apart(text: str, level: int = 3) -> bytes:

@@ -220,9 +220,9 @@ def _float_remainder(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
 
 
 def _copy_sign(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
-    sign = 1 << bits_in(x.type) - 1
-    parts = b.apply("and", bits_of(b, x), sign - 1), b.apply("and", bits_of(b, y), sign)
-    return b.emit("bitcast", [b.apply("or", *parts)], x.type)
+    """Not by masking the bits of both, which lavapipe can get wrong on a CPU with AVX-512."""
+    size = b.apply("intr.fabs", x)
+    return b.select(b.compare("slt", bits_of(b, y), 0), b.apply("fneg", size), size)
 
 
 def _round(b: Emitter, x: SSAValue, *, to_even: bool = False) -> SSAValue:
