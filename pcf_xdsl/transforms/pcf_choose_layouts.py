@@ -4,7 +4,7 @@ A softmax over rows of ten elements cannot fill a vector with a row. With its ti
 vector holds one element of many rows. A result stays transposed for the ops that want it so.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from math import prod
 
@@ -12,15 +12,14 @@ from xdsl.context import Context
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineDimExpr
 
 from pcf_xdsl.analysis.slices import Indices, slice_of
 from pcf_xdsl.analysis.structured import filler
 from pcf_xdsl.builders.code import Code
 from pcf_xdsl.builders.shaped import empty, empty_like, filled, sizes_of
 from pcf_xdsl.dialects.extensions.linalg import Structured, structured
-from pcf_xdsl.dialects.extensions.linalg.base import element_type, plain_dims
-from pcf_xdsl.transforms.tiling.bodies import NewGeneric, Point, own_point, reached
+from pcf_xdsl.dialects.extensions.linalg.base import element_type, map_of, plain_dims
+from pcf_xdsl.transforms.tiling.bodies import NewGeneric, own_point, reached
 from pcf_xdsl.transforms.tiling.costs import Operand, Profile, body_cost, largest_shape
 from pcf_xdsl.transforms.tiling.passes import Chosen, TunedStep, chosen_views, refreshed, replace
 from pcf_xdsl.transforms.tiling.tiles import extent
@@ -145,8 +144,8 @@ class _Choice:
         )
         for operand, order in orders.items():
             if (number := operand.position - count) >= 0:
-                transpose, place = results[number], _point(order)
-                results[number] = _copy(code, transpose, place, empty_like(code, operand.value))
+                transpose = results[number]
+                results[number] = _copy(code, transpose, order, empty_like(code, operand.value))
                 self.transposes.add(self.view, results[number], order, transpose)
         replace(view.op, results)
 
@@ -160,16 +159,13 @@ class _Choice:
             return blank
         if (scalar := filler(value)) is not None:
             return filled(code, scalar, blank)
-        transpose = _copy(code, value, _point([*map(order.index, range(len(order)))]), blank)
+        transpose = _copy(code, value, tuple(map(order.index, range(len(order)))), blank)
         self.transposes.add(self.view, value, order, transpose)
         return transpose
 
 
-def _point(dims: Sequence[int]) -> Point:
-    return tuple(map(AffineDimExpr, dims))
-
-
-def _copy(code: Code, source: SSAValue, place: Point, target: SSAValue) -> SSAValue:
-    """`target`, with each element taken from that `place` of `source`."""
-    copy = NewGeneric(code, sizes_of(code, target), [target], [own_point(len(place))])
+def _copy(code: Code, source: SSAValue, order: Order, target: SSAValue) -> SSAValue:
+    """`target`, filled from `source`, whose dimensions are those of `target` in that `order`."""
+    copy = NewGeneric(code, sizes_of(code, target), [target], [own_point(len(order))])
+    place = map_of(len(order), order).results
     return copy.finish([copy.element(source, place)]).results[0]

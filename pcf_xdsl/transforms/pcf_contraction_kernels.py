@@ -32,7 +32,7 @@ from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.lanewise import lanewise
 from pcf_xdsl.builders.shaped import empty, filled, inserted, slice_of
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, is_shaped, map_of, plain_dims
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING, LoopAnnotationAttr, counted
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import ROLLED, LoopAnnotationAttr, counted
 from pcf_xdsl.support.mixed import Mixed
 from pcf_xdsl.transforms.tiling.bodies import NewGeneric, own_point, reached
 from pcf_xdsl.transforms.tiling.costs import Kernel, Profile
@@ -44,7 +44,6 @@ __all__ = ["PCFContractionKernelsPass"]
 Position = Mapping[int, Mixed]
 """The round of each loop."""
 
-_ROLLED: dict[str, Attribute] = {"loop_annotation": NO_UNROLLING}
 _BY_FOUR: dict[str, Attribute] = {"loop_annotation": LoopAnnotationAttr((counted("unroll", 4),))}
 
 
@@ -98,10 +97,10 @@ class _Contraction:
                 units = {i: Span(at, 1) for i, at in zip(self.panel_loops, rounds, strict=True)}
                 return self._panels({**depth, **units}, output)
 
-            return code.nest([self.sizes[i] for i in self.panel_loops], output, panels, _ROLLED)
+            return code.nest([self.sizes[i] for i in self.panel_loops], output, panels, ROLLED)
 
         return code.loop(
-            0, self.sizes[loop], self.view.outputs, block, self.depth, attributes=_ROLLED
+            0, self.sizes[loop], self.view.outputs, block, self.depth, attributes=ROLLED
         )
 
     def _panels(self, box: Box, output: Values) -> Values:
@@ -114,7 +113,7 @@ class _Contraction:
             return lambda start, output: self._panel({**box, loop: Span(start, size)}, output)
 
         if full != 0:
-            output = code.loop(0, full, output, panel(width), width, attributes=_ROLLED)
+            output = code.loop(0, full, output, panel(width), width, attributes=ROLLED)
         if rest != 0:
             output = code.loop(full, self.sizes[loop], output, panel(rest), width)
         return output
@@ -136,9 +135,9 @@ class _Contraction:
                 starts = [{**position, kernel.row_loop: number} for number in numbers]
                 return [self._register_tile(starts, box, panels, output[0])]
 
-            return code.loop(0, height, output, block, kernel.rows, attributes=_ROLLED)
+            return code.loop(0, height, output, block, kernel.rows, attributes=ROLLED)
 
-        return code.nest([self.sizes[loop] for loop in self.row_loops], output, rows, _ROLLED)
+        return code.nest([self.sizes[loop] for loop in self.row_loops], output, rows, ROLLED)
 
     def _depths(self, box: Box) -> list[Mixed]:
         return [box[loop].size if loop in box else self.sizes[loop] for loop in self.reductions]
@@ -205,7 +204,7 @@ class _Contraction:
                 0, innermost, sums, lambda k, sums: reduce([*rounds, k], sums), attributes=_BY_FOUR
             )
 
-        for sum, place in zip(code.nest(outer, sums, run, _ROLLED), places, strict=True):
+        for sum, place in zip(code.nest(outer, sums, run, ROLLED), places, strict=True):
             bounds, map = ArrayAttr([BoolAttr.from_bool(is_full)]), AffineMapAttr(along)
             write = vector.TransferWriteOp(sum, output, place, bounds, None, map, type)
             output = code.value(write)

@@ -15,13 +15,13 @@ from xdsl.dialects.builtin import (
     TensorType,
     VectorType,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 
 from pcf_xdsl.analysis.structured import is_copy
 from pcf_xdsl.builders.code import Code, Values
 from pcf_xdsl.builders.shaped import static_shape
 from pcf_xdsl.dialects.extensions.linalg.base import element_type, map_of, plain_dims
-from pcf_xdsl.dialects.extensions.llvm.loop_hints import NO_UNROLLING
+from pcf_xdsl.dialects.extensions.llvm.loop_hints import ROLLED
 from pcf_xdsl.dialects.extensions.vector import TransposeOp
 from pcf_xdsl.support.mixed import Mixed, constant_of
 from pcf_xdsl.transforms.tiling.costs import Profile
@@ -33,7 +33,6 @@ __all__ = ["PCFTransposeKernelsPass"]
 _MAX_SIDE = 8
 """Larger blocks are no faster, and take longer to compile."""
 
-_ROLLED: dict[str, Attribute] = {"loop_annotation": NO_UNROLLING}
 _IN_BOUNDS = ArrayAttr([BoolAttr.from_bool(True)] * 2)
 
 
@@ -85,7 +84,7 @@ class _Transposition:
             box = {loop: Span(at, 1) for loop, at in zip(others, rounds, strict=True)}
             return self._blocks(self.pair, box, output)
 
-        return self.code.nest([self.sizes[d] for d in others], self.view.outputs, plane, _ROLLED)
+        return self.code.nest([self.sizes[d] for d in others], self.view.outputs, plane, ROLLED)
 
     def _blocks(self, loops: Sequence[int], box: Box, output: Values) -> Values:
         """Cover `loops` with whole blocks, and then their ends."""
@@ -100,9 +99,9 @@ class _Transposition:
             side = min(side, 1 << (known.bit_length() - 1))
         rest = code.rem(size, side)
         full = code.sub(size, rest)
-        output = code.loop(0, full, output, partial(block, side), side, attributes=_ROLLED)
+        output = code.loop(0, full, output, partial(block, side), side, attributes=ROLLED)
         if not (known and isinstance(rest, int)):
-            return code.loop(full, size, output, partial(block, 1), attributes=_ROLLED)
+            return code.loop(full, size, output, partial(block, 1), attributes=ROLLED)
         # The last block may reach back and copy some elements again, which needs no mask.
         last = 1 << (rest - 1).bit_length()
         return block(last, code.sub(size, last), output) if rest else output

@@ -90,6 +90,8 @@ PARTS: Mapping[str, type[HintsAttr]] = {
 NO_UNROLLING = LoopAnnotationAttr(
     (("unroll", PARTS["unroll"]((("disable", BoolAttr.from_bool(True)),))),)
 )
+ROLLED: dict[str, Attribute] = {"loop_annotation": NO_UNROLLING}
+"""The attributes of an `scf.for` that is not to be unrolled."""
 
 
 def counted(key: str, count: int) -> tuple[str, Attribute]:
